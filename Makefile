@@ -1,0 +1,28 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.installed
+
+.PHONY: demo test lint lock
+
+demo: $(READY)
+	@mkdir -p runs
+	$(BIN)/reward-kernels tune examples/transport.toml --out "$$(mktemp -d runs/transport-XXXXXX)"
+
+test: $(READY)
+	$(BIN)/pytest -q -n 2
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(READY): requirements.lock
+	$(PYTHON) -m venv --clear .venv
+	$(BIN)/pip install --quiet --constraint requirements.lock --editable ".[sb3,dask,dev]"
+	touch $@
+
+# Pins what .venv holds now. A local version such as +cpu would not install on other machines.
+lock:
+	$(BIN)/pip freeze --exclude-editable | sed 's/+cpu$$//' > requirements.lock
+	touch $(READY)

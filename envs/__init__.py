@@ -1,0 +1,1 @@
+"""The built-in domains, and the protocols by which any env can be learned faster."""

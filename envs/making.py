@@ -1,0 +1,81 @@
+"""Building an env from an id or an import path."""
+
+import difflib
+import importlib.util
+from collections.abc import Callable, Mapping
+from dataclasses import field
+from typing import Any
+
+import gymnasium as gym
+import pettingzoo
+from pettingzoo.env_registry.exceptions import PettingZooRegistryError
+
+from reward_kernels.codec import imported
+from reward_kernels.errors import InputError, describe, unknown
+from reward_kernels.values import Value
+
+EnvFactory = str | Callable[[], Any]
+
+
+class Env(Value):
+    """An env factory that can be saved: an id or an import path, and its keyword arguments.
+
+    An id is looked up in Gymnasium, then among PettingZoo's Parallel envs, then its AEC envs.
+    ``module:Id`` imports the module first, and ``module:function`` calls the function.
+
+    >>> Env("FrozenLake-v1", {"is_slippery": False})().spec.kwargs["is_slippery"]
+    False
+    """
+
+    id: str
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    def check(self) -> None:
+        if not isinstance(self.id, str) or not isinstance(self.options, Mapping):
+            raise InputError(f"An env is an id and a table of options, got {self!r}.")
+
+    def __call__(self) -> Any:
+        module, _, name = self.id.rpartition(":")
+        if module:
+            found = imported(f"{module}:")
+            if hasattr(found, name.partition(".")[0]):
+                return imported(self.id)(**self.options)
+        if name in gym.registry or any(spec.name == name for spec in gym.registry.values()):
+            return gym.make(name, **self.options)
+        if kind := _pettingzoo_kind(name):
+            return pettingzoo.make(kind, name, **self.options)
+        raise unknown("env id", self.id, _nearest_first(name))
+
+
+def make(env_factory: EnvFactory) -> Any:
+    """Build the env, and turn a failure into an error that names its cause."""
+    if not isinstance(env_factory, str) and not callable(env_factory):
+        raise InputError(
+            "env_factory must be an env id or a function that builds the env, since each run "
+            f"needs its own. Got {env_factory!r}."
+        )
+    try:
+        return Env(env_factory)() if isinstance(env_factory, str) else env_factory()
+    except InputError:
+        raise
+    except Exception as error:
+        name = getattr(env_factory, "__name__", env_factory)
+        raise InputError(f"Cannot build the env {name}: {describe(error)}") from error
+
+
+def _pettingzoo_kind(name: str) -> Any:
+    namespace, slash, _ = name.partition("/")
+    if slash and namespace.isidentifier() and importlib.util.find_spec(namespace):
+        importlib.import_module(namespace)
+    for kind in ("parallel", "aec"):
+        try:
+            pettingzoo.spec(kind, name)
+        except PettingZooRegistryError:
+            continue
+        return kind
+    return None
+
+
+def _nearest_first(name: str) -> list[str]:
+    ids = [*gym.registry, *pettingzoo.parallel_registry, *pettingzoo.aec_registry]
+    return difflib.get_close_matches(name, dict.fromkeys(ids), n=8, cutoff=0)

@@ -1,0 +1,44 @@
+"""Composable reward shaping for Gymnasium and PettingZoo, searched with Optuna."""
+
+from reward_kernels import envs, kernels, wrappers
+from reward_kernels.envs.making import Env
+from reward_kernels.errors import InputError, TermError
+from reward_kernels.learners.run import Run
+from reward_kernels.learners.training import evaluate, train
+from reward_kernels.params import Choice, Range
+from reward_kernels.rewards.fading import Bonus, Novelty
+from reward_kernels.rewards.feature import Difference, Feature, FirstActive
+from reward_kernels.rewards.potential import Potential
+from reward_kernels.rewards.readers import Constant, Event, Info
+from reward_kernels.rewards.reward import Reward
+from reward_kernels.rewards.steps import State, Transition
+from reward_kernels.values import Value
+from reward_kernels.wrappers import shape
+
+__all__ = [
+    "Bonus",
+    "Choice",
+    "Constant",
+    "Difference",
+    "Env",
+    "Event",
+    "Feature",
+    "FirstActive",
+    "Info",
+    "InputError",
+    "Novelty",
+    "Potential",
+    "Range",
+    "Reward",
+    "Run",
+    "State",
+    "TermError",
+    "Transition",
+    "Value",
+    "envs",
+    "evaluate",
+    "kernels",
+    "shape",
+    "train",
+    "wrappers",
+]

@@ -1,0 +1,1 @@
+"""Governance kernels: functions of a position or a joint action."""

@@ -1,0 +1,135 @@
+"""The record of one lifetime, and the log that a learner on a live env fills to make one."""
+
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from reward_kernels.rewards.reward import ENV, Reward
+
+
+class Policy(Protocol):
+    """What a learner has learned."""
+
+    def __call__(self, obs: Any, info: Any = None, agent: Any = None) -> Any:
+        """The action that `agent` thinks best."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Run:
+    """One lifetime. Each array has one entry per finished episode.
+
+    Attributes:
+        returns: The env's own reward, summed over the episode: the mean over the scored agents.
+        lengths: The episode's steps; in an AEC env, the most turns that one agent took.
+        terminated: Whether the episode ended by itself, not at a time limit.
+        terms: What each term paid, as `returns` is counted. The env's share is under "env".
+        incentive: What the terms paid, as absolute amounts.
+        metrics: Each metric that the env declares: its mean over the infos that reported it.
+        ends: The env steps taken, over all copies, when the episode ended.
+        steps: The env steps taken in all.
+        step_budget: The most steps that the whole lifetime could take.
+        progress: The share of the lifetime that has been trained; 1 when it is over.
+        reward: What the learner was paid.
+        policy: ``policy(obs, info, agent)`` gives the learned action.
+        path: How it ran: "compiled", "arrays" or "live".
+        why: The reason for that path.
+    """
+
+    returns: np.ndarray
+    lengths: np.ndarray
+    terminated: np.ndarray
+    terms: Mapping[str, np.ndarray]
+    incentive: np.ndarray
+    metrics: Mapping[str, np.ndarray]
+    ends: np.ndarray
+    steps: int
+    step_budget: int
+    progress: float
+    reward: Reward
+    policy: Policy
+    path: str
+    why: str
+
+    def __repr__(self) -> str:
+        return f"Run({len(self.returns)} episodes, {self.steps} steps, {self.path}: {self.why})"
+
+
+class Episode:
+    """The sums of one episode in progress, read from a shaped env's infos."""
+
+    def __init__(self, scored: Collection[Hashable] | None, metrics: Sequence[str]) -> None:
+        self.scored = scored
+        self.agents: set[Hashable] = set()
+        self.env_return = 0.0
+        self.incentive = 0.0
+        self.terms: dict[str, float] = {}
+        self.metrics = {name: [0.0, 0] for name in metrics}
+
+    def add(self, agent: Hashable, info: Mapping[str, Any]) -> None:
+        """Count one step of one agent."""
+        if self.scored is not None and agent not in self.scored:
+            return
+        self.agents.add(agent)
+        self.env_return += info["env_reward"]
+        terms = self.terms
+        for name, amount in info["reward_terms"].items():
+            terms[name] = terms.get(name, 0.0) + amount
+            if name != ENV:
+                self.incentive += abs(amount)
+        for name, tally in self.metrics.items():
+            if name in info:
+                tally[0] += info[name]
+                tally[1] += 1
+
+
+class EpisodeLog:
+    """Collects finished episodes into a `Run`.
+
+    Args:
+        scored: The agents whose mean is recorded; None for all that took part.
+        metrics: The names that the env declares.
+    """
+
+    def __init__(self, scored: Collection[Hashable] | None, metrics: Sequence[str]) -> None:
+        self._scored, self._metrics = scored, metrics
+        self._rows: list[tuple[float, int, bool, float, int]] = []
+        self._terms: list[dict[str, float]] = []
+        self._means: list[list[float]] = []
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def begin(self) -> Episode:
+        """A new episode, to fill and then pass to `finish`. Several may be open at once."""
+        return Episode(self._scored, self._metrics)
+
+    def finish(self, episode: Episode, *, length: int, terminated: bool, end: int) -> None:
+        """Record an episode that ended after `end` env steps of the lifetime."""
+        n = len(episode.agents) or 1
+        self._rows.append((episode.env_return / n, length, terminated, episode.incentive / n, end))
+        self._terms.append({name: total / n for name, total in episode.terms.items()})
+        tallies = episode.metrics.values()
+        self._means.append([total / count if count else np.nan for total, count in tallies])
+
+    def run(self, reward: Reward, **rest: Any) -> Run:
+        """The episodes so far. `rest` gives the fields of `Run` from `steps` on."""
+        returns, lengths, terminated, incentive, ends = np.reshape(self._rows, (-1, 5)).T
+        names = [ENV, *(name for name, _ in reward.all_terms())]
+        names += [name for paid in self._terms for name in paid]
+        means = np.reshape(self._means, (len(self), len(self._metrics))).T
+        return Run(
+            returns=returns,
+            lengths=lengths.astype(np.int64),
+            terminated=terminated.astype(bool),
+            terms={
+                name: np.array([paid.get(name, 0.0) for paid in self._terms])
+                for name in dict.fromkeys(names)
+            },
+            incentive=incentive,
+            metrics=dict(zip(self._metrics, means, strict=True)),
+            ends=ends.astype(np.int64),
+            reward=reward,
+            **rest,
+        )

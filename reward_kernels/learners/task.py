@@ -1,0 +1,72 @@
+"""What is to be learned: an env, the agents that are scored, and what learners keep of it."""
+
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, TypeVar
+
+import gymnasium as gym
+from pettingzoo import AECEnv, ParallelEnv
+
+from reward_kernels.envs.making import EnvFactory, make
+from reward_kernels.errors import InputError, unknown
+from reward_kernels.wrappers.stack import layers
+
+T = TypeVar("T")
+
+
+class Task:
+    """An env factory, shared by all the lifetimes of one `evaluate` call or one study's worker.
+
+    Attributes:
+        sample: One env, to read spaces and declarations from. Lifetimes `make` their own.
+        agents: Every agent that may appear: ``[None]`` in a single-agent env.
+        scored: The agents whose mean a run records; None for all.
+        metrics: The info keys that the env lists in ``metadata["metrics"]``.
+        time_limit: The env's own limit on an episode's length, if it shows one.
+    """
+
+    def __init__(self, env_factory: EnvFactory, agents: Iterable[Hashable] | None = None) -> None:
+        self.env_factory = env_factory
+        self.sample = self.make()
+        self.agents = agents_of(self.sample)
+        self.scored = None if agents is None else _checked(agents, self.agents)
+        self.metadata = getattr(self.sample, "metadata", {})
+        self.metrics: list[str] = list(self.metadata.get("metrics", ()))
+        self.time_limit = _time_limit(self.sample)
+        self._kept: dict[Hashable, Any] = {}
+
+    def make(self) -> Any:
+        """A new, unshaped env."""
+        return make(self.env_factory)
+
+    def kept(self, key: Hashable, build: Callable[[], T]) -> T:
+        """What `build` gives, built once for all lifetimes: a learner's table of the env, say."""
+        if key not in self._kept:
+            self._kept[key] = build()
+        return self._kept[key]
+
+
+def agents_of(env: Any) -> list[Any]:
+    """Every agent that may appear in `env`."""
+    if isinstance(env, ParallelEnv | AECEnv):
+        return list(getattr(env, "possible_agents", ()))
+    if isinstance(env, gym.Env):
+        return [None]
+    raise InputError(
+        f"Cannot train on {env!r}: the factory must return a Gymnasium env (not a vector of them), "
+        "or a PettingZoo Parallel or AEC env."
+    )
+
+
+def _checked(agents: Iterable[Hashable], known: list[Any]) -> frozenset[Hashable]:
+    chosen = frozenset([agents] if isinstance(agents, str) else agents)
+    if not chosen:
+        raise InputError("agents is empty: name at least one, or leave it out to score all.")
+    for agent in chosen.difference(known):
+        raise unknown("agent", agent, known)
+    return chosen
+
+
+def _time_limit(env: Any) -> int | None:
+    names = ("_max_episode_steps", "time_limit", "max_cycles", "max_steps")
+    shown = [getattr(layer, name, None) for layer in layers(env) for name in names]
+    return min((limit for limit in shown if type(limit) is int and limit > 0), default=None)

@@ -1,0 +1,54 @@
+"""Ready-made functions for terms. Unlike a lambda, they can be saved and named in a study file."""
+
+from typing import Any
+
+from reward_kernels.errors import unknown
+from reward_kernels.params import Label
+from reward_kernels.rewards.steps import State, Transition
+from reward_kernels.values import Value
+
+
+class Info(Value):
+    """The number under `key` in the info. Without a `default`, a missing key is an error.
+
+    >>> Info("speed")(State(obs=0, info={"speed": 1.5}))
+    1.5
+    """
+
+    key: str
+    default: float | None = None
+
+    def __call__(self, step: State | Transition) -> Any:
+        if self.key in step.info:
+            return step.info[self.key]
+        if self.default is None:
+            raise unknown("info key", self.key, step.info)
+        return self.default
+
+
+class Event(Value):
+    """Whether the info names this event under `key`.
+
+    >>> Event("home")(State(obs=0, info={"event": "home"}))
+    True
+    """
+
+    name: Label
+    key: str = "event"
+
+    def __call__(self, step: State | Transition) -> Any:
+        return step.info.get(self.key) == self.name
+
+
+class Constant(Value):
+    """1 everywhere. As a `Feature` with a negative weight, it is a cost per step."""
+
+    def __call__(self, step: State | Transition) -> float:
+        return 1.0
+
+
+class Observation(Value):
+    """The observation of a state."""
+
+    def __call__(self, state: State) -> Any:
+        return state.obs

@@ -1,0 +1,127 @@
+"""The `Reward`: named terms added to the env's own reward."""
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from dataclasses import field
+from fnmatch import fnmatchcase
+from typing import Any
+
+from reward_kernels import codec
+from reward_kernels.errors import InputError, unknown
+from reward_kernels.params import Tunable, check_number, extremes
+from reward_kernels.rewards.fading import Fading
+from reward_kernels.rewards.term import Function, Term
+from reward_kernels.values import NAMED, Value
+
+FORMAT = 1
+
+# Entries of info["reward_terms"] that no term may take: the env's share, and what someone
+# else's wrapper changed between two of ours.
+ENV, FOREIGN = "env", "other_wrappers"
+
+
+class Reward(Value):
+    """Named terms, added to `env_weight` times the env's own reward.
+
+    A reward that holds a `Range`, a `Choice` or an optional term is a search space, for `tune`
+    or `sample`.
+
+    Args:
+        per_agent: Rewards that some agents get in place of this one. A key is an agent's name, a
+            pattern such as ``"adversary_*"``, or several of those joined by ``|``.
+
+    >>> from reward_kernels import Constant, Feature, Range
+    >>> space = Reward({"hurry": Feature(Constant(), weight=Range(-1, 0), optional=True)})
+    >>> list(space.parameters())
+    ['hurry.used', 'hurry.weight']
+    >>> from optuna.trial import FixedTrial
+    >>> space.sample(FixedTrial({"hurry.used": True, "hurry.weight": -0.5}))
+    Reward(terms={'hurry': Feature(Constant(), weight=-0.5)})
+    """
+
+    terms: Mapping[str, Term] = field(default_factory=dict, metadata=NAMED)
+    env_weight: Tunable = 1.0
+    per_agent: Mapping[str, "Reward"] = field(default_factory=dict, kw_only=True, metadata=NAMED)
+
+    def check(self) -> None:
+        _check_named("terms", self.terms, Term, "a Feature, a Potential or another term")
+        _check_named("per_agent", self.per_agent, Reward, "a Reward")
+        check_number("env_weight", self.env_weight)
+        for name in (ENV, FOREIGN):
+            if name in self.terms:
+                raise InputError(f"The term name {name!r} is reserved: choose another.")
+        if any(one.per_agent for group in self.per_agent.values() for one in extremes(group)):
+            raise InputError("A reward in per_agent cannot have a per_agent of its own.")
+
+    def for_agent(self, agent: Hashable) -> "Reward":
+        """The reward that `agent` is paid."""
+        groups = [group for group in self.per_agent if _matches(group, agent)]
+        if len(groups) > 1:
+            raise InputError(f"Agent {agent!r} is in more than one group of per_agent: {groups}.")
+        return self.per_agent[groups[0]] if groups else self
+
+    def check_agents(self, agents: Iterable[Hashable]) -> None:
+        """Refuse a reward for an agent that the env lacks, or two rewards for one agent."""
+        named = [agent for agent in agents if agent is not None]
+        for pattern in (part for group in self.per_agent for part in group.split("|")):
+            if not any(_matches(pattern, agent) for agent in named):
+                raise unknown("agent in per_agent", pattern, named)
+        for agent in named:
+            self.for_agent(agent)
+
+    def all_terms(self) -> Iterator[tuple[str, Term]]:
+        """Every term that some agent may be paid, with its name."""
+        groups = [one for group in self.per_agent.values() for one in extremes(group)]
+        for reward in (self, *groups):
+            for name, term in reward.terms.items():
+                yield from ((name, option) for option in extremes(term))
+
+    def in_paying_order(self) -> list[tuple[str, Term]]:
+        """The terms in the order that every path sums them, so that all round alike."""
+        return sorted(self.terms.items(), key=lambda named: isinstance(named[1], Fading))
+
+    def save(self, path: codec.StrPath) -> None:
+        """Write this reward as JSON. Users' functions are saved by import path."""
+        codec.write_json(path, {"format": FORMAT, "reward": codec.encode(self)})
+
+    @staticmethod
+    def load(path: codec.StrPath, *, functions: Mapping[str, Function] | None = None) -> "Reward":
+        """Read a saved reward or a study's ``best.json``. This imports the functions it names.
+
+        Args:
+            functions: Functions to use in place of the saved ones, by term (``"closer"``) or by
+                path (``"closer.fn"``). One that had no import path must be given here.
+        """
+        data = codec.read_json(path, FORMAT)
+        try:
+            reward = codec.decode(data.get("reward"), functions)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from error.__cause__
+        if not isinstance(reward, Reward):
+            raise InputError(f"{path} holds no reward. A study saves its reward as best.json.")
+        return reward
+
+
+def as_reward(reward: Any) -> Reward:
+    """`reward` itself, or the env's own reward for None."""
+    if reward is None:
+        return Reward()
+    if not isinstance(reward, Reward):
+        raise InputError(
+            f"reward must be a Reward, as in Reward({{'name': term}}), got {reward!r}."
+        )
+    return reward
+
+
+def _matches(group: str, agent: Hashable) -> bool:
+    name = str(agent)
+    return any(name == part or fnmatchcase(name, part) for part in group.split("|"))
+
+
+def _check_named(argument: str, entries: Any, kind: type, wanted: str) -> None:
+    if not isinstance(entries, Mapping):
+        raise InputError(f"{argument} must be a dict by name, got {entries!r}.")
+    for name, entry in entries.items():
+        if not isinstance(name, str) or not name:
+            raise InputError(f"The keys of {argument} must be strings, got {name!r}.")
+        if not all(isinstance(option, kind) for option in extremes(entry)):
+            raise InputError(f"{argument}[{name!r}] must be {wanted}, got {entry!r}.")

@@ -1,0 +1,107 @@
+"""What a term's function is shown, and how its answer is read."""
+
+import copy
+import math
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from reward_kernels.errors import InputError
+
+
+@dataclass(slots=True, eq=False)
+class State:
+    """Where an agent stands: the argument of a `Potential`'s or a `Bonus`'s function.
+
+    Attributes:
+        obs: The agent's observation.
+        info: The info that came with it.
+        agent: The agent's name; None in a single-agent env.
+        env: The live env under the wrapper.
+    """
+
+    obs: Any
+    info: Any
+    agent: Any = None
+    env: Any = None
+
+
+@dataclass(slots=True, eq=False)
+class Transition:
+    """One step of one agent: the argument of a `Feature`'s function.
+
+    Attributes:
+        reward: The env's own reward for the step.
+        info: The info that came with `next_obs`.
+        agent: The agent's name; None in a single-agent env.
+        env: The live env under the wrapper, after the step.
+        actions: With several agents, each one's latest action.
+    """
+
+    obs: Any
+    action: Any
+    reward: Any
+    next_obs: Any
+    terminated: Any
+    truncated: Any
+    info: Any
+    agent: Any = None
+    env: Any = None
+    actions: Any = None
+
+
+_NUMBERS = frozenset({float, bool, int, np.float64, np.float32, np.bool_, np.int64, np.int32})
+_IMMUTABLE = _NUMBERS | {str, bytes, type(None)}
+
+
+def read(fn: Callable[[Any], Any], shown: Any) -> float:
+    """What `fn` answers, as a float. Anything but one finite number is refused."""
+    answer = fn(shown)
+    if type(answer) in _NUMBERS or _is_scalar(answer):
+        number = float(answer)
+        if math.isfinite(number):
+            return number
+    raise not_a_number(fn, answer)
+
+
+def not_a_number(fn: Callable[[Any], Any], answer: Any) -> InputError:
+    """The error for a function whose answer cannot be paid."""
+    what = f"an array of shape {answer.shape}" if getattr(answer, "shape", ()) else str(answer)
+    name = getattr(fn, "__name__", None) or repr(fn)
+    return InputError(f"{name} returned {what}; it must return one finite number.")
+
+
+def _is_scalar(answer: Any) -> bool:
+    return isinstance(answer, Real) or getattr(answer, "shape", None) == ()
+
+
+def snapshot(item: Any) -> Any:
+    """A copy of an observation, action or info that the env's next step cannot change."""
+    kind = type(item)
+    if kind in _IMMUTABLE:
+        return item
+    if kind is np.ndarray:
+        return item.copy()
+    if kind is dict:
+        return {key: snapshot(part) for key, part in item.items()}
+    if kind is tuple or kind is list:
+        return kind([snapshot(part) for part in item])
+    return copy.deepcopy(item)
+
+
+def as_key(item: Any) -> Hashable:
+    """A hashable stand-in for an observation: equal observations have equal keys."""
+    if type(item) in _IMMUTABLE:
+        return item
+    if isinstance(item, np.ndarray):
+        if item.size > 64:
+            return item.tobytes()
+        return tuple(item.ravel().tolist()) if item.ndim else item.item()
+    if isinstance(item, Mapping):
+        return tuple([as_key(item[name]) for name in sorted(item)])
+    if isinstance(item, tuple | list):
+        return tuple([as_key(part) for part in item])
+    return item

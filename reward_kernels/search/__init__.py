@@ -1,0 +1,1 @@
+"""The study loop: objectives, samplers, storage and workers."""
