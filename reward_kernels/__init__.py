@@ -9,7 +9,7 @@ from reward_kernels.params import Choice, Range
 from reward_kernels.rewards.fading import Bonus, Novelty
 from reward_kernels.rewards.feature import Difference, Feature, FirstActive
 from reward_kernels.rewards.potential import Potential
-from reward_kernels.rewards.readers import Constant, Event, Info
+from reward_kernels.rewards.readers import Constant, Event, Info, batched
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.rewards.steps import State, Transition
 from reward_kernels.values import Value
@@ -35,6 +35,7 @@ __all__ = [
     "TermError",
     "Transition",
     "Value",
+    "batched",
     "envs",
     "evaluate",
     "kernels",

@@ -1,14 +1,38 @@
 """Ready-made functions for terms. Unlike a lambda, they can be saved and named in a study file."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, ClassVar, TypeVar
 
 from reward_kernels.errors import unknown
 from reward_kernels.params import Label
 from reward_kernels.rewards.steps import State, Transition
 from reward_kernels.values import Value
 
+F = TypeVar("F", bound=Callable[[Any], Any])
 
-class Info(Value):
+
+def batched(fn: F) -> F:
+    """Mark a function as one that also takes many agents' steps at once.
+
+    On a population it is called once a step, with an array in place of each number, and returns
+    an array or one number for all. Elsewhere it is called as usual. A class is marked by the
+    attribute ``batched = True``.
+
+    >>> @batched
+    ... def crowding(t):
+    ...     return t.info["flow"] ** 2
+    """
+    fn.batched = True  # type: ignore[attr-defined]
+    return fn
+
+
+class Reader(Value):
+    """A function that is a value, and that takes one step or a batch alike."""
+
+    batched: ClassVar[bool] = True
+
+
+class Info(Reader):
     """The number under `key` in the info. Without a `default`, a missing key is an error.
 
     >>> Info("speed")(State(obs=0, info={"speed": 1.5}))
@@ -26,7 +50,7 @@ class Info(Value):
         return self.default
 
 
-class Event(Value):
+class Event(Reader):
     """Whether the info names this event under `key`.
 
     >>> Event("home")(State(obs=0, info={"event": "home"}))
@@ -40,14 +64,14 @@ class Event(Value):
         return step.info.get(self.key) == self.name
 
 
-class Constant(Value):
+class Constant(Reader):
     """1 everywhere. As a `Feature` with a negative weight, it is a cost per step."""
 
     def __call__(self, step: State | Transition) -> float:
         return 1.0
 
 
-class Observation(Value):
+class Observation(Reader):
     """The observation of a state."""
 
     def __call__(self, state: State) -> Any:

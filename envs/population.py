@@ -1,0 +1,240 @@
+"""Envs of many like agents that step as arrays, and the PettingZoo view on them."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import ArrayLike
+from pettingzoo import ParallelEnv
+
+from reward_kernels.envs.memory import check_fits
+from reward_kernels.errors import InputError
+from reward_kernels.params import check_count
+
+# By key: an array with one entry per row, or one value that holds for all rows.
+Columns = Mapping[str, Any]
+ByAgent = dict[Any, Any]
+
+
+class Step:
+    """What a step of a population gives. Each argument has one entry per row.
+
+    Args:
+        states: The state reached.
+        rewards: The env's own reward, or one number for all rows.
+        terminated: Whether the agent's episode ended by itself, or one flag for all rows.
+        truncated: Likewise, whether it was cut off.
+        info: Arrays by key. What is not an array holds for all rows.
+        rows: The row of each agent that acted. Agents with the same outcome may share a row, which
+            is then paid once; every row must be some agent's. By default each agent has its own.
+
+    >>> Step([0, 1], rewards=[-2.0, -1.0], terminated=True, rows=[0, 0, 1]).terminated
+    array([ True,  True])
+    """
+
+    __slots__ = ("info", "rewards", "rows", "states", "terminated", "truncated")
+
+    def __init__(
+        self,
+        states: ArrayLike,
+        rewards: ArrayLike,
+        terminated: ArrayLike = False,
+        truncated: ArrayLike = False,
+        info: Columns | None = None,
+        rows: ArrayLike | None = None,
+    ) -> None:
+        self.states = np.ascontiguousarray(states, np.int32)
+        count = len(self.states)
+        self.rewards = per_row("rewards", rewards, count, np.float64)
+        self.terminated = per_row("terminated", terminated, count, np.bool_)
+        self.truncated = per_row("truncated", truncated, count, np.bool_)
+        self.info = {} if info is None else info
+        self.rows = None if rows is None else np.ascontiguousarray(rows, np.int32)
+
+
+def per_row(name: str, values: ArrayLike, count: int, dtype: type) -> np.ndarray:
+    """`values` as an array of `count` entries, where one value stands for all."""
+    array: np.ndarray = np.asarray(values, dtype, order="C")
+    if array.shape == (count,):
+        return array
+    if array.ndim:
+        raise InputError(f"{name} has the shape {array.shape}, for {count} rows.")
+    return array.repeat(count)
+
+
+class Population:
+    """The base of an env whose agents step as arrays. `PopulationEnv` makes it an env.
+
+    A subclass sets `size` and `choices`, and writes `reset` and `step`. Agents, states and actions
+    are numbered from 0. All agents start each episode together, and act at every step until their
+    own episode ends. An array that has been returned must not be written to again.
+
+    Attributes:
+        size: The number of agents.
+        choices: For each state, its number of actions; 0 where no agent ever acts.
+        time_limit: The most steps of an episode, if there is a limit. `step` enforces it.
+        metadata: PettingZoo's metadata. ``"metrics"`` lists the info keys that a run records.
+
+    >>> class Minority(Population):
+    ...     size, choices = 101, [2]
+    ...     def reset(self, seed=None):
+    ...         return np.zeros(self.size, int), {}
+    ...     def step(self, agents, actions):
+    ...         crowd = np.bincount(actions)[actions]
+    ...         return Step(np.zeros_like(agents), crowd <= self.size // 2, terminated=True)
+    >>> env = PopulationEnv(Minority())
+    >>> _ = env.reset()
+    >>> rewards = env.step({agent: int(agent < 40) for agent in env.agents})[1]
+    >>> rewards[0], rewards[100]
+    (1.0, 0.0)
+    """
+
+    size: int
+    choices: Sequence[int] | np.ndarray
+    time_limit: int | None = None
+    metadata: ClassVar[dict[str, Any]] = {}
+
+    def reset(self, seed: int | None = None) -> tuple[np.ndarray, Columns]:
+        """Start an episode. Returns each agent's state, and the info with one row per agent."""
+        raise NotImplementedError
+
+    def step(self, agents: np.ndarray, actions: np.ndarray) -> Step:
+        """Let `agents`, all who are still in the episode in rising order, take `actions`.
+
+        Both arrays are the caller's: do not keep or change them.
+        """
+        raise NotImplementedError
+
+    def names(self) -> Sequence[Hashable]:
+        """What PettingZoo and rewards call the agents. By default, their numbers."""
+        return range(self.size)
+
+    def observe(self, states: np.ndarray) -> np.ndarray:
+        """What agents in `states` observe, one row each. Different states must look different."""
+        return states
+
+    def observation_space(self) -> spaces.Space[Any]:
+        """The space of one agent's observation."""
+        return spaces.Discrete(len(self.choices))
+
+    def action_masks(self) -> np.ndarray | None:
+        """Each state's legal actions, or None where all states that are acted in have the same."""
+        choices = np.asarray(self.choices)
+        if len(np.unique(choices[choices > 0])) == 1:
+            return None
+        masks = (np.arange(choices.max()) < choices[:, None]).astype(np.int8)
+        masks.flags.writeable = False
+        return masks
+
+
+class PopulationEnv(ParallelEnv):
+    """A `Population` as a PettingZoo Parallel env.
+
+    `QLearning` steps the population itself, unless this env has been wrapped. Where states differ
+    in their number of actions, each info has an ``"action_mask"``, and for learners that ignore it
+    an action past a state's last counts round from its first.
+    """
+
+    render_mode = None
+
+    def __init__(self, population: Population) -> None:
+        check_count("A population's size", population.size)
+        choices = np.asarray(population.choices)
+        if choices.ndim != 1 or choices.dtype.kind not in "iu" or not choices.any():
+            raise InputError(f"choices must list each state's number of actions, got {choices}.")
+        check_count("A state's number of actions", int(choices.min()), low=0)
+        check_fits(population.size, int(choices.sum()))
+        self.population = population
+        self.metadata = {"name": type(population).__name__, "render_modes": []}
+        self.metadata |= population.metadata
+        self.time_limit = population.time_limit
+        self.agents: list[Any] = []
+        self._choices = choices
+        self._masks = population.action_masks()
+        self._observation_space = population.observation_space()
+        self._action_spaces: dict[Hashable, spaces.Discrete[Any]] = {}
+
+    @cached_property
+    def possible_agents(self) -> list[Any]:
+        return list(self.population.names())
+
+    def observation_space(self, agent: Hashable) -> spaces.Space[Any]:
+        return self._observation_space
+
+    def action_space(self, agent: Hashable) -> spaces.Space[Any]:
+        # One for each agent, since a space holds the generator that samples it.
+        if agent not in self._action_spaces:
+            self._action_spaces[agent] = spaces.Discrete(int(self._choices.max()))
+        return self._action_spaces[agent]
+
+    def reset(self, seed: int | None = None, options: ByAgent | None = None) -> tuple[Any, Any]:
+        states, info = self.population.reset(seed)
+        self.agents = list(self.possible_agents)
+        self._acting = np.arange(self.population.size, dtype=np.int32)
+        self._states = per_row("reset's states", states, self.population.size, np.int32)
+        return self._shown(self._states, info, self._acting)
+
+    def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
+        if not self.agents:
+            return {}, {}, {}, {}, {}
+        step = self.population.step(self._acting, self._chosen(actions))
+        rows = np.arange(len(step.states)) if step.rows is None else step.rows
+        states = step.states[rows]
+        observations, infos = self._shown(states, step.info, rows)
+        rewards, terminated, truncated = (
+            self._by_agent(column[rows])
+            for column in (step.rewards, step.terminated, step.truncated)
+        )
+        stay = ~(step.terminated | step.truncated)[rows]
+        self._acting, self._states = self._acting[stay], states[stay]
+        self.agents = [self.possible_agents[number] for number in self._acting.tolist()]
+        return observations, rewards, terminated, truncated, infos
+
+    def render(self) -> None:
+        """A population draws nothing."""
+
+    def _chosen(self, actions: ByAgent) -> np.ndarray:
+        try:
+            chosen = np.array([actions[agent] for agent in self.agents])
+        except KeyError as error:
+            raise InputError(f"Agent {error} is still in the episode, and has no action.") from None
+        count = self._choices.max()
+        legal = chosen.ndim == 1 and chosen.dtype.kind in "iub"
+        if not legal or chosen.min() < 0 or chosen.max() >= count:
+            raise InputError(f"Actions must be whole numbers from 0 to {count - 1}, got {chosen}.")
+        return (chosen % self._choices[self._states]).astype(np.int32)
+
+    def _shown(self, states: np.ndarray, info: Columns, rows: np.ndarray) -> tuple[Any, Any]:
+        infos = split(select(info, rows), len(rows))
+        if self._masks is not None:
+            for one, state in zip(infos, states.tolist(), strict=True):
+                one["action_mask"] = self._masks[state]
+        observations = self.population.observe(states).astype(self._observation_space.dtype)
+        return self._by_agent(observations), dict(zip(self.agents, infos, strict=True))
+
+    def _by_agent(self, column: np.ndarray) -> ByAgent:
+        return dict(zip(self.agents, entries(column), strict=True))
+
+
+def select(info: Columns, rows: np.ndarray) -> dict[str, Any]:
+    """Some rows of an info."""
+    return {key: part[rows] if _is_column(part) else part for key, part in info.items()}
+
+
+def split(info: Columns, count: int) -> list[dict[str, Any]]:
+    """An info of `count` rows, as one dict for each."""
+    if not info:
+        return [{} for _ in range(count)]
+    columns = [entries(part) if _is_column(part) else [part] * count for part in info.values()]
+    return [dict(zip(info, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def entries(column: np.ndarray) -> list[Any]:
+    """A column's rows: Python's own numbers, or arrays where a row holds several."""
+    return column.tolist() if column.ndim == 1 else list(column)
+
+
+def _is_column(part: Any) -> bool:
+    return isinstance(part, np.ndarray) and part.ndim > 0
