@@ -1,0 +1,86 @@
+"""Every family over states, and the search space that holds them all."""
+
+from collections.abc import Iterator
+from dataclasses import field
+from typing import Any, Self
+
+from reward_kernels.errors import unknown
+from reward_kernels.kernels import gradients, radial, surfaces
+from reward_kernels.kernels.kernel import Kernel, Role
+from reward_kernels.kernels.position import Position
+from reward_kernels.kernels.spatial import Spatial
+from reward_kernels.params import Choice
+from reward_kernels.values import FUNCTION
+
+GROUPS: dict[str, tuple[type[Spatial], ...]] = {
+    "gradients": (gradients.Linear, gradients.Irregular, gradients.Split),
+    "radial": (
+        radial.SquaredExponential,
+        radial.RationalQuadratic,
+        radial.InverseRadial,
+        radial.Periodic,
+        radial.LocallyPeriodic,
+    ),
+    "surfaces": (
+        surfaces.Ellipsoid,
+        surfaces.Hyperboloid,
+        surfaces.EllipticParaboloid,
+        surfaces.HyperbolicParaboloid,
+        surfaces.Torus,
+        surfaces.GenusTwo,
+        surfaces.Diagonal,
+    ),
+}
+FAMILIES = {family.__name__: family for group in GROUPS.values() for family in group}
+
+
+class AnyKernel(Kernel, stored_as="kernels.Any"):
+    """A search space of whole families, each with its declared ranges. A sample is a plain kernel.
+
+    Args:
+        anchor: Searched over the box, unless it is given.
+        families: Names of families or of groups ("gradients", "radial", "surfaces"). Those
+            that do not fit the position's dimension are left out.
+
+    >>> list(AnyKernel(Position.grid(8, 8), [7, 7], ["Linear", "InverseRadial"]).parameters())
+    ['family', 'family.InverseRadial.length_scale', 'family.InverseRadial.norm']
+    """
+
+    position: Position = field(metadata=FUNCTION)
+    anchor: Any = field(default=None, metadata=FUNCTION)
+    families: tuple[str, ...] = ("gradients", "radial")
+    family: Any = field(default=None, kw_only=True)
+
+    def check(self) -> None:
+        super().check()
+        gradients.Linear(self.position, self.anchor)
+        if self.family is None:
+            spaces = {
+                cls.__name__: cls(self.position, self.anchor).space() for cls in self._fitting()
+            }
+            object.__setattr__(self, "family", Choice(spaces))
+
+    def _fitting(self) -> list[type[Spatial]]:
+        named: list[type[Spatial]] = []
+        for name in (self.families,) if isinstance(self.families, str) else self.families:
+            if name not in GROUPS and name not in FAMILIES:
+                raise unknown("kernel family", name, [*GROUPS, *FAMILIES])
+            named += GROUPS.get(name) or [FAMILIES[name]]
+        # Where none fits, building the first says why.
+        return [cls for cls in named if cls.fits(self.position.dims)] or named
+
+    def readers(self) -> Iterator[tuple[Role, Any, Any]]:
+        yield "position", self.position.fn, self
+
+    def space(self, *names: str) -> Self:
+        return self
+
+    def replace(self, **changes: Any) -> Any:
+        if isinstance(chosen := changes.get("family"), Kernel):
+            return chosen.replace(stage=changes.get("stage", self.stage))
+        return super().replace(**{"family": None, **changes})
+
+    def __repr__(self) -> str:
+        given = {name: item for name, item in self.arguments().items() if name != "family"}
+        shown = [f"{name}={item!r}" for name, item in given.items() if item is not None]
+        return f"AnyKernel({', '.join(shown)})"

@@ -1,0 +1,83 @@
+"""Kernels that slope evenly across the box."""
+
+from typing import Any
+
+import numpy as np
+
+from reward_kernels.kernels.spatial import Spatial
+from reward_kernels.params import Range, Tunable, check_number
+
+
+class Linear(Spatial, stored_as="kernels.Linear"):
+    """κ = 1 − Manhattan distance to the anchor / the box's Manhattan diameter.
+
+    The anchor is by default the box's highest corner.
+
+    >>> from reward_kernels.kernels import Position
+    >>> Linear(Position.grid(3, 3)).over([[0, 0], [0, 1], [2, 2]]).tolist()
+    [0.0, 0.25, 1.0]
+    """
+
+    def default_anchor(self) -> np.ndarray:
+        return self.position.corners[1]
+
+    def formula(self, offset: np.ndarray) -> np.ndarray:
+        return 1 - np.abs(offset).sum(axis=1) / self.position.sides.sum()
+
+
+class Irregular(Linear, stored_as="kernels.Irregular"):
+    """A `Linear` gradient with a different slope on each side of a diagonal through the anchor.
+
+    Args:
+        ratio: The slope where the first coordinate has further to go than the others have on
+            average, over the slope elsewhere. Each is measured as a share of its side.
+
+    >>> from reward_kernels.kernels import Position
+    >>> Irregular(Position.grid(3, 3), ratio=2, normalise=False).over([[0, 2], [2, 0]]).tolist()
+    [0.5, 0.75]
+    """
+
+    min_dims = 2
+
+    ratio: Tunable = 2.0
+
+    def check(self) -> None:
+        super().check()
+        check_number("ratio", self.ratio, above=0)
+
+    def ranges(self) -> dict[str, Any]:
+        return {**super().ranges(), "ratio": Range(0.25, 4.0, log=True)}
+
+    def formula(self, offset: np.ndarray) -> np.ndarray:
+        shares = np.abs(offset) / self.position.sides
+        slope = np.where(shares[:, 0] > shares[:, 1:].mean(axis=1), self.ratio, 1.0)
+        return 1 - (1 - super().formula(offset)) * slope / max(self.ratio, 1.0)
+
+
+class Split(Spatial, stored_as="kernels.Split"):
+    """κ falls in proportion to the distance from a diagonal through the anchor.
+
+    Args:
+        direction: The diagonal's direction; by default, from the lowest corner to the highest.
+
+    >>> from reward_kernels.kernels import Position
+    >>> Split(Position.grid(3, 3)).over([[0, 0], [0, 1], [0, 2]]).round(2).tolist()
+    [1.0, 0.5, 0.0]
+    """
+
+    min_dims = 2
+
+    direction: Any = None
+
+    def check(self) -> None:
+        super().check()
+        self._check_vector("direction", self.direction)
+        if isinstance(self.direction, tuple | int | float) and not np.any(self.direction):
+            check_number("The length of direction", 0, above=0)
+
+    def formula(self, offset: np.ndarray) -> np.ndarray:
+        sides = self.position.sides
+        along = sides if self.direction is None else np.zeros_like(sides) + self.direction
+        along = along / np.linalg.norm(along)
+        across = offset - (offset * along).sum(axis=1, keepdims=True) * along
+        return 1 - np.sqrt((across**2).sum(axis=1)) / np.linalg.norm(sides)

@@ -1,0 +1,203 @@
+"""Kernels over the joint action, which a reader first puts on an axis from 0 to 1."""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import field
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from reward_kernels.errors import InputError
+from reward_kernels.kernels.family import Family
+from reward_kernels.kernels.kernel import Role
+from reward_kernels.params import (
+    Choice,
+    Range,
+    Tunable,
+    check_count,
+    check_flag,
+    check_function,
+    check_number,
+    extremes,
+)
+from reward_kernels.rewards.steps import Transition
+from reward_kernels.rewards.term import Function
+from reward_kernels.values import FUNCTION, Value
+
+
+class Cooperators(Value, stored_as="kernels.Cooperators"):
+    """The share of agents that play `action`.
+
+    Args:
+        of: Reads the joint action from a transition. By default it is `t.actions` or, where one
+            policy moves every agent, `t.action`.
+
+    >>> Cooperators()(Transition(0, [1, 0, 1, 1], 0.0, 0, False, False, {}))
+    0.75
+    """
+
+    action: int = 1
+    of: Function | None = field(default=None, metadata=FUNCTION)
+
+    def __call__(self, t: Transition) -> float:
+        actions = _joint_action(t, self.of)
+        played = list(actions.values() if isinstance(actions, Mapping) else actions)
+        return played.count(self.action) / len(played)
+
+
+class Flattened(Value, stored_as="kernels.Flattened"):
+    """The joint action's index among all joint actions, over the last index.
+
+    The first agent is the leading digit. Agents are in the order of their names, 2 before 10.
+
+    Args:
+        actions: How many actions each agent has.
+        of: As in `Cooperators`.
+
+    >>> Flattened()(Transition(0, [0, 1, 0, 1], 0.0, 0, False, False, {})) == 5 / 15
+    True
+    """
+
+    actions: int = 2
+    of: Function | None = field(default=None, metadata=FUNCTION)
+
+    def check(self) -> None:
+        check_count("actions", self.actions, low=2)
+
+    def __call__(self, t: Transition) -> float:
+        digits = _joint_action(t, self.of)
+        if isinstance(digits, Mapping):
+            digits = [digits[agent] for agent in _in_order(tuple(digits))]
+        if not 0 <= min(digits) <= max(digits) < self.actions:
+            raise InputError(f"{self!r} reads actions 0 to {self.actions - 1}, got {digits}.")
+        # Later digits lie below a float's precision.
+        leading, index = digits[:64], 0
+        for digit in leading:
+            index = index * self.actions + int(digit)
+        return index / (self.actions ** len(leading) - 1)
+
+
+class Played(Value, stored_as="kernels.Played"):
+    """Whether the agent itself played `action`. As a `stage`, it pays those agents alone.
+
+    >>> Played(1)(Transition(0, 1, 0.0, 0, False, False, {}))
+    True
+    """
+
+    action: Tunable
+
+    def __call__(self, t: Transition) -> Any:
+        return t.action == self.action
+
+
+class Joint(Family, stored_as="kernels.Joint"):
+    """A kernel over the joint action, to pay through a `Feature`.
+
+    Args:
+        joint: Puts a transition's joint action on the axis u, from 0 to 1.
+        zero_mean: Subtract κ's mean over the axis. Otherwise κ is never negative.
+    """
+
+    joint: Function = field(default=Cooperators(), metadata=FUNCTION)
+    zero_mean: Tunable = field(default=False, kw_only=True)
+
+    def formula(self, u: np.ndarray) -> np.ndarray:
+        """κ, from 0 to 1, at each point of the axis."""
+        raise NotImplementedError
+
+    def mean(self) -> float:
+        """The mean of `formula` over the axis."""
+        raise NotImplementedError
+
+    def check(self) -> None:
+        super().check()
+        check_function("joint", self.joint)
+        for flag in extremes(self.zero_mean):
+            check_flag("zero_mean", flag)
+
+    def ranges(self) -> dict[str, Any]:
+        return {"zero_mean": Choice([False, True]), **super().ranges()}
+
+    def readers(self) -> Iterator[tuple[Role, Any, Any]]:
+        yield "joint", self.joint, self
+        yield from super().readers()
+
+    def _points(self, *answers: Any) -> list[np.ndarray]:
+        u = np.ascontiguousarray(answers[0], dtype=float)
+        if u.size != len(u) or not ((u >= 0) & (u <= 1)).all():
+            raise InputError(
+                f"joint must return one number from 0 to 1, got {answers[0][0]!r}. To read a list "
+                "of actions, use Cooperators(of=your_function) or Flattened(of=your_function)."
+            )
+        return [u.reshape(-1, 1)]
+
+    def _kappa(self, *points: np.ndarray) -> np.ndarray:
+        values = self.formula(points[0][:, 0])
+        return values - self.mean() if self.zero_mean else values
+
+    def _kappa_bounds(self) -> tuple[float, float]:
+        shift = self.mean() if self.zero_mean else 0.0
+        return 0.0 - shift, 1 - shift
+
+
+class JointLinear(Joint, stored_as="kernels.JointLinear"):
+    """κ = u.
+
+    >>> JointLinear(zero_mean=True).over([0, 0.5, 1]).tolist()
+    [-0.5, 0.0, 0.5]
+    """
+
+    def formula(self, u: np.ndarray) -> np.ndarray:
+        return u
+
+    def mean(self) -> float:
+        return 0.5
+
+
+class JointPeriodic(Joint, stored_as="kernels.JointPeriodic"):
+    """κ = (1 + cos 2π(u − peak) / period) / 2. Times a `JointLinear`, its peaks rise.
+
+    >>> JointPeriodic(period=0.5).over([0.5, 0.75, 1]).tolist()
+    [1.0, 0.0, 1.0]
+    """
+
+    period: Tunable = 0.5
+    peak: Tunable = 1.0
+
+    def check(self) -> None:
+        super().check()
+        check_number("period", self.period, above=0)
+        check_number("peak", self.peak)
+
+    def ranges(self) -> dict[str, Any]:
+        return {**super().ranges(), "period": Range(0.125, 4.0, log=True), "peak": Range(0.0, 1.0)}
+
+    def formula(self, u: np.ndarray) -> np.ndarray:
+        return (1 + np.cos(self._angle(u))) / 2
+
+    def mean(self) -> float:
+        rise = np.sin(self._angle(1.0)) - np.sin(self._angle(0.0))
+        return float(0.5 + rise * self.period / (4 * np.pi))
+
+    def _angle(self, u: Any) -> Any:
+        return 2 * np.pi * (u - self.peak) / self.period
+
+
+def _joint_action(t: Transition, of: Function | None) -> Any:
+    if not isinstance(t, Transition):
+        raise InputError("A kernel over the joint action reads transitions: pay it as a Feature.")
+    actions = of(t) if of else t.action if t.actions is None else t.actions
+    if isinstance(actions, np.ndarray):
+        actions = actions.tolist()
+    if not isinstance(actions, Mapping | Sequence):
+        raise InputError(f"The joint action must list every agent's action, got {actions!r}.")
+    return actions
+
+
+@lru_cache(maxsize=64)
+def _in_order(agents: tuple[Hashable, ...]) -> list[Hashable]:
+    def name_then_number(agent: Hashable) -> tuple[str, int, str]:
+        name = str(agent)
+        return name.rstrip("0123456789"), len(name), name
+
+    return sorted(agents, key=name_then_number)

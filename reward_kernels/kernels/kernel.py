@@ -1,0 +1,325 @@
+"""What every kernel offers, and the kernels that are made of others."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import field
+from functools import cached_property
+from numbers import Real
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from reward_kernels import codec
+from reward_kernels.errors import InputError
+from reward_kernels.params import Parameter, check_function, check_number, extremes
+from reward_kernels.rewards.term import Function
+from reward_kernels.values import FUNCTION, Value, check_concrete
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FORMAT = 1
+
+Read = Callable[[Function], np.ndarray]
+Role = Literal["position", "anchor", "stage", "agent", "joint"]
+
+
+class Kernel(Value):
+    """A governance kernel (Rana, Oesterle and Brinkmann 2024): a term's `fn` with a shape.
+
+    Kernels over states suit `Potential` and `Bonus`, and kernels over the joint action suit
+    `Feature`. They combine with ``+`` and ``*``, with each other and with numbers.
+
+    Args:
+        stage: A function of the step. Where it is false, the kernel is 0.
+    """
+
+    stage: Function | None = field(default=None, kw_only=True, metadata=FUNCTION)
+
+    def check(self) -> None:
+        for stage in extremes(self.stage):
+            if stage is not None:
+                check_function("stage", stage)
+
+    def __call__(self, step: Any) -> float:
+        return self._one(step) if self.stage is None or self.stage(step) else 0.0
+
+    def combine(self, read: Read) -> np.ndarray:
+        """The values of many steps, where `read(part)` gives a part's answer for each."""
+        values = self._many(read)
+        return values if self.stage is None else np.where(read(self.stage), values, 0.0)
+
+    def over(
+        self, points: ArrayLike, *, held: Mapping[Function, Any] | None = None, agent: Any = None
+    ) -> np.ndarray:
+        """The values at positions, one a row, or at points of the joint-action axis.
+
+        Args:
+            held: Answers for the kernel's readers. By default every stage is on, and an anchor
+                that follows the state lies in the middle of the box.
+            agent: Whose kernel to take from a `PerAgent`; by default the first.
+        """
+        check_concrete(self)
+        rows = np.asarray(points, dtype=float)
+        readers = list(self.readers())
+        answers: dict[Function, Any] = {}
+        for role, reader, owner in readers:
+            if role == "anchor":
+                answers[reader] = owner.position.middle
+            elif role == "stage":
+                answers[reader] = True
+            elif role == "agent":
+                chosen = next(iter(owner.kernels)) if agent is None else str(agent)
+                answers[reader] = chosen == reader.name
+        answers.update(held or {})
+
+        def read(fn: Function) -> np.ndarray:
+            return np.repeat([answers[fn]], len(rows), axis=0) if fn in answers else rows
+
+        return self.combine(read)
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """No value lies outside these two."""
+        check_concrete(self)
+        low, high = self._bounds()
+        return (low, high) if self.stage is None else (min(low, 0.0), max(high, 0.0))
+
+    @cached_property
+    def place(self) -> Function:
+        """What tells two arrivals apart, for a `Bonus`: positions, stages and who arrives."""
+        parts = dict.fromkeys(reader for role, reader, _ in self.readers() if role != "anchor")
+        return next(iter(parts)) if len(parts) == 1 else Place(tuple(parts))
+
+    def readers(self) -> Iterator[tuple[Role, Any, Any]]:
+        """Each function that this kernel reads, between its role and the kernel that holds it."""
+        if self.stage is not None:
+            yield "stage", self.stage, self
+
+    def when(self, stage: Function) -> "Kernel":
+        """This kernel where `stage` is true, and 0 elsewhere."""
+        return self.replace(stage=stage) if self.stage is None else Sum((self,), stage=stage)
+
+    def normalised(self) -> "Kernel":
+        """This kernel, moved and scaled so that its `bounds` are 0 and 1."""
+        return Normalised(self)
+
+    def space(self, *names: str) -> Self:
+        """A search space: each shape parameter that was left out becomes its declared range.
+
+        Args:
+            names: Search just these parameters. "sigma" and "noise" are searched only if named.
+        """
+        raise NotImplementedError
+
+    def plot(self, *, held: Mapping[Function, Any] | None = None, agent: Any = None) -> "Figure":
+        """A heat map, slices of a volume, or a curve. The arguments are those of `over`."""
+        from reward_kernels.kernels.plotting import plot
+
+        check_concrete(self)
+        return plot(self, held, agent)
+
+    def save(self, path: codec.StrPath) -> None:
+        """Write this kernel as JSON. Users' functions are saved by import path."""
+        codec.write_json(path, {"format": FORMAT, "kernel": codec.encode(self)})
+
+    @staticmethod
+    def load(path: codec.StrPath, *, functions: Mapping[str, Function] | None = None) -> "Kernel":
+        """Read a saved kernel. `functions` rebinds readers by path, as in `Reward.load`."""
+        kernel = codec.decode(codec.read_json(path, FORMAT).get("kernel"), functions)
+        if not isinstance(kernel, Kernel):
+            raise InputError(f"{path} holds no kernel. Read a saved reward with Reward.load.")
+        return kernel
+
+    def arguments(self) -> dict[str, Any]:
+        declared = self.__dataclass_fields__
+        return dict(sorted(super().arguments().items(), key=lambda item: declared[item[0]].kw_only))
+
+    def __add__(self, other: Any) -> "Kernel":
+        return Sum.of(self, other)
+
+    def __radd__(self, other: Any) -> "Kernel":
+        return self if other == 0 else Sum.of(other, self)
+
+    def __mul__(self, other: Any) -> "Kernel":
+        return Product.of(self, other)
+
+    def __rmul__(self, other: Any) -> "Kernel":
+        return Product.of(other, self)
+
+    def _one(self, step: Any) -> float:
+        raise NotImplementedError
+
+    def _many(self, read: Read) -> np.ndarray:
+        raise NotImplementedError
+
+    def _bounds(self) -> tuple[float, float]:
+        raise NotImplementedError
+
+
+class Place(Value, stored_as="kernels.Place"):
+    """The answers of several readers, as one tuple."""
+
+    readers: tuple[Function, ...] = field(metadata=FUNCTION)
+
+    def __call__(self, step: Any) -> tuple[Any, ...]:
+        return tuple([reader(step) for reader in self.readers])
+
+
+class Composite(Kernel, stored_as="kernels.Composite"):
+    """Kernels and numbers joined by one operator."""
+
+    symbol: ClassVar[str]
+
+    parts: tuple[Any, ...]
+
+    @staticmethod
+    def fold(values: Any) -> Any:
+        """Numbers or arrays, joined by the operator."""
+        raise NotImplementedError
+
+    @classmethod
+    def of(cls, *parts: Any) -> Kernel:
+        """`parts` joined, with no brackets around those that this operator already joins."""
+        if not all(isinstance(part, Kernel | Real | Parameter) for part in parts):
+            return NotImplemented
+        groups = [p.parts if type(p) is cls and p.stage is None else (p,) for p in parts]
+        return cls(tuple(part for group in groups for part in group))
+
+    def check(self) -> None:
+        super().check()
+        parts = self.parts if isinstance(self.parts, tuple) else ()
+        options = [option for part in parts for option in extremes(part)]
+        for option in options:
+            if not isinstance(option, Kernel):
+                check_number("A part that is not a kernel", option)
+        if not any(isinstance(option, Kernel) for option in options):
+            raise InputError(f"parts must be a list with a kernel in it, got {self.parts!r}.")
+        check_alike(options)
+
+    def readers(self) -> Iterator[tuple[Role, Any, Any]]:
+        for part in self.parts:
+            yield from readers_of(part)
+        yield from super().readers()
+
+    def space(self, *names: str) -> Self:
+        spaces = [p.space(*names) if isinstance(p, Kernel) else p for p in self.parts]
+        return self.replace(parts=spaces)
+
+    def _one(self, step: Any) -> float:
+        return self.fold([p(step) if callable(p) else p for p in self.parts])
+
+    def _many(self, read: Read) -> np.ndarray:
+        return self.fold([p.combine(read) if callable(p) else p for p in self.parts])
+
+    def _bounds(self) -> tuple[float, float]:
+        first, *rest = (part.bounds if callable(part) else (part, part) for part in self.parts)
+        for other in rest:
+            ends = [self.fold([a, b]) for a in first for b in other]
+            first = min(ends), max(ends)
+        return float(first[0]), float(first[1])
+
+    def __repr__(self) -> str:
+        shown = [f"({p!r})" if type(p) is Sum and p.stage is None else repr(p) for p in self.parts]
+        text = f" {self.symbol} ".join(shown)
+        if self.stage is None:
+            return text
+        return f"({text}).when({getattr(self.stage, '__name__', None) or repr(self.stage)})"
+
+
+class Sum(Composite, stored_as="kernels.Sum"):
+    """Kernels superposed: what ``+`` builds.
+
+    >>> from reward_kernels.kernels import JointLinear, JointPeriodic
+    >>> both = JointLinear() + 0.5 * JointPeriodic()
+    >>> both, both.bounds
+    (JointLinear() + 0.5 * JointPeriodic(), (0.0, 1.5))
+    """
+
+    symbol = "+"
+
+    @staticmethod
+    def fold(values: Any) -> Any:
+        # The built-in sum rounds floats and arrays differently from Python 3.12 on.
+        total = 0.0
+        for value in values:
+            total = total + value
+        return total
+
+
+class Product(Composite, stored_as="kernels.Product"):
+    """Kernels multiplied: what ``*`` builds.
+
+    >>> from reward_kernels.kernels import JointLinear
+    >>> (JointLinear() * JointLinear()).over([0.5]).tolist()
+    [0.25]
+    """
+
+    symbol = "*"
+
+    @staticmethod
+    def fold(values: Any) -> Any:
+        return math.prod(values)
+
+
+class Normalised(Kernel, stored_as="kernels.Normalised"):
+    """A kernel whose bounds are mapped to 0 and 1: what `Kernel.normalised` builds.
+
+    >>> from reward_kernels.kernels import JointLinear
+    >>> (4 * JointLinear() + 1).normalised().over([0, 0.5, 1]).tolist()
+    [0.0, 0.5, 1.0]
+    """
+
+    kernel: Kernel
+
+    def check(self) -> None:
+        super().check()
+        check_kernel("kernel", self.kernel)
+
+    def readers(self) -> Iterator[tuple[Role, Any, Any]]:
+        yield from readers_of(self.kernel)
+        yield from super().readers()
+
+    def space(self, *names: str) -> Self:
+        return self.replace(kernel=self.kernel.space(*names))
+
+    @cached_property
+    def _inner_bounds(self) -> tuple[float, float]:
+        return self.kernel.bounds
+
+    def _one(self, step: Any) -> float:
+        return rescaled(self.kernel(step), *self._inner_bounds)
+
+    def _many(self, read: Read) -> np.ndarray:
+        return rescaled(self.kernel.combine(read), *self._inner_bounds)
+
+    def _bounds(self) -> tuple[float, float]:
+        return 0.0, 1.0
+
+
+def rescaled(values: Any, low: float, high: float) -> Any:
+    """`values` on the scale where `low` is 0 and `high` is 1. What never varies becomes 0."""
+    return (values - low) / (high - low or 1.0)
+
+
+def readers_of(part: Any) -> Iterator[tuple[Role, Any, Any]]:
+    """The readers of a kernel, of each kernel in a choice, or none for a number."""
+    for option in extremes(part):
+        if isinstance(option, Kernel):
+            yield from option.readers()
+
+
+def check_kernel(name: str, given: Any) -> None:
+    """Refuse anything but a kernel or a choice of kernels."""
+    if not all(isinstance(option, Kernel) for option in extremes(given)):
+        raise InputError(f"{name} must be a kernel, got {given!r}.")
+
+
+def check_alike(parts: list[Any]) -> None:
+    """Refuse to mix kernels over states with kernels over the joint action."""
+    if {"position", "joint"} <= {role for part in parts for role, _, _ in readers_of(part)}:
+        raise InputError(
+            "A kernel over states cannot be joined with one over the joint action. Pay the first "
+            "as a Potential and the second as a Feature of the same Reward."
+        )

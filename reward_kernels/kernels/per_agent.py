@@ -1,0 +1,86 @@
+"""Agent-specific kernels."""
+
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import field
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from reward_kernels.errors import InputError
+from reward_kernels.kernels.kernel import (
+    Kernel,
+    Read,
+    Role,
+    Sum,
+    check_alike,
+    check_kernel,
+    readers_of,
+)
+from reward_kernels.params import check_function
+from reward_kernels.rewards.term import Function
+from reward_kernels.values import FUNCTION, NAMED, Value
+
+
+class IsAgent(Value, stored_as="kernels.IsAgent"):
+    """Whether a step is that of the agent called `name`."""
+
+    name: str
+    who: Function | None = field(default=None, metadata=FUNCTION)
+
+    def __call__(self, step: Any) -> bool:
+        agent: Hashable = step.agent if self.who is None else self.who(step)
+        if agent is None:
+            raise InputError("PerAgent needs who= in a single-agent env, to say whose step it is.")
+        return str(agent) == self.name
+
+
+class PerAgent(Kernel, stored_as="kernels.PerAgent"):
+    """An agent-specific kernel: each agent named has its own, and the others get 0.
+
+    Args:
+        who: Reads the agent's name, where one policy moves several. By default, `step.agent`.
+
+    >>> from reward_kernels import State
+    >>> from reward_kernels.kernels import Linear, Position
+    >>> line = Position.grid(5)
+    >>> apart = PerAgent({"left": Linear(line, anchor=[0]), "right": Linear(line, anchor=[4])})
+    >>> apart(State(obs=1, info={}, agent="left")), apart(State(obs=1, info={}, agent="right"))
+    (0.75, 0.25)
+    """
+
+    kernels: Mapping[str, Kernel] = field(metadata=NAMED)
+    who: Function | None = field(default=None, metadata=FUNCTION)
+
+    def check(self) -> None:
+        super().check()
+        if not isinstance(self.kernels, Mapping) or not self.kernels:
+            raise InputError(f"kernels must map agents' names to kernels, got {self.kernels!r}.")
+        for name, kernel in self.kernels.items():
+            check_kernel(f"kernels[{name!r}]", kernel)
+        check_alike(list(self.kernels.values()))
+        if self.who is not None:
+            check_function("who", self.who)
+
+    @cached_property
+    def _cases(self) -> list[tuple[IsAgent, Kernel]]:
+        return [(IsAgent(str(name), self.who), kernel) for name, kernel in self.kernels.items()]
+
+    def readers(self) -> Iterator[tuple[Role, Any, Any]]:
+        for is_agent, kernel in self._cases:
+            yield from readers_of(kernel)
+            yield "agent", is_agent, self
+        yield from super().readers()
+
+    def space(self, *names: str) -> Self:
+        return self.replace(kernels={name: k.space(*names) for name, k in self.kernels.items()})
+
+    def _one(self, step: Any) -> float:
+        return next((kernel(step) for is_agent, kernel in self._cases if is_agent(step)), 0.0)
+
+    def _many(self, read: Read) -> np.ndarray:
+        return Sum.fold(np.where(read(own), k.combine(read), 0.0) for own, k in self._cases)
+
+    def _bounds(self) -> tuple[float, float]:
+        ends = [0.0, *(end for kernel in self.kernels.values() for end in kernel.bounds)]
+        return min(ends), max(ends)

@@ -1,0 +1,123 @@
+"""How a kernel reads a position from any env, and the box in which positions lie."""
+
+from dataclasses import field
+from typing import Any
+
+import numpy as np
+
+from reward_kernels.errors import InputError
+from reward_kernels.params import check_count, check_function, check_number
+from reward_kernels.rewards.steps import State
+from reward_kernels.rewards.term import Function
+from reward_kernels.values import FUNCTION, Value
+
+
+class Position(Value, stored_as="kernels.Position"):
+    """A function that reads coordinates from a state, and their box.
+
+    Anchors and lengths are in the same units as the coordinates. Kernels are normalised over the
+    box, and take their default shape and their search ranges from it.
+
+    Args:
+        high: The highest value of each coordinate.
+        low: The lowest: one number for all, or one for each.
+
+    >>> Position(Entries([0, 2]), high=[2.4, 0.2], low=[-2.4, -0.2]).dims
+    2
+    """
+
+    fn: Function = field(metadata=FUNCTION)
+    high: Any
+    low: Any = 0
+
+    def check(self) -> None:
+        check_function("fn", self.fn)
+        if not isinstance(self.high, tuple):
+            object.__setattr__(self, "high", (self.high,))
+        lows = self.low if isinstance(self.low, tuple) else (self.low,) * self.dims
+        if not self.dims or len(lows) != self.dims:
+            raise InputError(
+                f"low and high need one number for each coordinate, got {self.low} and {self.high}."
+            )
+        if searched := self.parameters():
+            raise InputError(f"A Position is never searched, but {', '.join(searched)} would be.")
+        for low, high in zip(lows, self.high, strict=True):
+            check_number("low", low)
+            check_number("high", high, above=low)
+
+    @staticmethod
+    def grid(*shape: int) -> "Position":
+        """The cell of a grid whose observation numbers the cells row by row, as FrozenLake's does.
+
+        >>> Position.grid(8, 8).fn(State(obs=10, info={}))
+        (1, 2)
+        """
+        return Position(Cell(shape), [side - 1 for side in shape])
+
+    @property
+    def dims(self) -> int:
+        """The number of coordinates."""
+        return len(self.high)
+
+    @property
+    def corners(self) -> tuple[np.ndarray, np.ndarray]:
+        """The box's lowest corner and its highest."""
+        return np.zeros(self.dims) + self.low, np.zeros(self.dims) + self.high
+
+    @property
+    def sides(self) -> np.ndarray:
+        """The box's length along each coordinate."""
+        low, high = self.corners
+        return high - low
+
+    @property
+    def middle(self) -> np.ndarray:
+        """The box's centre."""
+        low, high = self.corners
+        return (low + high) / 2
+
+
+class Cell(Value, stored_as="kernels.Cell"):
+    """The coordinates of a numbered cell in a grid of this shape.
+
+    >>> Cell([4, 12])(State(obs=36, info={}))
+    (3, 0)
+    """
+
+    shape: tuple[int, ...]
+
+    def check(self) -> None:
+        if not isinstance(self.shape, tuple) or not self.shape:
+            raise InputError(f"shape must list the grid's sides, got {self.shape!r}.")
+        for side in self.shape:
+            check_count("A grid's side", side, low=2)
+
+    def __call__(self, state: State) -> tuple[int, ...]:
+        rest, coordinates = int(state.obs), []
+        for side in reversed(self.shape):
+            rest, coordinate = divmod(rest, side)
+            coordinates.append(coordinate)
+        if rest:
+            raise InputError(f"Observation {state.obs} is not a cell of a {self.shape} grid.")
+        return tuple(reversed(coordinates))
+
+
+class Entries(Value, stored_as="kernels.Entries"):
+    """Some entries of a flat observation, or of its part under `key`.
+
+    >>> Entries([0, 2])(State(obs=[0.5, 0.0, -0.1, 0.0], info={}))
+    (0.5, -0.1)
+    """
+
+    indices: tuple[int, ...]
+    key: str | int | None = None
+
+    def check(self) -> None:
+        if not isinstance(self.indices, tuple) or not self.indices:
+            raise InputError(f"indices must list entries of the observation, got {self.indices!r}.")
+        for index in self.indices:
+            check_number("An index", index, integer=True)
+
+    def __call__(self, state: State) -> tuple[float, ...]:
+        obs = state.obs if self.key is None else state.obs[self.key]
+        return tuple([float(obs[index]) for index in self.indices])

@@ -1,0 +1,140 @@
+"""Kernels of the distance d from an anchor. The first four are those of Duvenaud (2014)."""
+
+from dataclasses import field
+from typing import Any
+
+import numpy as np
+
+from reward_kernels.kernels.spatial import Spatial
+from reward_kernels.params import Choice, Range, Tunable, check_number, extremes
+
+
+class Radial(Spatial, stored_as="kernels.Radial"):
+    """A function of the distance from the anchor, which by default is the middle of the box.
+
+    Args:
+        length_scale: l, by default half of the box's longest side.
+        norm: 2 measures straight distance, and 1 Manhattan distance.
+    """
+
+    length_scale: Tunable = None
+    norm: Tunable = field(default=2, kw_only=True)
+
+    def check(self) -> None:
+        super().check()
+        _check_length("length_scale", self.length_scale)
+        check_number("norm", self.norm, low=1)
+
+    def ranges(self) -> dict[str, Any]:
+        lengths = Range(self._side / 8, self._side * 2, log=True)
+        return {**super().ranges(), "length_scale": lengths, "norm": Choice([2, 1])}
+
+    def formula(self, offset: np.ndarray) -> np.ndarray:
+        distance = (np.abs(offset) ** self.norm).sum(axis=1) ** (1 / self.norm)
+        return self.profile(distance, self.length_scale or self._side / 2)
+
+    def profile(self, distance: np.ndarray, length: float) -> np.ndarray:
+        """κ at each distance."""
+        raise NotImplementedError
+
+
+class SquaredExponential(Radial, stored_as="kernels.SquaredExponential"):
+    """κ = exp(−d² / 2l²).
+
+    >>> from reward_kernels.kernels import Position
+    >>> hill = SquaredExponential(Position.grid(8, 8), anchor=[7, 7], length_scale=4)
+    >>> hill.over([[0, 0], [4, 4], [7, 7]]).round(2).tolist()
+    [0.0, 0.55, 1.0]
+    """
+
+    def profile(self, distance: np.ndarray, length: float) -> np.ndarray:
+        return np.exp(-0.5 * (distance / length) ** 2)
+
+
+class RationalQuadratic(Radial, stored_as="kernels.RationalQuadratic"):
+    """κ = (1 + d² / 2αl²)^−α: the smaller α is, the longer the tail.
+
+    >>> from reward_kernels.kernels import Position
+    >>> RationalQuadratic(Position.grid(9), [0], 1, alpha=0.5, normalise=False).over([0]).tolist()
+    [1.0]
+    """
+
+    alpha: Tunable = 1.0
+
+    def check(self) -> None:
+        super().check()
+        check_number("alpha", self.alpha, above=0)
+
+    def ranges(self) -> dict[str, Any]:
+        return {**super().ranges(), "alpha": Range(0.1, 10.0, log=True)}
+
+    def profile(self, distance: np.ndarray, length: float) -> np.ndarray:
+        return (1 + (distance / length) ** 2 / (2 * self.alpha)) ** -self.alpha
+
+
+class InverseRadial(Radial, stored_as="kernels.InverseRadial"):
+    """κ = 1 / (1 + d / l), which is steepest at the anchor.
+
+    >>> from reward_kernels.kernels import Position
+    >>> InverseRadial(Position.grid(9), [0], 1, normalise=False).over([0, 1, 3]).tolist()
+    [1.0, 0.5, 0.25]
+    """
+
+    def profile(self, distance: np.ndarray, length: float) -> np.ndarray:
+        return 1 / (1 + distance / length)
+
+
+class Periodic(Radial, stored_as="kernels.Periodic"):
+    """κ = exp(−2 sin²(πd / p) / l²): rings around the anchor.
+
+    Args:
+        length_scale: l has no unit here, and is 1 by default. A smaller one gives thinner rings.
+        period: p, by default half of the box's longest side.
+
+    >>> from reward_kernels.kernels import Position
+    >>> Periodic(Position.grid(9), anchor=[0], period=4).over([0, 2, 4]).round(2).tolist()
+    [1.0, 0.0, 1.0]
+    """
+
+    period: Tunable = None
+
+    def check(self) -> None:
+        super().check()
+        _check_length("period", self.period)
+
+    def ranges(self) -> dict[str, Any]:
+        periods = Range(self._side / 4, self._side * 4, log=True)
+        return {**super().ranges(), "length_scale": Range(0.3, 3.0, log=True), "period": periods}
+
+    def profile(self, distance: np.ndarray, length: float) -> np.ndarray:
+        return self._rings(distance, self.length_scale or 1.0)
+
+    def _rings(self, distance: np.ndarray, width: float) -> np.ndarray:
+        return np.exp(
+            -2 * (np.sin(np.pi * distance / (self.period or self._side / 2)) / width) ** 2
+        )
+
+
+class LocallyPeriodic(Periodic, stored_as="kernels.LocallyPeriodic"):
+    """κ = exp(−2 sin²(πd / p) / l²) exp(−d² / 2l²): rings that fade with distance.
+
+    Args:
+        length_scale: l, by default half of the box's longest side.
+
+    >>> from reward_kernels.kernels import Position
+    >>> fading = LocallyPeriodic(Position.grid(9), [0], 2, period=2, normalise=False)
+    >>> fading.over([0, 1, 2]).round(2).tolist()
+    [1.0, 0.54, 0.61]
+    """
+
+    def ranges(self) -> dict[str, Any]:
+        return {**super().ranges(), "length_scale": Radial.ranges(self)["length_scale"]}
+
+    def profile(self, distance: np.ndarray, length: float) -> np.ndarray:
+        return self._rings(distance, length) * np.exp(-0.5 * (distance / length) ** 2)
+
+
+def _check_length(name: str, given: Tunable) -> None:
+    for length in extremes(given):
+        if length is not None:
+            check_number(name, length, above=0)

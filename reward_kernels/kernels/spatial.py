@@ -1,0 +1,149 @@
+"""Kernels over positions: functions of the offset from an anchor, normalised over a box."""
+
+from collections.abc import Iterator
+from dataclasses import field
+from functools import cache, cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from reward_kernels.errors import InputError
+from reward_kernels.kernels.family import Family
+from reward_kernels.kernels.kernel import Role, rescaled
+from reward_kernels.kernels.position import Position
+from reward_kernels.params import Range, check_flag, check_number, extremes
+from reward_kernels.values import FUNCTION
+
+
+class Spatial(Family, stored_as="kernels.Spatial"):
+    """A kernel over states. A new family needs only `formula`.
+
+    Args:
+        position: How to read the position, and its box.
+        anchor: A fixed point, or a function of the state for an anchor that follows it.
+        normalise: Stretch κ to run from 0 to 1 over the box. Otherwise it is the bare formula.
+    """
+
+    min_dims: ClassVar[int] = 1
+    max_dims: ClassVar[int | None] = None
+
+    position: Position = field(metadata=FUNCTION)
+    anchor: Any = field(default=None, metadata=FUNCTION)
+    normalise: bool = field(default=True, kw_only=True)
+
+    def formula(self, offset: np.ndarray) -> np.ndarray:
+        """κ, from 0 to 1, for each row of position minus anchor."""
+        raise NotImplementedError
+
+    def default_anchor(self) -> np.ndarray:
+        """The anchor where none is given."""
+        return self.position.middle
+
+    @classmethod
+    def fits(cls, dims: int) -> bool:
+        """Whether the formula has a meaning in this many dimensions."""
+        return cls.min_dims <= dims <= (cls.max_dims or dims)
+
+    def check(self) -> None:
+        super().check()
+        check_flag("normalise", self.normalise)
+        for position in extremes(self.position):
+            if not isinstance(position, Position):
+                raise InputError(
+                    "position must say how to read a position and where it can lie, as "
+                    f"Position(fn, high=[7, 7]) and Position.grid(8, 8) do. Got {position!r}."
+                )
+            if not self.fits(position.dims):
+                needs = f"{'exactly' if self.max_dims else 'at least'} {self.min_dims}"
+                raise InputError(
+                    f"{type(self).__name__} needs {needs} dimensions, but the position has "
+                    f"{position.dims}."
+                )
+        for anchor in extremes(self.anchor):
+            if anchor is not None and not callable(anchor):
+                self._check_vector("anchor", anchor if isinstance(anchor, tuple) else (anchor,))
+
+    def _check_vector(self, name: str, given: Any, **rules: Any) -> None:
+        """Refuse anything but None, a number, or one number for each coordinate."""
+        for option in extremes(given):
+            if option is None:
+                continue
+            for position in extremes(self.position):
+                if isinstance(option, tuple) and len(option) != position.dims:
+                    raise InputError(
+                        f"{name} {option} has {len(option)} dimensions, but the position has "
+                        f"{position.dims}."
+                    )
+            for number in option if isinstance(option, tuple) else (option,):
+                check_number(name, number, **rules)
+
+    def ranges(self) -> dict[str, Any]:
+        low, high = self.position.corners
+        anywhere = tuple(Range(*ends) for ends in zip(low.tolist(), high.tolist(), strict=True))
+        return {"anchor": anywhere, **super().ranges()}
+
+    def readers(self) -> Iterator[tuple[Role, Any, Any]]:
+        for position in extremes(self.position):
+            yield "position", position.fn, self
+        if callable(self.anchor):
+            yield "anchor", self.anchor, self
+        yield from super().readers()
+
+    @cached_property
+    def _side(self) -> float:
+        """The box's longest side, of which default lengths are a share."""
+        return float(self.position.sides.max())
+
+    @cached_property
+    def _fixed_anchor(self) -> np.ndarray:
+        return self.default_anchor() if self.anchor is None else np.array(self.anchor, dtype=float)
+
+    @cached_property
+    def _extent(self) -> tuple[float, float]:
+        """The least and the most that the formula gives, over the offsets that can occur."""
+        if callable(self.anchor):
+            low, high = -self.position.sides, self.position.sides
+        else:
+            low, high = (corner - self._fixed_anchor for corner in self.position.corners)
+        nearest, farthest = np.clip(0.0, low, high), np.where(high > -low, high, low)
+        ray = np.linspace(nearest, farthest, 513)
+        values = self.formula(np.vstack([ray, low + _probes(len(low)) * (high - low)]))
+        return float(values.min()), float(values.max())
+
+    def _points(self, *answers: Any) -> list[np.ndarray]:
+        return [self._rows(*pair) for pair in zip(self._inputs, answers, strict=True)]
+
+    def _rows(self, reader: Any, answers: Any) -> np.ndarray:
+        try:
+            rows = np.ascontiguousarray(answers, dtype=float)
+        except (TypeError, ValueError):
+            rows = np.array([np.nan])
+        dims = self.position.dims
+        if rows.size == len(rows) * dims and np.isfinite(rows).all():
+            return rows.reshape(-1, dims)
+        name = getattr(reader, "__name__", None) or repr(reader)
+        if not np.isfinite(rows).all():
+            raise InputError(f"{name} must return finite coordinates, got {answers[0]!r}.")
+        raise InputError(
+            f"{name} returned {rows.size // len(rows)} coordinates, but this "
+            f"{type(self).__name__} has {dims} dimensions, as its Position's high says."
+        )
+
+    def _kappa(self, *points: np.ndarray) -> np.ndarray:
+        values = self.formula(points[0] - (points[1] if points[1:] else self._fixed_anchor))
+        if self.normalise:
+            values = rescaled(values, *self._extent)
+        return np.minimum(np.maximum(values, 0.0), 1.0)
+
+    def _kappa_bounds(self) -> tuple[float, float]:
+        return 0.0, 1.0
+
+
+@cache
+def _probes(dims: int) -> np.ndarray:
+    """Points of the unit cube: a lattice with its corners or, in many dimensions, a sample."""
+    if dims <= 6:
+        ticks = np.linspace(0, 1, (257, 33, 13, 7, 5, 3)[dims - 1])
+        return np.stack(np.meshgrid(*[ticks] * dims), axis=-1).reshape(-1, dims)
+    inside = np.random.default_rng(0).random((1024, dims))
+    return np.vstack([inside, inside.round()])

@@ -1,0 +1,176 @@
+"""Kernels that are highest on a surface f = 0 around the anchor."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from reward_kernels.kernels.spatial import Spatial
+from reward_kernels.params import Choice, Range, Tunable, check_number, extremes
+
+
+class Surface(Spatial, stored_as="kernels.Surface"):
+    """κ = 1 / (1 + (f / thickness)²), where a subclass gives the surface's equation f = 0.
+
+    The offset from the anchor is turned and divided by `size`. In the equations, z is then its
+    coordinate along `axis`, x and y are the others, and r is the distance from the axis.
+
+    Args:
+        size: One length, or one for each coordinate. By default, half of the box's sides.
+        rotation: Radians by which the surface turns from each coordinate toward the next (and
+            from the last toward the first), in that order. One number is the first turn alone.
+    """
+
+    min_dims = 2
+
+    size: Any = None
+    axis: Tunable = 0
+    rotation: Any = 0.0
+    thickness: Tunable = 1.0
+
+    def equation(self, z: np.ndarray, rest: np.ndarray) -> np.ndarray:
+        """f, from the coordinate along the axis and the rows of the others."""
+        raise NotImplementedError
+
+    def check(self) -> None:
+        super().check()
+        self._check_vector("size", self.size, above=0)
+        self._check_vector("rotation", self.rotation)
+        check_number("thickness", self.thickness, above=0)
+        for position in extremes(self.position):
+            check_number("axis", self.axis, low=0, high=position.dims - 1, integer=True)
+
+    def ranges(self) -> dict[str, Any]:
+        dims = self.position.dims
+        return {
+            **super().ranges(),
+            "size": Range(self._side / 4, self._side * 2, log=True),
+            "axis": Choice(list(range(dims))),
+            "rotation": Range(-math.pi, math.pi),
+            "thickness": Range(0.25, 4.0, log=True),
+        }
+
+    @cached_property
+    def _frame(self) -> np.ndarray:
+        """The matrix that takes an offset to the surface's own coordinates."""
+        dims = self.position.dims
+        frame = np.eye(dims)
+        for first, angle in enumerate(np.atleast_1d(self.rotation or 0.0)):
+            plane, turn = [first, (first + 1) % dims], np.eye(dims)
+            cos, sin = math.cos(angle), math.sin(angle)
+            turn[np.ix_(plane, plane)] = [[cos, -sin], [sin, cos]]
+            frame = turn @ frame
+        return frame / (self.position.sides / 2 if self.size is None else self.size)
+
+    def formula(self, offset: np.ndarray) -> np.ndarray:
+        # Unlike a matrix product, this rounds a row alike whatever rows come with it.
+        own = (offset[:, :, None] * self._frame).sum(axis=1)
+        f = self.equation(own[:, self.axis], np.delete(own, self.axis, axis=1))
+        return 1 / (1 + (f / self.thickness) ** 2)
+
+
+def _squared(rows: np.ndarray) -> np.ndarray:
+    return (rows**2).sum(axis=1)
+
+
+class Ellipsoid(Surface, stored_as="kernels.Ellipsoid"):
+    """r² + z² = 1.
+
+    >>> from reward_kernels.kernels import Position
+    >>> Ellipsoid(Position.grid(5, 5, 5)).over([[2, 2, 0], [0, 0, 0]]).tolist()
+    [1.0, 0.0]
+    """
+
+    min_dims = 1
+
+    def equation(self, z: np.ndarray, rest: np.ndarray) -> np.ndarray:
+        return _squared(rest) + z**2 - 1
+
+
+class Hyperboloid(Surface, stored_as="kernels.Hyperboloid"):
+    """r² − z² = 1, of one sheet.
+
+    >>> from reward_kernels.kernels import Position
+    >>> Hyperboloid(Position.grid(5, 5, 5)).over([[0, 0, 0]]).tolist()
+    [1.0]
+    """
+
+    def equation(self, z: np.ndarray, rest: np.ndarray) -> np.ndarray:
+        return _squared(rest) - z**2 - 1
+
+
+class EllipticParaboloid(Surface, stored_as="kernels.EllipticParaboloid"):
+    """z = r², a bowl.
+
+    >>> from reward_kernels.kernels import Position
+    >>> EllipticParaboloid(Position.grid(5, 5, 5)).over([[4, 2, 0]]).tolist()
+    [1.0]
+    """
+
+    def equation(self, z: np.ndarray, rest: np.ndarray) -> np.ndarray:
+        return _squared(rest) - z
+
+
+class HyperbolicParaboloid(Surface, stored_as="kernels.HyperbolicParaboloid"):
+    """z = x² − y², a saddle. Further dimensions count as y does.
+
+    >>> from reward_kernels.kernels import Position
+    >>> HyperbolicParaboloid(Position.grid(5, 5, 5)).over([[0, 2, 0]]).tolist()
+    [1.0]
+    """
+
+    min_dims = 3
+
+    def equation(self, z: np.ndarray, rest: np.ndarray) -> np.ndarray:
+        return rest[:, 0] ** 2 - _squared(rest[:, 1:]) - z
+
+
+class Torus(Surface, stored_as="kernels.Torus"):
+    """√((r − 1)² + z²) = tube.
+
+    >>> from reward_kernels.kernels import Position
+    >>> Torus(Position.grid(5, 5, 5), tube=0.5, normalise=False).over([[2, 2, 1]]).tolist()
+    [1.0]
+    """
+
+    tube: Tunable = 0.25
+
+    def check(self) -> None:
+        super().check()
+        check_number("tube", self.tube, low=0)
+
+    def ranges(self) -> dict[str, Any]:
+        return {**super().ranges(), "tube": Range(0.0, 0.75)}
+
+    def equation(self, z: np.ndarray, rest: np.ndarray) -> np.ndarray:
+        return np.hypot(np.sqrt(_squared(rest)) - 1, z) - self.tube
+
+
+class GenusTwo(Torus, stored_as="kernels.GenusTwo"):
+    """√((4x²(1 − x²) − y²)² + z²) = tube: a tube around a figure of eight, in three dimensions.
+
+    >>> from reward_kernels.kernels import Position
+    >>> GenusTwo(Position.grid(5, 5, 5), tube=0.5, normalise=False).over([[3, 2, 2]]).tolist()
+    [1.0]
+    """
+
+    min_dims = max_dims = 3
+
+    def equation(self, z: np.ndarray, rest: np.ndarray) -> np.ndarray:
+        x, y = rest.T
+        return np.hypot(4 * x**2 * (1 - x**2) - y**2, z) - self.tube
+
+
+class Diagonal(Surface, stored_as="kernels.Diagonal"):
+    """x = y, the diagonal plane that holds the axis. In more dimensions y is the others' mean.
+
+    >>> from reward_kernels.kernels import Position
+    >>> Diagonal(Position.grid(5, 5, 5)).over([[0, 4, 4], [0, 0, 4]]).tolist()
+    [1.0, 0.0]
+    """
+
+    min_dims = 3
+
+    def equation(self, z: np.ndarray, rest: np.ndarray) -> np.ndarray:
+        return rest[:, 0] - rest[:, 1:].mean(axis=1)
