@@ -3,7 +3,10 @@
 from reward_kernels import envs, kernels, wrappers
 from reward_kernels.envs.making import Env
 from reward_kernels.errors import InputError, TermError
+from reward_kernels.learners.q_learning import QLearning
 from reward_kernels.learners.run import Run
+from reward_kernels.learners.sb3.bridge import to_sb3
+from reward_kernels.learners.sb3.learner import SB3
 from reward_kernels.learners.training import evaluate, train
 from reward_kernels.params import Choice, Range
 from reward_kernels.rewards.fading import Bonus, Novelty
@@ -16,6 +19,7 @@ from reward_kernels.values import Value
 from reward_kernels.wrappers import shape
 
 __all__ = [
+    "SB3",
     "Bonus",
     "Choice",
     "Constant",
@@ -28,6 +32,7 @@ __all__ = [
     "InputError",
     "Novelty",
     "Potential",
+    "QLearning",
     "Range",
     "Reward",
     "Run",
@@ -40,6 +45,7 @@ __all__ = [
     "evaluate",
     "kernels",
     "shape",
+    "to_sb3",
     "train",
     "wrappers",
 ]

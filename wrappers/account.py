@@ -9,6 +9,10 @@ from reward_kernels.rewards.reward import ENV, FOREIGN, Reward
 from reward_kernels.rewards.steps import State, Transition, snapshot
 
 Info = dict[str, Any]
+ByAgent = dict[Any, Any]
+
+# The info key that marks a step of a vector env's slot whose agent was absent.
+IDLE = "idle"
 
 
 class Account:

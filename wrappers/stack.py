@@ -56,6 +56,28 @@ def shaped_layers(env: Any) -> list[Shaped]:
     return [layer for layer in layers(env) if isinstance(layer, Shaped)]
 
 
+def is_wrapped(env: Any, kind: type) -> bool:
+    """Whether some layer of `env` is a `kind`."""
+    return any(isinstance(layer, kind) for layer in layers(env))
+
+
+def get_attribute(env: Any, name: str, *default: Any) -> Any:
+    """The attribute of the outermost layer that has it."""
+    return getattr(next((x for x in layers(env) if hasattr(x, name)), env), name, *default)
+
+
+def set_attribute(env: Any, name: str, value: Any) -> None:
+    """Set an attribute on each layer that holds it itself or, if none does, on the outermost."""
+    holders = [x for x in layers(env) if name in vars(x) or hasattr(type(x), name)]
+    for layer in holders or [env]:
+        setattr(layer, name, value)
+
+
+def call_method(env: Any, name: str, args: Iterable[Any], kwargs: dict[str, Any]) -> Any:
+    """Call the method of the outermost layer that has it."""
+    return get_attribute(env, name)(*args, **kwargs)
+
+
 def _check_gamma(reward: Reward, gamma: float | None) -> None:
     if isinstance(gamma, Parameter):
         raise InputError(f"gamma must be a number, got {gamma!r}.")

@@ -9,6 +9,7 @@ from pettingzoo import AECEnv, ParallelEnv
 from reward_kernels.envs.making import EnvFactory, make
 from reward_kernels.errors import InputError, unknown
 from reward_kernels.wrappers.stack import layers
+from reward_kernels.wrappers.views import as_parallel
 
 T = TypeVar("T")
 
@@ -50,7 +51,7 @@ def agents_of(env: Any) -> list[Any]:
     if isinstance(env, ParallelEnv | AECEnv):
         return list(getattr(env, "possible_agents", ()))
     if isinstance(env, gym.Env):
-        return [None]
+        return as_parallel(env).possible_agents
     raise InputError(
         f"Cannot train on {env!r}: the factory must return a Gymnasium env (not a vector of them), "
         "or a PettingZoo Parallel or AEC env."

@@ -1,0 +1,47 @@
+"""`to_sb3`, which imports Stable-Baselines3 only when it is called."""
+
+import importlib.util
+from typing import TYPE_CHECKING
+
+from reward_kernels.envs.making import EnvFactory
+from reward_kernels.errors import missing_extra
+from reward_kernels.learners.sb3.slots import Others
+from reward_kernels.params import check_count, check_function
+
+if TYPE_CHECKING:
+    from reward_kernels.learners.sb3.vec_env import AgentVecEnv
+
+
+def to_sb3(
+    env_factory: EnvFactory, copies: int = 1, *, processes: int = 1, others: Others | None = None
+) -> "AgentVecEnv":
+    """A seedable SB3 `VecEnv` over a PettingZoo or Gymnasium env, with one slot for each agent.
+
+    One policy plays all the agents, and their spaces are padded where they differ. The slot of an
+    absent agent idles, with ``info["idle"]`` set; `SkipIdle` keeps such steps out of training.
+
+    Args:
+        env_factory: An env id, or a function of no arguments that builds the env, shaped or not.
+        copies: How many copies of the env step together.
+        processes: How many processes share the copies. With 1, they run in this one.
+        others: For a turn-based env, a function from an observation to an action. Each slot then
+            has a game of its own, in which `others` plays every agent but the slot's.
+
+    >>> env = to_sb3("mpe2:simple_spread_v4.parallel_env", copies=2)
+    >>> env.reset().shape
+    (6, 18)
+    """
+    check_count("copies", copies)
+    check_count("processes", processes)
+    if others is not None:
+        check_function("others", others)
+    require_sb3("to_sb3")
+    from reward_kernels.learners.sb3.vec_env import AgentVecEnv
+
+    return AgentVecEnv(env_factory, copies, processes, others)
+
+
+def require_sb3(needed_by: str) -> None:
+    """Say how to install Stable-Baselines3, if it is missing."""
+    if importlib.util.find_spec("stable_baselines3") is None:
+        raise missing_extra("sb3", needed_by)

@@ -1,0 +1,99 @@
+"""The `SB3` learner: a value that names an algorithm and its settings."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from reward_kernels.errors import InputError, unknown
+from reward_kernels.learners.sb3.bridge import require_sb3
+from reward_kernels.learners.task import Task
+from reward_kernels.learners.training import Lifetime
+from reward_kernels.params import Range, Tunable, check_count, check_number
+from reward_kernels.rewards.reward import Reward
+from reward_kernels.values import Value
+
+ALGORITHMS = ("PPO", "A2C", "DQN", "SAC")
+
+# The settings that SB3 takes as whole numbers, with the least that each may be.
+_WHOLE = {
+    "batch_size": 1,
+    "buffer_size": 1,
+    "gradient_steps": -1,
+    "learning_starts": 0,
+    "n_epochs": 1,
+    "n_steps": 1,
+    "sde_sample_freq": -1,
+    "target_update_interval": 1,
+    "train_freq": 1,
+}
+_NOT_SETTINGS = {
+    "env": "pass the env to train, evaluate or tune",
+    "seed": "pass the seed to train, evaluate or tune",
+    "total_timesteps": "give the budget as steps",
+    "n_envs": "give the number of envs as copies",
+}
+
+
+class SB3(Value):
+    """A Stable-Baselines3 algorithm, with one policy that all agents share.
+
+    Args:
+        algorithm: "PPO", "A2C", "DQN" or "SAC".
+        steps: The env steps of a lifetime, over all copies, rounded up to whole rollouts.
+        copies: How many copies of the env step together.
+        gamma: The discount, which the wrappers share.
+        settings: Arguments of the algorithm's constructor. Any may be a `Range` or a `Choice`.
+
+    >>> SB3("PPO", steps=50_000, n_steps=Range(32, 512, log=True)).parameters("learner")
+    {'learner.n_steps': Range(32, 512, log=True, integer=True)}
+    """
+
+    algorithm: str
+    steps: int = dataclasses.field(kw_only=True)
+    copies: int = 1
+    gamma: Tunable = 0.99
+    settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+    def __init__(
+        self, algorithm: str, *, steps: int, copies: int = 1, gamma: Tunable = 0.99, **settings: Any
+    ) -> None:
+        settings = {name: _whole(name, settings[name]) for name in sorted(settings)}
+        algorithm = algorithm.upper() if isinstance(algorithm, str) else algorithm
+        vars(self).update(
+            algorithm=algorithm, steps=steps, copies=copies, gamma=gamma, settings=settings
+        )
+        self.__post_init__()
+
+    def check(self) -> None:
+        if self.algorithm not in ALGORITHMS:
+            raise unknown("algorithm", self.algorithm, ALGORITHMS)
+        check_count("steps", self.steps)
+        check_count("copies", self.copies)
+        check_number("gamma", self.gamma, low=0, high=1)
+        for name, setting in self.settings.items():
+            if name in _NOT_SETTINGS:
+                raise InputError(f"SB3 takes no {name}: {_NOT_SETTINGS[name]}.")
+            if name in _WHOLE and not (name == "train_freq" and isinstance(setting, tuple)):
+                check_number(name, setting, low=_WHOLE[name], integer=True)
+
+    def arguments(self) -> dict[str, Any]:
+        arguments = super().arguments()
+        settings = arguments.pop("settings")
+        return {**arguments, **settings}
+
+    def start(self, task: Task, reward: Reward, seed: int) -> Lifetime:
+        """A new lifetime, in which all randomness follows from `seed`."""
+        require_sb3("The SB3 learner")
+        from reward_kernels.learners.sb3.lifetime import SB3Lifetime
+
+        return SB3Lifetime(self, task, reward, seed)
+
+
+def _whole(name: str, setting: Any) -> Any:
+    """`setting`, in whole numbers where SB3 counts in them: 1e5 is 100000."""
+    if name in _WHOLE and isinstance(setting, Range):
+        low, high = _whole(name, setting.low), _whole(name, setting.high)
+        return Range(low, high, setting.log, integer=True)
+    if name in _WHOLE and isinstance(setting, float) and setting.is_integer():
+        return int(setting)
+    return setting

@@ -1,0 +1,153 @@
+"""A lifetime of the `SB3` learner, which pauses between rollouts."""
+
+import contextlib
+import math
+import random
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from pettingzoo import AECEnv
+from pettingzoo.utils import aec_to_parallel
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+from stable_baselines3.common.type_aliases import TrainFrequencyUnit
+
+from reward_kernels.errors import InputError
+from reward_kernels.learners.run import EpisodeLog, Run
+from reward_kernels.learners.sb3.idle import SkipIdle
+from reward_kernels.learners.sb3.learner import SB3
+from reward_kernels.learners.sb3.models import SB3Policy, build_model
+from reward_kernels.learners.sb3.recording import RecordedParallel, RecordedTurns
+from reward_kernels.learners.sb3.slots import Seating, takes_turns
+from reward_kernels.learners.sb3.vec_env import AgentVecEnv
+from reward_kernels.learners.task import Task
+from reward_kernels.rewards.reward import Reward
+from reward_kernels.wrappers.shaping import shape
+from reward_kernels.wrappers.views import as_parallel
+
+
+class SB3Lifetime:
+    """Runs the loop of SB3's `learn`, one rollout and its update at a time."""
+
+    def __init__(self, learner: SB3, task: Task, reward: Reward, seed: int) -> None:
+        self._learner, self._task, self._reward = learner, task, reward
+        self._log = EpisodeLog(task.scored, task.metrics)
+        self._generators = _generators()
+        with self._own_globals():
+            self._env = AgentVecEnv(self._make, learner.copies, 1, self._play_other)
+            try:
+                self._set_up(seed)
+            except BaseException:
+                self.close()
+                raise
+
+    def advance(self, until: float = 1.0, max_steps: int | None = None) -> Run:
+        """Train on to the first pause at or after the share `until`, or `max_steps` env steps."""
+        goal = min(until * self._budget, self._budget, math.inf if max_steps is None else max_steps)
+        with self._own_globals():
+            while self._steps < goal:
+                self._roll_out_and_update()
+        return self._log.run(
+            self._reward,
+            steps=self._steps,
+            step_budget=max(self._budget, self._steps),
+            progress=min(self._steps / self._budget, 1.0),
+            policy=SB3Policy(self._model, self._seating),
+            path="live",
+            why="SB3 trains on the live env",
+        )
+
+    def close(self) -> None:
+        """Release the envs."""
+        self._env.close()
+
+    @property
+    def _steps(self) -> int:
+        return self._model.num_timesteps // self._slots_per_env
+
+    def _set_up(self, seed: int) -> None:
+        self._envs = self._env.slot_envs[-1] + 1
+        self._slots_per_env = self._env.num_envs // self._envs
+        self._seating = self._env.apply(Seating, 0)[0]
+        # NumPy's global generator takes 32 bits.
+        self._model = model = build_model(self._learner, self._env, seed % 2**32)
+        if isinstance(model, OnPolicyAlgorithm):
+            rollout = model.n_steps * self._envs
+        else:
+            in_steps = model.train_freq.unit is TrainFrequencyUnit.STEP
+            if not in_steps and model.n_envs > 1:
+                raise InputError("With several copies or agents, train_freq must count steps.")
+            rollout = model.train_freq.frequency * self._envs if in_steps else 1
+        self._budget = math.ceil(self._learner.steps / rollout) * rollout
+        self._total, self._callback = model._setup_learn(
+            self._budget * self._slots_per_env, SkipIdle(), tb_log_name=self._learner.algorithm
+        )
+        self._callback.on_training_start({}, {})
+
+    def _roll_out_and_update(self) -> None:
+        model, callback = self._model, self._callback
+        logs = bool(model.logger.output_formats)
+        if isinstance(model, OnPolicyAlgorithm):
+            assert model.env is not None
+            model.collect_rollouts(model.env, callback, model.rollout_buffer, model.n_steps)
+            model._update_current_progress_remaining(model.num_timesteps, self._total)
+            if logs:
+                model.dump_logs()
+            model.train()
+            return
+        rollout = model.collect_rollouts(
+            model.env,
+            callback,
+            model.train_freq,
+            model.replay_buffer,
+            model.action_noise,
+            model.learning_starts,
+            log_interval=4 if logs else None,
+        )
+        updates = model.gradient_steps if model.gradient_steps >= 0 else rollout.episode_timesteps
+        if updates and model.num_timesteps > model.learning_starts:
+            model.train(batch_size=model.batch_size, gradient_steps=updates)
+
+    def _make(self) -> Any:
+        env = self._task.make()
+        if isinstance(env, AECEnv) and not takes_turns(env):
+            env = aec_to_parallel(env)
+        env = shape(env, self._reward, gamma=self._learner.gamma)
+        if isinstance(env, AECEnv):
+            return RecordedTurns(env, self._log, self._clock)
+        return RecordedParallel(as_parallel(env), self._log, self._clock)
+
+    def _clock(self) -> int:
+        """The env steps taken once the step in progress is over."""
+        return self._steps + self._envs
+
+    def _play_other(self, obs: Any) -> Any:
+        """Self-play: in a turn-based game, the policy in training also moves the opponents."""
+        return self._model.predict(obs)[0][()]
+
+    @contextlib.contextmanager
+    def _own_globals(self) -> Iterator[None]:
+        """Swap in this lifetime's global generators, one torch thread, and no argument checks."""
+        distribution = torch.distributions.Distribution
+        outer, threads, checks = _generators(), torch.get_num_threads(), distribution._validate_args
+        _restore(self._generators)
+        torch.set_num_threads(1)
+        distribution.set_default_validate_args(False)
+        try:
+            yield
+        finally:
+            self._generators = _generators()
+            _restore(outer)
+            torch.set_num_threads(threads)
+            distribution.set_default_validate_args(checks)
+
+
+def _generators() -> tuple[Any, Any, Any]:
+    return random.getstate(), np.random.get_state(), torch.get_rng_state()
+
+
+def _restore(generators: tuple[Any, Any, Any]) -> None:
+    random.setstate(generators[0])
+    np.random.set_state(generators[1])
+    torch.set_rng_state(generators[2])

@@ -1,0 +1,75 @@
+"""Building an SB3 model from a learner's settings, and the policy that it learns."""
+
+import copy
+import inspect
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import stable_baselines3
+from gymnasium import spaces
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.preprocessing import is_image_space
+
+from reward_kernels.errors import InputError, unknown
+from reward_kernels.learners.sb3.learner import SB3
+from reward_kernels.learners.sb3.slots import Seating
+
+_SMALLEST_CNN_INPUT = 36
+
+
+def build_model(learner: SB3, env: Any, seed: int) -> Any:
+    """The stock model that `learner` describes, with the quickest form of its optimisers."""
+    algorithm = getattr(stable_baselines3, learner.algorithm)
+    known = [name for name in inspect.signature(algorithm).parameters if not name.startswith("_")]
+    for name in learner.settings.keys() - known:
+        raise unknown(f"{learner.algorithm} setting", name, known)
+    settings = {"policy": _policy_for(env.observation_space), "device": "cpu"}
+    settings |= _thawed(learner.settings)
+    try:
+        with warnings.catch_warnings():
+            # A short last mini-batch is harmless, and a study cannot avoid it.
+            warnings.filterwarnings("ignore", "You have specified a mini-batch size")
+            model = algorithm(env=env, gamma=learner.gamma, seed=seed, **settings)
+    except (AssertionError, TypeError, ValueError) as error:
+        raise InputError(f"{learner!r} cannot train on this env: {error}") from error
+    if not (model.verbose or model.tensorboard_log):
+        model.set_logger(Logger(None, []))
+    return model
+
+
+class SB3Policy:
+    """A trained model as a `Policy`, in each agent's own spaces.
+
+    Attributes:
+        model: The SB3 model, which takes and gives the spaces that the agents share.
+    """
+
+    def __init__(self, model: Any, seating: Seating) -> None:
+        self.model, self._seating = model, seating
+
+    def __call__(self, obs: Any, info: Any = None, agent: Any = None) -> Any:
+        """The action that `agent` thinks best."""
+        seating = self._seating
+        alike = seating.observations.as_given and seating.actions.as_given
+        if agent not in seating.seat and not (agent is None and alike):
+            raise unknown("agent", agent, seating.agents)
+        seat = seating.seat.get(agent, 0)
+        action, _ = self.model.predict(seating.observations.encode(seat, obs), deterministic=True)
+        return seating.actions.decode(seat, action if action.ndim else action.item())
+
+
+def _policy_for(space: Any) -> str:
+    if isinstance(space, spaces.Dict):
+        return "MultiInputPolicy"
+    large = is_image_space(space) and sorted(space.shape)[1] >= _SMALLEST_CNN_INPUT
+    return "CnnPolicy" if large else "MlpPolicy"
+
+
+def _thawed(setting: Any, name: str = "") -> Any:
+    """A setting as SB3 expects it: its own copy, in dicts and lists that it may change."""
+    if isinstance(setting, Mapping):
+        return {key: _thawed(part, key) for key, part in setting.items()}
+    if isinstance(setting, tuple) and name != "train_freq":
+        return [_thawed(part) for part in setting]
+    return copy.deepcopy(setting)

@@ -1,0 +1,157 @@
+"""One observation space and one action space that SB3 accepts, for agents whose own differ."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from reward_kernels.errors import InputError
+
+
+class Observations:
+    """The space that agents share, and the way into it from each one's own.
+
+    Boxes are padded with zeros to the largest. What is nested, or of mixed kinds, is flattened
+    first.
+
+    >>> shared = Observations([spaces.Box(1, 2, (1,)), spaces.Discrete(2)])
+    >>> shared.encode(0, [1.5]).tolist(), shared.encode(1, 1).tolist()
+    ([1.5, 0.0], [0.0, 1.0])
+    """
+
+    def __init__(self, own: Sequence[Any]) -> None:
+        self.own, first = own, own[0]
+        self.as_given = _alike(own) and _readable(first)
+        self.space: Any = first
+        self._flatten = False
+        if self.as_given:
+            return
+        if _all(own, spaces.Discrete):
+            self.space = spaces.Discrete(max(space.n for space in own))
+        elif _all(own, spaces.Box) and len({len(space.shape) for space in own}) == 1:
+            self.space = _enclosing(own, np.result_type(*{space.dtype for space in own}))
+        elif all(space.is_np_flattenable for space in own):
+            self._flatten = True
+            self.space = _enclosing([spaces.flatten_space(space) for space in own], np.float32)
+        else:
+            raise InputError(f"SB3 needs observations of a fixed size, got {_listed(own)}.")
+
+    def encode(self, seat: int, obs: Any) -> Any:
+        """The observation of the agent at `seat`, in the shared space."""
+        if self.as_given:
+            return obs
+        if isinstance(self.space, spaces.Discrete):
+            return obs - self.own[seat].start
+        obs = spaces.flatten(self.own[seat], obs) if self._flatten else np.asarray(obs)
+        padded = np.zeros(self.space.shape, self.space.dtype)
+        padded[_corner(obs.shape)] = obs
+        return padded
+
+    def stack(self, encoded: Sequence[Any]) -> Any:
+        """Encoded observations as a new batch."""
+        space = self.space
+        if type(space) is not spaces.Dict:
+            return np.array(encoded, space.dtype)
+        return {key: np.array([obs[key] for obs in encoded], space[key].dtype) for key in space}
+
+    def blank(self) -> Any:
+        """What an absent agent is shown: the nearest thing to zeros."""
+        return _blank(self.space)
+
+
+class Actions:
+    """The space that agents share, and the way from it to each one's own.
+
+    A discrete action past an agent's last wraps around. A box is cut and clipped. Among agents
+    with boxes, one with n discrete actions takes the largest of the first n numbers.
+
+    >>> shared = Actions([spaces.Discrete(2), spaces.Discrete(5)])
+    >>> shared.space, shared.decode(0, 3)
+    (Discrete(5), 1)
+    """
+
+    def __init__(self, own: Sequence[Any]) -> None:
+        self.own, first = own, own[0]
+        self.as_given = _alike(own) and _plain(first)
+        self.space: Any = first
+        if self.as_given:
+            return
+        if _all(own, spaces.Discrete):
+            self.space = spaces.Discrete(max(space.n for space in own))
+        elif _all(own, (spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)):
+            counts = [_counts(space) for space in own]
+            width = max(map(len, counts))
+            padded = [np.pad(count, (0, width - len(count))) for count in counts]
+            self.space = spaces.MultiDiscrete(np.max(padded, axis=0))
+        elif _all(own, (spaces.Discrete, spaces.Box)):
+            self.space = _enclosing([spaces.flatten_space(space) for space in own], np.float32)
+        else:
+            raise InputError(
+                f"SB3 cannot act in {_listed(own)}. Give every agent a Discrete, MultiDiscrete, "
+                "MultiBinary or Box action space."
+            )
+
+    def decode(self, seat: int, action: Any) -> Any:
+        """A shared action, in the space of the agent at `seat`."""
+        if self.as_given:
+            return action
+        own = self.own[seat]
+        if isinstance(self.space, spaces.Discrete):
+            return int(action % own.n + own.start)
+        if isinstance(own, spaces.Box):
+            cut = action[: own.low.size].reshape(own.shape)
+            return np.clip(cut, own.low, own.high).astype(own.dtype)
+        if isinstance(self.space, spaces.Box):
+            return int(np.argmax(action[: own.n]) + own.start)
+        counts = _counts(own)
+        chosen = (action[: len(counts)] % counts).reshape(own.shape) + getattr(own, "start", 0)
+        return chosen.astype(own.dtype)[()]
+
+
+def _all(own: Sequence[Any], kind: Any) -> bool:
+    return all(isinstance(space, kind) for space in own)
+
+
+def _alike(own: Sequence[Any]) -> bool:
+    return all(space is own[0] or space == own[0] for space in own)
+
+
+def _listed(own: Sequence[Any]) -> str:
+    return ", ".join(dict.fromkeys(map(str, own)))
+
+
+def _plain(space: Any) -> bool:
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
+        return len(space.shape or ()) <= 1 and not np.any(getattr(space, "start", 0))
+    return isinstance(space, spaces.Box)
+
+
+def _readable(space: Any) -> bool:
+    return all(map(_plain, space.values())) if type(space) is spaces.Dict else _plain(space)
+
+
+def _counts(space: Any) -> np.ndarray:
+    if isinstance(space, spaces.MultiBinary):
+        return np.full(space.shape, 2).ravel()
+    return np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
+
+
+def _corner(shape: tuple[int, ...]) -> tuple[slice, ...]:
+    return tuple(map(slice, shape))
+
+
+def _enclosing(boxes: Sequence[Any], dtype: Any) -> spaces.Box:
+    """The least box that holds each of `boxes` once it is padded with zeros."""
+    shape = (len(boxes), *np.max([box.shape for box in boxes], axis=0))
+    low, high = np.zeros(shape, dtype), np.zeros(shape, dtype)
+    for i, box in enumerate(boxes):
+        low[i][_corner(box.shape)], high[i][_corner(box.shape)] = box.low, box.high
+    return spaces.Box(low.min(axis=0), high.max(axis=0), dtype=dtype)
+
+
+def _blank(space: Any) -> Any:
+    if isinstance(space, spaces.Dict):
+        return {key: _blank(part) for key, part in space.items()}
+    zeros = np.zeros(space.shape, space.dtype)
+    return np.clip(zeros, space.low, space.high) if isinstance(space, spaces.Box) else zeros

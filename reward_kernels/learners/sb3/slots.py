@@ -1,0 +1,156 @@
+"""One env's agents as slots of a vector env: always there, and reset without being asked."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from pettingzoo import AECEnv
+from pettingzoo.utils import aec_to_parallel
+
+from reward_kernels.errors import InputError
+from reward_kernels.learners.sb3.padding import Actions, Observations
+from reward_kernels.rewards.steps import snapshot
+from reward_kernels.wrappers.account import IDLE, Info
+from reward_kernels.wrappers.views import as_parallel
+
+# Observations, rewards, dones and infos, with one entry per slot.
+Rows = tuple[list[Any], list[Any], list[bool], list[Info]]
+Others = Callable[[Any], Any]
+
+_MOST_GAMES_UNPLAYED = 1000
+
+
+def takes_turns(env: Any) -> bool:
+    """Whether an agent of `env` must see the others' moves before it makes its own."""
+    return isinstance(env, AECEnv) and not env.metadata.get("is_parallelizable", False)
+
+
+class Seating:
+    """The agents of an env in order, and the spaces that they share."""
+
+    def __init__(self, env: Any) -> None:
+        self.agents = list(getattr(env, "possible_agents", ()))
+        if not self.agents:
+            raise InputError(
+                f"{env} has no possible_agents. SB3 needs a slot for every agent that may appear, "
+                "so list them all there."
+            )
+        self.seat = {agent: seat for seat, agent in enumerate(self.agents)}
+        self.observations = Observations([env.observation_space(a) for a in self.agents])
+        self.actions = Actions([env.action_space(agent) for agent in self.agents])
+
+
+class Together:
+    """An env whose agents move at once, with a slot for each.
+
+    An agent's episode ends in its slot on the step that it ends in the env. The slot then idles
+    until the agent is back, so no real step ever bootstraps from an idle one.
+    """
+
+    def __init__(self, env: Any) -> None:
+        self.env = aec_to_parallel(env) if isinstance(env, AECEnv) else as_parallel(env)
+        self.seating = Seating(self.env)
+        self.agents = self.seating.agents
+        self.reset_infos: list[Info] = []
+        self._blank = self.seating.observations.blank()
+        self._present: list[int] = []
+
+    def reset(self, seed: int | None = None, options: Info | None = None) -> list[Any]:
+        """Start an episode, and return each slot's observation."""
+        observations, infos = self.env.reset(seed=seed, options=options)
+        self.reset_infos = [dict(infos.get(agent, ())) for agent in self.agents]
+        return self._seen(observations)
+
+    def step(self, actions: Sequence[Any]) -> Rows:
+        """Step the env with the actions of the agents that are present."""
+        agents, present, seating = self.agents, self._present, self.seating
+        everyone = len(present) == len(agents)
+        if everyone and seating.actions.as_given:
+            joint = dict(zip(agents, actions, strict=True))
+        else:
+            joint = {agents[i]: seating.actions.decode(i, actions[i]) for i in present}
+        observations, rewards, terminations, truncations, infos = self.env.step(joint)
+        if everyone and not (any(terminations.values()) or any(truncations.values())):
+            seen = [observations[agent] for agent in agents]
+            if not seating.observations.as_given:
+                seen = [seating.observations.encode(i, obs) for i, obs in enumerate(seen)]
+            told = [{**infos.get(agent, {})} for agent in agents]
+            return seen, [rewards[agent] for agent in agents], [False] * len(agents), told
+
+        dones, told = [False] * len(agents), [{**infos.get(agent, {})} for agent in agents]
+        for seat, agent in enumerate(agents):
+            if agent not in joint:
+                told[seat][IDLE] = True
+            elif terminations[agent] or truncations[agent]:
+                dones[seat] = True
+                last = seating.observations.encode(seat, observations[agent])
+                _mark_end(told[seat], last, terminations[agent])
+        paid = [rewards.get(agent, 0.0) for agent in agents]
+        return (self._seen(observations) if self.env.agents else self.reset()), paid, dones, told
+
+    def _seen(self, observations: Any) -> list[Any]:
+        self._present = [self.seating.seat[agent] for agent in self.env.agents]
+        seen = [self._blank] * len(self.agents)
+        for seat in self._present:
+            seen[seat] = self.seating.observations.encode(seat, observations[self.agents[seat]])
+        return seen
+
+
+class InTurn:
+    """A turn-based game as one slot, which plays one agent while `others` plays the rest.
+
+    A step runs from that agent's turn to its next, so the discount applies once.
+    """
+
+    def __init__(self, env: AECEnv, seat: int, others: Others) -> None:
+        self.env, self.others = env, others
+        self.seating = Seating(env)
+        self.agents = [self.seating.agents[seat]]
+        self.reset_infos: list[Info] = []
+        self._seat = seat
+
+    def reset(self, seed: int | None = None, options: Info | None = None) -> list[Any]:
+        """Start a game, and return what the agent sees at its first turn."""
+        self.env.reset(seed=seed, options=options)
+        return [self._first_turn()]
+
+    def step(self, actions: Sequence[Any]) -> Rows:
+        """Make the agent's move, and the others' up to its next turn."""
+        self.env.step(self.seating.actions.decode(self._seat, actions[0]))
+        obs, reward, terminated, truncated, info = self._next_turn()
+        if done := terminated or truncated:
+            _mark_end(info, obs, terminated)
+            self.env.step(None)
+            obs = self._first_turn()
+        return [obs], [reward], [done], [info]
+
+    def _first_turn(self) -> Any:
+        for _ in range(_MOST_GAMES_UNPLAYED):
+            while turn := self._next_turn():
+                obs, _, terminated, truncated, info = turn
+                if not (terminated or truncated):
+                    self.reset_infos = [info]
+                    return obs
+                self.env.step(None)
+            self.env.reset()
+        raise InputError(
+            f"Agent {self.agents[0]!r} had no turn in {_MOST_GAMES_UNPLAYED} games, so its slot "
+            "has nothing to play. Leave it out of possible_agents."
+        )
+
+    def _next_turn(self) -> Any:
+        """What `last` gives when the agent is next selected; None if the game ends first."""
+        env, seating = self.env, self.seating
+        while env.agents:
+            seat = seating.seat[env.agent_selection]
+            obs, reward, terminated, truncated, info = env.last()
+            obs = seating.observations.encode(seat, obs)
+            if seat == self._seat:
+                return obs, reward, terminated, truncated, dict(info)
+            done = terminated or truncated
+            env.step(None if done else seating.actions.decode(seat, self.others(obs)))
+        return None
+
+
+def _mark_end(info: Info, obs: Any, terminated: bool) -> None:
+    info["terminal_observation"] = snapshot(obs)
+    info["TimeLimit.truncated"] = not terminated
