@@ -1,8 +1,11 @@
 """Composable reward shaping for Gymnasium and PettingZoo, searched with Optuna."""
 
+import pkgutil
+from typing import Any
+
 from reward_kernels import envs, kernels, wrappers
 from reward_kernels.envs.making import Env
-from reward_kernels.errors import InputError, TermError
+from reward_kernels.errors import InputError, TermError, require_sb3
 from reward_kernels.learners.q_learning import QLearning
 from reward_kernels.learners.run import Run
 from reward_kernels.learners.sb3.bridge import to_sb3
@@ -14,9 +17,10 @@ from reward_kernels.rewards.feature import Difference, Feature, FirstActive
 from reward_kernels.rewards.potential import Potential
 from reward_kernels.rewards.readers import Constant, Event, Info, batched
 from reward_kernels.rewards.reward import Reward
+from reward_kernels.rewards.schedule import Scheduled
 from reward_kernels.rewards.steps import State, Transition
 from reward_kernels.values import Value
-from reward_kernels.wrappers import shape
+from reward_kernels.wrappers import set_weights, shape
 
 __all__ = [
     "SB3",
@@ -36,6 +40,7 @@ __all__ = [
     "Range",
     "Reward",
     "Run",
+    "Scheduled",
     "State",
     "TermError",
     "Transition",
@@ -44,8 +49,19 @@ __all__ = [
     "envs",
     "evaluate",
     "kernels",
+    "set_weights",
     "shape",
     "to_sb3",
     "train",
     "wrappers",
 ]
+
+# Public too, but they load torch, so they are imported on use.
+_CALLBACKS = {"ShapingCallback": "callback", "SkipIdle": "idle"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _CALLBACKS:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    require_sb3(name)
+    return pkgutil.resolve_name(f"{__name__}.learners.sb3.{_CALLBACKS[name]}:{name}")

@@ -1,6 +1,7 @@
 """The errors that name a user's mistake. The command prints them without a traceback."""
 
 import difflib
+import importlib.util
 import traceback
 from collections.abc import Hashable, Iterable
 from pathlib import Path
@@ -33,6 +34,12 @@ def missing_extra(extra: str, needed_by: str) -> MissingExtraError:
         f"{needed_by} needs the {extra!r} extra. In a clone of reward-kernels, run: "
         f'pip install ".[{extra}]" (or, from an index: pip install "reward-kernels[{extra}]")'
     )
+
+
+def require_sb3(needed_by: str) -> None:
+    """Say how to install Stable-Baselines3, if it is missing."""
+    if importlib.util.find_spec("stable_baselines3") is None:
+        raise missing_extra("sb3", needed_by)
 
 
 def term_failed(name: str, agent: Hashable, error: Exception) -> TermError:

@@ -1,7 +1,32 @@
 """Wrappers that pay a `Reward` on each interface. They hold episode state, and no formulas."""
 
+from typing import Any
+
+from reward_kernels.errors import require_sb3
+from reward_kernels.wrappers.aec_env import ShapedAECEnv
 from reward_kernels.wrappers.gymnasium_env import ShapedEnv
 from reward_kernels.wrappers.parallel_env import ShapedParallelEnv
 from reward_kernels.wrappers.shaping import FeatureReward, KernelReward, shape
+from reward_kernels.wrappers.stack import set_weights
+from reward_kernels.wrappers.vector_env import ShapedVectorEnv
 
-__all__ = ["FeatureReward", "KernelReward", "ShapedEnv", "ShapedParallelEnv", "shape"]
+__all__ = [
+    "FeatureReward",
+    "KernelReward",
+    "ShapedAECEnv",
+    "ShapedEnv",
+    "ShapedParallelEnv",
+    "ShapedVectorEnv",
+    "set_weights",
+    "shape",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """`ShapedVecEnv` is public too, but loads torch, so it is imported on use."""
+    if name != "ShapedVecEnv":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    require_sb3(name)
+    from reward_kernels.wrappers.sb3_vec_env import ShapedVecEnv
+
+    return ShapedVecEnv

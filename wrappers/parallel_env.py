@@ -7,39 +7,76 @@ from pettingzoo import ParallelEnv
 from pettingzoo.utils import BaseParallelWrapper
 
 from reward_kernels.rewards.reward import Reward
-from reward_kernels.wrappers.account import Account, Info
+from reward_kernels.wrappers.account import TIME_LIMIT, Account, ByAgent, Info
 from reward_kernels.wrappers.stack import Shaped
-
-ByAgent = dict[Any, Any]
 
 
 class ShapedParallelEnv(Shaped, BaseParallelWrapper):
-    """Pays `reward` in a PettingZoo Parallel env. See `shape`."""
+    """Pays `reward` in a PettingZoo Parallel env. See `shape`.
+
+    An agent that joins, or comes back, starts an episode of its own. An agent's last info has
+    ``"TimeLimit.truncated"``, which SB3 needs and SuperSuit's vector env does not set.
+
+    >>> import pettingzoo
+    >>> from reward_kernels import Constant, Feature
+    >>> game = pettingzoo.make("parallel", "classic/rps_v2")
+    >>> env = ShapedParallelEnv(game, Reward({"play": Feature(Constant(), weight=0.5)}))
+    >>> _ = env.reset(seed=0)
+    >>> env.step({"player_0": 0, "player_1": 1})[1]
+    {'player_0': -0.5, 'player_1': 1.5}
+    """
 
     def __init__(self, env: ParallelEnv, reward: Reward, *, gamma: float | None = None) -> None:
         BaseParallelWrapper.__init__(self, env)
         self._adopt(env, reward, gamma, getattr(env, "possible_agents", None))
-        self._accounts: dict[Hashable, Account] = {}
+        self._playing: dict[Hashable, Account] = {}
+        self._latest: ByAgent = {}
+
+    @property
+    def agents(self) -> list[Any]:
+        """The env's live agents. Loops read this on every step, and `__getattr__` is slow."""
+        return self.env.agents
+
+    @agents.setter
+    def agents(self, agents: list[Any]) -> None:
+        self.env.agents = agents
 
     def reset(self, seed: int | None = None, options: Info | None = None) -> tuple[Any, Any]:
         observations, infos = self.env.reset(seed=seed, options=options)
-        for agent in self.env.agents:
-            if agent not in self._accounts:
-                self._accounts[agent] = Account(self.shaping, self.shaping_gamma, agent, self.env)
-            self._accounts[agent].open(observations[agent], infos.get(agent, {}))
+        self._playing, self._latest = {}, {}
+        self._admit(observations, infos, ended=set())
         return observations, infos
 
     def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
         observations, rewards, terminations, truncations, infos = self.env.step(actions)
-        paid, infos = {}, dict(infos)
+        self._latest = latest = {**self._latest, **actions}
+        playing, paid, told = self._playing, {}, {**infos}
+        steady = len(rewards) == len(playing) == len(observations)
         for agent, reward in rewards.items():
-            paid[agent], infos[agent] = self._accounts[agent].settle(
-                actions.get(agent),
-                reward,
-                observations[agent],
-                terminations[agent],
-                truncations[agent],
-                infos[agent],
-                actions,
-            )
-        return observations, paid, terminations, truncations, infos
+            info = infos[agent] if agent in infos else {}  # noqa: SIM401
+            if agent in playing:
+                terminated, truncated = terminations[agent], truncations[agent]
+                paid[agent], told[agent] = playing[agent].settle(
+                    actions.get(agent), reward, observations.get(agent),
+                    terminated, truncated, info, latest,
+                )  # fmt: skip
+                if terminated or truncated:
+                    told[agent][TIME_LIMIT] = not terminated
+                    steady = False
+            else:
+                paid[agent], told[agent] = self._account(agent, agent, self.env).carry(reward, info)
+                steady = False
+        if not steady:
+            ended = {a for flags in (terminations, truncations) for a in flags if flags[a]}
+            self._admit(observations, infos, ended)
+        return observations, paid, terminations, truncations, told
+
+    def _admit(self, observations: ByAgent, infos: ByAgent, ended: set[Hashable]) -> None:
+        """Keep the accounts of the agents that play on, and open one for each that joins."""
+        before, self._playing = self._playing, {}
+        for agent in self.env.agents:
+            if agent in ended or (agent not in before and agent not in observations):
+                continue
+            self._playing[agent] = account = self._account(agent, agent, self.env)
+            if agent not in before:
+                account.open(observations[agent], infos.get(agent, {}))

@@ -1,19 +1,29 @@
 """`shape`, which picks the wrapper for an env, and its one-term forms."""
 
 import itertools
+import sys
 from typing import Any
 
 import gymnasium as gym
-from pettingzoo import ParallelEnv
+from pettingzoo import AECEnv, ParallelEnv
 
 from reward_kernels.errors import InputError
 from reward_kernels.rewards.feature import Feature
 from reward_kernels.rewards.potential import Potential
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.rewards.term import Function
+from reward_kernels.wrappers.aec_env import ShapedAECEnv
 from reward_kernels.wrappers.gymnasium_env import ShapedEnv
 from reward_kernels.wrappers.parallel_env import ShapedParallelEnv
-from reward_kernels.wrappers.stack import shaped_layers
+from reward_kernels.wrappers.stack import summarise, visit
+from reward_kernels.wrappers.vector_env import ShapedVectorEnv
+
+_WRAPPERS = {
+    gym.Env: ShapedEnv,
+    gym.vector.VectorEnv: ShapedVectorEnv,
+    ParallelEnv: ShapedParallelEnv,
+    AECEnv: ShapedAECEnv,
+}
 
 
 def shape(env: Any, reward: Reward, *, gamma: float | None = None) -> Any:
@@ -23,6 +33,7 @@ def shape(env: Any, reward: Reward, *, gamma: float | None = None) -> Any:
     ``info["reward_terms"]``, which sums to the reward paid.
 
     Args:
+        env: A Gymnasium env or vector env, an SB3 `VecEnv`, or a PettingZoo Parallel or AEC env.
         gamma: The learner's discount. Required where there is a potential.
 
     >>> from reward_kernels import Constant
@@ -32,11 +43,7 @@ def shape(env: Any, reward: Reward, *, gamma: float | None = None) -> Any:
     >>> env.step(0)[4]["reward_terms"]
     {'env': 0.0, 'hurry': -0.1}
     """
-    if isinstance(env, gym.Env):
-        return ShapedEnv(env, reward, gamma=gamma)
-    if isinstance(env, ParallelEnv):
-        return ShapedParallelEnv(env, reward, gamma=gamma)
-    raise InputError(f"Cannot shape {env!r}: it must be a Gymnasium or PettingZoo Parallel env.")
+    return _wrapper_for(env)(env, reward, gamma=gamma)
 
 
 def FeatureReward(env: Any, fn: Function, weight: float = 1.0, *, name: str | None = None) -> Any:
@@ -52,10 +59,26 @@ def KernelReward(
     return shape(env, Reward({name or _name_for(env, kernel, "kernel"): term}), gamma=gamma)
 
 
+def _wrapper_for(env: Any) -> Any:
+    for kind, wrapper in _WRAPPERS.items():
+        if isinstance(env, kind):
+            return wrapper
+    sb3 = sys.modules.get("stable_baselines3.common.vec_env")
+    if sb3 and isinstance(env, sb3.VecEnv):
+        from reward_kernels.wrappers.sb3_vec_env import ShapedVecEnv
+
+        return ShapedVecEnv
+    hint = " Build the env first." if isinstance(env, str) or callable(env) else ""
+    raise InputError(
+        f"Cannot shape {env!r}: it must be a Gymnasium env or vector env, an SB3 VecEnv, or a "
+        f"PettingZoo Parallel or AEC env.{hint}"
+    )
+
+
 def _name_for(env: Any, fn: Function, stem: str) -> str:
     """The function's own name or, if it has none, the first numbered one that is free."""
     if (name := getattr(fn, "__name__", "")).isidentifier():
         return name
-    taken = {name for layer in shaped_layers(env) for name, _ in layer.shaping.all_terms()}
+    taken = {name for below in visit(env, summarise) for name in below.terms}
     numbered = (f"{stem}_{number}" for number in itertools.count(2))
     return next(name for name in itertools.chain([stem], numbered) if name not in taken)

@@ -1,13 +1,20 @@
 """What all our wrappers share, and the checks on a stack of them."""
 
-from collections.abc import Hashable, Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
-from reward_kernels.errors import InputError
+from gymnasium.vector import VectorEnv
+
+from reward_kernels.errors import InputError, unknown
 from reward_kernels.params import Parameter, check_number
 from reward_kernels.rewards.reward import Reward, as_reward
 from reward_kernels.values import check_concrete
-from reward_kernels.wrappers.account import repeated_name
+from reward_kernels.wrappers.account import Account, repeated_name
+from reward_kernels.wrappers.layering import layers
+from reward_kernels.wrappers.weights import reweighed, weight_names
+
+T = TypeVar("T")
 
 
 class Shaped:
@@ -21,6 +28,14 @@ class Shaped:
     shaping: Reward
     shaping_gamma: float | None
 
+    def set_weights(self, weights: Mapping[str, float]) -> None:
+        """`set_weights` on this wrapper and those below it."""
+        set_weights(self, weights)
+
+    def visit_shaped(self, function: Callable[["Shaped"], T]) -> list[T]:
+        """`visit` from this wrapper down. Vector envs call it by name in their copies."""
+        return visit(self, function)
+
     def _adopt(
         self, env: Any, reward: Reward, gamma: float | None, agents: Iterable[Hashable] | None
     ) -> None:
@@ -31,58 +46,101 @@ class Shaped:
             reward.check_agents(agents)
         _check_gamma(reward, gamma)
         names = {name for name, _ in reward.all_terms()}
-        for below in shaped_layers(env):
-            for name, _ in below.shaping.all_terms():
-                if name in names:
-                    raise repeated_name(name)
-            if None not in (gamma, below.shaping_gamma) and gamma != below.shaping_gamma:
+        for below in visit(env, summarise):
+            for name in names.intersection(below.terms):
+                raise repeated_name(name)
+            if None not in (gamma, below.gamma) and gamma != below.gamma:
                 raise InputError(
-                    f"gamma is {gamma} here and {below.shaping_gamma} in a wrapper below. "
+                    f"gamma is {gamma} here and {below.gamma} in a wrapper below. "
                     "Both must be the learner's."
                 )
-        self.shaping, self.shaping_gamma = reward, gamma
+        self.shaping, self.shaping_gamma = reward, None if gamma is None else float(gamma)
+        self._accounts: dict[Hashable, Account] = {}
+
+    def _account(self, key: Hashable, agent: Hashable, env: Any) -> Account:
+        """The account under `key`, which lasts from one episode to the next."""
+        if key not in self._accounts:
+            self._accounts[key] = Account(self.shaping, self.shaping_gamma, agent, env)
+        return self._accounts[key]
 
 
-def layers(env: Any) -> Iterator[Any]:
-    """`env` and everything that it wraps, outermost first."""
-    while env is not None:
-        yield env
-        held = getattr(env, "__dict__", {})
-        env = next((held[name] for name in ("env", "aec_env", "venv") if name in held), None)
+class Summary(NamedTuple):
+    """A wrapper of ours as plain data, which can cross between processes."""
+
+    terms: list[str]
+    weights: list[str]
+    gamma: float | None
+
+
+def summarise(layer: Shaped) -> Summary:
+    """The names of a wrapper's terms and weights, and its gamma."""
+    terms = [name for name, _ in layer.shaping.all_terms()]
+    return Summary(terms, weight_names(layer.shaping), layer.shaping_gamma)
 
 
 def shaped_layers(env: Any) -> list[Shaped]:
-    """Our wrappers in `env`, outermost first."""
+    """Our wrappers around `env`, outermost first."""
     return [layer for layer in layers(env) if isinstance(layer, Shaped)]
 
 
-def is_wrapped(env: Any, kind: type) -> bool:
-    """Whether some layer of `env` is a `kind`."""
-    return any(isinstance(layer, kind) for layer in layers(env))
+def visit(env: Any, function: Callable[[Shaped], T]) -> list[T]:
+    """`function` of each of our wrappers in `env`, down into the copies of a vector env."""
+    *_, core = layers(env)
+    method = Shaped.visit_shaped.__name__
+    copies: Iterable[list[T]] = ()
+    if hasattr(type(core), "env_method"):
+        copies = core.env_method(method, function) if core.has_attr(method) else ()
+    elif isinstance(core, VectorEnv) and hasattr(core, "call"):
+        copies = core.call(method, function) if all(core.call("has_wrapper_attr", method)) else ()
+    elif isinstance(core, VectorEnv):  # SuperSuit's, which has neither way to call a method.
+        copies = [visit(copy, function) for copy in getattr(core, "vec_envs", ())]
+    return [*map(function, shaped_layers(env)), *(answer for copy in copies for answer in copy)]
 
 
-def get_attribute(env: Any, name: str, *default: Any) -> Any:
-    """The attribute of the outermost layer that has it."""
-    return getattr(next((x for x in layers(env) if hasattr(x, name)), env), name, *default)
+def set_weights(env: Any, weights: Mapping[str, float]) -> None:
+    """Change the weights of terms, by name, in every wrapper of ours and every copy in `env`.
+
+    Terms keep what they remember, and a potential keeps the Φ that it last paid for, so the change
+    may come in the middle of an episode. A feature of a `FirstActive` is named ``"term.feature"``.
+
+    >>> import gymnasium as gym
+    >>> from reward_kernels import Constant, Feature, shape
+    >>> env = shape(gym.make("CartPole-v1"), Reward({"alive": Feature(Constant())}))
+    >>> set_weights(env, {"alive": 0.5})
+    >>> env.shaping.terms["alive"]
+    Feature(Constant(), weight=0.5)
+    """
+    if not isinstance(weights, Mapping):
+        raise InputError(f"weights must be a dict from term names to numbers, got {weights!r}.")
+    found = visit(env, summarise)
+    if not found:
+        raise InputError(
+            "No shaped env can be reached in this one. Wrap it, or every copy of it, with shape; "
+            "over SuperSuit's vector env, keep the copies in one process or use to_sb3."
+        )
+    known = dict.fromkeys(name for summary in found for name in summary.weights)
+    for name, weight in weights.items():
+        if name not in known:
+            raise unknown("weight", name, known)
+        _check_fixed(f"The weight of {name!r}", weight)
+    visit(env, partial(_reweigh, weights={name: float(weights[name]) for name in weights}))
 
 
-def set_attribute(env: Any, name: str, value: Any) -> None:
-    """Set an attribute on each layer that holds it itself or, if none does, on the outermost."""
-    holders = [x for x in layers(env) if name in vars(x) or hasattr(type(x), name)]
-    for layer in holders or [env]:
-        setattr(layer, name, value)
+def _reweigh(layer: Shaped, weights: Mapping[str, float]) -> None:
+    layer.shaping = reweighed(layer.shaping, weights)
+    for account in layer._accounts.values():
+        account.reweigh(layer.shaping)
 
 
-def call_method(env: Any, name: str, args: Iterable[Any], kwargs: dict[str, Any]) -> Any:
-    """Call the method of the outermost layer that has it."""
-    return get_attribute(env, name)(*args, **kwargs)
+def _check_fixed(name: str, number: Any, **bounds: Any) -> None:
+    if isinstance(number, Parameter):
+        raise InputError(f"{name} must be a number, got {number!r}.")
+    check_number(name, number, **bounds)
 
 
 def _check_gamma(reward: Reward, gamma: float | None) -> None:
-    if isinstance(gamma, Parameter):
-        raise InputError(f"gamma must be a number, got {gamma!r}.")
     if gamma is not None:
-        check_number("gamma", gamma, low=0, high=1)
+        _check_fixed("gamma", gamma, low=0, high=1)
     elif needy := [name for name, term in reward.all_terms() if term.needs_gamma]:
         raise InputError(
             f"The potential {needy[0]!r} needs gamma: pass the learner's discount, as in "

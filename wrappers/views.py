@@ -9,7 +9,8 @@ from pettingzoo import ParallelEnv
 
 from reward_kernels.errors import InputError
 from reward_kernels.wrappers.account import ByAgent, Info
-from reward_kernels.wrappers.stack import layers, shaped_layers
+from reward_kernels.wrappers.layering import layers
+from reward_kernels.wrappers.stack import shaped_layers
 
 
 def as_parallel(env: Any) -> ParallelEnv:
@@ -57,7 +58,7 @@ def pays_list(env: gym.Env) -> bool:
 
 def each(flag: Any, count: int) -> Any:
     """One flag for each agent, where an env may give one for all."""
-    return flag if isinstance(flag, list | tuple) or getattr(flag, "ndim", 0) else [flag] * count
+    return flag if type(flag) is not bool and np.ndim(flag) else [flag] * count
 
 
 def own_info(info: Info, agent: int) -> Info:

@@ -1,1 +1,1 @@
-"""Stable-Baselines3 on our wrappers. Only `callbacks`, `lifetime` and `vec_env` import it."""
+"""Stable-Baselines3 on our wrappers. `bridge` and `learner` import it only on use."""

@@ -1,10 +1,9 @@
 """`to_sb3`, which imports Stable-Baselines3 only when it is called."""
 
-import importlib.util
 from typing import TYPE_CHECKING
 
 from reward_kernels.envs.making import EnvFactory
-from reward_kernels.errors import missing_extra
+from reward_kernels.errors import require_sb3
 from reward_kernels.learners.sb3.slots import Others
 from reward_kernels.params import check_count, check_function
 
@@ -39,9 +38,3 @@ def to_sb3(
     from reward_kernels.learners.sb3.vec_env import AgentVecEnv
 
     return AgentVecEnv(env_factory, copies, processes, others)
-
-
-def require_sb3(needed_by: str) -> None:
-    """Say how to install Stable-Baselines3, if it is missing."""
-    if importlib.util.find_spec("stable_baselines3") is None:
-        raise missing_extra("sb3", needed_by)

@@ -14,7 +14,7 @@ from reward_kernels.envs.making import EnvFactory, make
 from reward_kernels.errors import InputError
 from reward_kernels.learners.sb3.slots import InTurn, Others, Together, takes_turns
 from reward_kernels.wrappers.account import Info
-from reward_kernels.wrappers.stack import layers
+from reward_kernels.wrappers.layering import layers
 
 
 class Copies:
@@ -54,17 +54,20 @@ class Copies:
         return self.seating.observations.stack(seen), self._reset_infos()
 
     def step(self, actions: np.ndarray) -> tuple[Any, np.ndarray, np.ndarray, list[Info], Any]:
-        """SB3's four results, and the infos of the latest resets if an episode ended."""
+        """SB3's four results, and the infos of the latest resets if any has changed."""
         each, width = actions.tolist() if self._discrete else actions, self._width
-        seen, paid, dones, infos = self.games[0].step(each[:width])
+        first = self.games[0]
+        seen, paid, dones, infos = first.step(each[:width])
+        reseated = first.reseated
         for i in range(1, len(self.games)):
             more = self.games[i].step(each[i * width : (i + 1) * width])
+            reseated |= self.games[i].reseated
             seen += more[0]
             paid += more[1]
             dones += more[2]
             infos += more[3]
         batch, rewards = self.seating.observations.stack(seen), np.array(paid, np.float32)
-        if True in dones:
+        if reseated:
             return batch, rewards, np.array(dones, bool), infos, self._reset_infos()
         return batch, rewards, np.zeros(len(dones), bool), infos, None
 
@@ -78,6 +81,8 @@ class Copies:
             game.env.close()
 
     def _reset_infos(self) -> list[Info]:
+        for game in self.games:
+            game.reseated = False
         return [info for game in self.games for info in game.reset_infos]
 
 

@@ -4,8 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from reward_kernels.errors import InputError, unknown
-from reward_kernels.learners.sb3.bridge import require_sb3
+from reward_kernels.errors import InputError, require_sb3, unknown
 from reward_kernels.learners.task import Task
 from reward_kernels.learners.training import Lifetime
 from reward_kernels.params import Range, Tunable, check_count, check_number

@@ -9,7 +9,7 @@ from pettingzoo.utils import aec_to_parallel
 from reward_kernels.errors import InputError
 from reward_kernels.learners.sb3.padding import Actions, Observations
 from reward_kernels.rewards.steps import snapshot
-from reward_kernels.wrappers.account import IDLE, Info
+from reward_kernels.wrappers.account import IDLE, TIME_LIMIT, Info
 from reward_kernels.wrappers.views import as_parallel
 
 # Observations, rewards, dones and infos, with one entry per slot.
@@ -44,6 +44,10 @@ class Together:
 
     An agent's episode ends in its slot on the step that it ends in the env. The slot then idles
     until the agent is back, so no real step ever bootstraps from an idle one.
+
+    Attributes:
+        reset_infos: The info with which each slot's episode began.
+        reseated: Whether those have changed since a reader last cleared this.
     """
 
     def __init__(self, env: Any) -> None:
@@ -51,14 +55,15 @@ class Together:
         self.seating = Seating(self.env)
         self.agents = self.seating.agents
         self.reset_infos: list[Info] = []
+        self.reseated = False
         self._blank = self.seating.observations.blank()
         self._present: list[int] = []
 
     def reset(self, seed: int | None = None, options: Info | None = None) -> list[Any]:
         """Start an episode, and return each slot's observation."""
         observations, infos = self.env.reset(seed=seed, options=options)
-        self.reset_infos = [dict(infos.get(agent, ())) for agent in self.agents]
-        return self._seen(observations)
+        self._present = []
+        return self._reseat(observations, infos)
 
     def step(self, actions: Sequence[Any]) -> Rows:
         """Step the env with the actions of the agents that are present."""
@@ -85,13 +90,22 @@ class Together:
                 last = seating.observations.encode(seat, observations[agent])
                 _mark_end(told[seat], last, terminations[agent])
         paid = [rewards.get(agent, 0.0) for agent in agents]
-        return (self._seen(observations) if self.env.agents else self.reset()), paid, dones, told
+        self._present = [seat for seat in present if not dones[seat]]
+        seen = self._reseat(observations, infos) if self.env.agents else self.reset()
+        return seen, paid, dones, told
 
-    def _seen(self, observations: Any) -> list[Any]:
-        self._present = [self.seating.seat[agent] for agent in self.env.agents]
+    def _reseat(self, observations: Any, infos: Any) -> list[Any]:
+        """Note who is present, with the first info of each that joins, and give all they see."""
+        seating = self.seating
+        stayed = {seat: self.reset_infos[seat] for seat in self._present}
+        self._present = [seating.seat[agent] for agent in self.env.agents]
         seen = [self._blank] * len(self.agents)
+        self.reset_infos = [{IDLE: True} for _ in self.agents]
         for seat in self._present:
-            seen[seat] = self.seating.observations.encode(seat, observations[self.agents[seat]])
+            agent = self.agents[seat]
+            seen[seat] = seating.observations.encode(seat, observations[agent])
+            self.reset_infos[seat] = stayed.get(seat, {**infos.get(agent, {})})
+        self.reseated = True
         return seen
 
 
@@ -106,6 +120,7 @@ class InTurn:
         self.seating = Seating(env)
         self.agents = [self.seating.agents[seat]]
         self.reset_infos: list[Info] = []
+        self.reseated = False
         self._seat = seat
 
     def reset(self, seed: int | None = None, options: Info | None = None) -> list[Any]:
@@ -128,7 +143,7 @@ class InTurn:
             while turn := self._next_turn():
                 obs, _, terminated, truncated, info = turn
                 if not (terminated or truncated):
-                    self.reset_infos = [info]
+                    self.reset_infos, self.reseated = [info], True
                     return obs
                 self.env.step(None)
             self.env.reset()
@@ -153,4 +168,4 @@ class InTurn:
 
 def _mark_end(info: Info, obs: Any, terminated: bool) -> None:
     info["terminal_observation"] = snapshot(obs)
-    info["TimeLimit.truncated"] = not terminated
+    info[TIME_LIMIT] = not terminated

@@ -12,7 +12,13 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices
 from reward_kernels.envs.making import EnvFactory
 from reward_kernels.learners.sb3.copies import Local, Remote
 from reward_kernels.learners.sb3.slots import Others
-from reward_kernels.wrappers.stack import call_method, get_attribute, is_wrapped, set_attribute
+from reward_kernels.wrappers.layering import (
+    call_method,
+    get_attribute,
+    is_wrapped,
+    layers,
+    set_attribute,
+)
 
 
 class AgentVecEnv(VecEnv):
@@ -83,6 +89,9 @@ class AgentVecEnv(VecEnv):
         # SB3 asks for the render mode, which a PettingZoo env need not have.
         default = (None,) if attr_name == "render_mode" else ()
         return self.apply(lambda env: get_attribute(env, attr_name, *default), indices)
+
+    def has_attr(self, attr_name: str) -> bool:
+        return all(self.apply(lambda env: any(hasattr(x, attr_name) for x in layers(env))))
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
         self.apply(partial(set_attribute, name=attr_name, value=value), indices)

@@ -1,0 +1,179 @@
+"""Shaping for PettingZoo AEC envs."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+from itertools import takewhile
+from typing import Any
+
+from pettingzoo import AECEnv
+from pettingzoo.utils import BaseWrapper
+
+from reward_kernels.rewards.reward import Reward
+from reward_kernels.rewards.steps import snapshot
+from reward_kernels.wrappers.account import TIME_LIMIT, Account, ByAgent, Info
+from reward_kernels.wrappers.layering import layers
+from reward_kernels.wrappers.stack import Shaped
+
+
+@dataclass(slots=True)
+class _Seat:
+    """Where an agent stands in its turn.
+
+    Attributes:
+        playing: Its episode has begun and not ended.
+        moved: It has acted, and that transition is not yet paid.
+        counted: The env's reward since it acted, as last passed on.
+        settled: The terms of its transition, from their payment until it acts again.
+    """
+
+    account: Account
+    playing: bool = False
+    moved: bool = False
+    counted: Any = None
+    settled: dict[str, float] = field(default_factory=dict)
+
+
+class ShapedAECEnv(Shaped, BaseWrapper):
+    """Pays `reward` in a PettingZoo AEC env. See `shape`.
+
+    A transition runs from an agent's turn to its next, and is paid once: when the agent is next
+    selected, or finishes. The env's own share is passed on as it accrues. An env that declares
+    ``is_parallelizable`` changes only when a cycle ends, so there all agents are paid then, which
+    is where `aec_to_parallel` looks.
+
+    >>> import pettingzoo
+    >>> from reward_kernels import Constant, Feature
+    >>> game = pettingzoo.make("aec", "classic/tictactoe_v3")
+    >>> env = ShapedAECEnv(game, Reward({"move": Feature(Constant(), weight=-0.1)}))
+    >>> env.reset(seed=0)
+    >>> env.step(4), env.step(0)
+    (None, None)
+    >>> env.agent_selection, env.last()[1]
+    ('player_1', -0.1)
+    """
+
+    def __init__(self, env: AECEnv, reward: Reward, *, gamma: float | None = None) -> None:
+        BaseWrapper.__init__(self, env)
+        self._adopt(env, reward, gamma, getattr(env, "possible_agents", None))
+        below = list(takewhile(lambda layer: isinstance(layer, AECEnv), layers(env)))
+        # SuperSuit's stateful wrappers, such as its frame stack, show only the selected agent a
+        # fresh observation, so no other can be paid yet.
+        self._sees_all = not any("modifiers" in vars(layer) for layer in below)
+        metadata = getattr(env, "metadata", {})
+        self._in_cycles = self._sees_all and metadata.get("is_parallelizable", False)
+        self._core = below[-1]
+        self._flags: Any = None
+
+    @property
+    def rewards(self) -> ByAgent:
+        """What the latest step paid each agent."""
+        self._catch_up()
+        return self._rewards
+
+    @property
+    def _cumulative_rewards(self) -> ByAgent:
+        self._catch_up()
+        return self._owed
+
+    @property
+    def infos(self) -> ByAgent:
+        """Each agent's info, whose two keys explain its reward since it last acted."""
+        self._catch_up()
+        return self._infos
+
+    def reset(self, seed: int | None = None, options: Info | None = None) -> None:
+        self.env.reset(seed=seed, options=options)
+        self._seats: dict[Hashable, _Seat] = {}
+        self._latest: ByAgent = {}
+        self._owed: ByAgent = {}
+        self._infos: ByAgent = {}
+        self._rewards: ByAgent = {}
+        self._paid_any = False
+        self._selected = self.env.agent_selection
+        self._update_all()
+
+    def step(self, action: Any) -> None:
+        self._catch_up()
+        self.env.step(action)
+        self._stepped(action)
+
+    def _catch_up(self) -> None:
+        """Account for a move that passed this wrapper by, as `TerminateIllegalWrapper`'s do."""
+        flags = self._flags
+        if flags is not None and (self._core.terminations is not flags or len(flags) != self._size):
+            self._stepped(None)
+
+    def _stepped(self, action: Any) -> None:
+        actor = self._selected
+        if seat := self._seats.get(actor):
+            seat.moved, seat.counted, seat.settled = seat.playing, None, {}
+            self._owed[actor] = 0.0
+            if seat.playing:
+                self._latest[actor] = snapshot(action)
+        self._selected = selected = self.env.agent_selection
+        following = self._seats.get(selected)
+        waits = following and following.playing and not following.moved
+        if not (self._in_cycles and waits and seat and seat.moved) or self._has_ended(selected):
+            self._update_all()
+            return
+        # In the middle of a cycle only the next agent is looked at, so a cycle costs O(agents).
+        if self._paid_any:
+            self._rewards, self._paid_any = dict.fromkeys(self._rewards, 0.0), False
+        self._update([selected], due=False)
+
+    def _has_ended(self, agent: Hashable) -> bool:
+        return self.env.terminations.get(agent, True) or self.env.truncations[agent]
+
+    def _update_all(self) -> None:
+        agents = self.env.agents
+        self._rewards, self._paid_any = dict.fromkeys(agents, 0.0), False
+        if self._seats.keys() != self._rewards.keys():
+            self._seats = {
+                agent: self._seats.get(agent) or _Seat(self._account(agent, agent, self.env))
+                for agent in agents
+            }
+            self._owed = {agent: self._owed.get(agent, 0.0) for agent in agents}
+            self._infos = {agent: self._infos.get(agent) for agent in agents}
+        self._update(agents, due=self._in_cycles)
+
+    def _update(self, agents: Iterable[Hashable], due: bool) -> None:
+        """Bring these agents' rewards and infos up to date; if `due`, as if each were selected."""
+        env, selected, owed = self.env, self._selected, self._owed
+        self._flags = self._core.terminations
+        self._size = len(self._flags)
+        received, infos = env._cumulative_rewards, env.infos
+        terminations, truncations = env.terminations, env.truncations
+        actions = None
+        for agent in agents:
+            seat, reward, info = self._seats[agent], received.get(agent, 0), infos.get(agent, {})
+            terminated, truncated = terminations[agent], truncations[agent]
+            ended, its_turn = terminated or truncated, due or agent == selected
+            earlier = seat.settled
+            if seat.playing and (
+                (its_turn or self._sees_all) if ended else its_turn and seat.moved
+            ):
+                actions = actions or dict(self._latest)
+                paid, told = seat.account.settle(
+                    actions.get(agent), reward, env.observe(agent),
+                    terminated, truncated, info, actions,
+                )  # fmt: skip
+                seat.playing, seat.moved = not ended, False
+                seat.settled = {name: told["reward_terms"][name] for name, _ in seat.account.payers}
+                changed = True
+            else:
+                paid, told = seat.account.carry(reward, info)
+                changed = reward != seat.counted
+                if its_turn and not (ended or seat.playing):
+                    seat.account.open(env.observe(agent), info)
+                    seat.playing = True
+            for name, amount in earlier.items():
+                told["reward_terms"][name] += amount
+                seat.settled[name] = told["reward_terms"][name]
+                paid += amount
+            if ended:
+                told[TIME_LIMIT] = not terminated
+            self._infos[agent], seat.counted = told, reward
+            if changed and paid != owed[agent]:
+                self._rewards[agent] = amount = paid - owed[agent]
+                owed[agent] += amount
+                self._paid_any = True
