@@ -61,8 +61,7 @@ class Episode:
 
     def __init__(self, scored: Collection[Hashable] | None, metrics: Sequence[str]) -> None:
         self.scored = scored
-        self.agents: set[Hashable] = set()
-        self.env_return = 0.0
+        self.returns: dict[Hashable, float] = {}
         self.incentive = 0.0
         self.terms: dict[str, float] = {}
         self.metrics = {name: [0.0, 0] for name in metrics}
@@ -71,8 +70,7 @@ class Episode:
         """Count one step of one agent."""
         if self.scored is not None and agent not in self.scored:
             return
-        self.agents.add(agent)
-        self.env_return += info["env_reward"]
+        self.returns[agent] = self.returns.get(agent, 0.0) + info["env_reward"]
         terms = self.terms
         for name, amount in info["reward_terms"].items():
             terms[name] = terms.get(name, 0.0) + amount
@@ -107,8 +105,9 @@ class EpisodeLog:
 
     def finish(self, episode: Episode, *, length: int, terminated: bool, end: int) -> None:
         """Record an episode that ended after `end` env steps of the lifetime."""
-        n = len(episode.agents) or 1
-        self._rows.append((episode.env_return / n, length, terminated, episode.incentive / n, end))
+        n = len(episode.returns) or 1
+        mean_return = sum(episode.returns.values()) / n
+        self._rows.append((mean_return, length, terminated, episode.incentive / n, end))
         self._terms.append({name: total / n for name, total in episode.terms.items()})
         tallies = episode.metrics.values()
         self._means.append([total / count if count else np.nan for total, count in tallies])

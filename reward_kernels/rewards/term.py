@@ -13,6 +13,13 @@ from reward_kernels.values import Value
 Function = Callable[[Any], Any]
 
 
+class NeedsLiveEnv(BaseException):
+    """A table or a batch cannot stand in for the live env; the argument says why.
+
+    It is no `Exception`, so that a user's ``except Exception`` cannot hide it.
+    """
+
+
 class Batch(Protocol):
     """Many transitions at once. Each method gives one entry per transition.
 

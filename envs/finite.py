@@ -1,0 +1,116 @@
+"""The protocol by which a deterministic env lets itself be turned into a table."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import gymnasium as gym
+from pettingzoo import ParallelEnv
+
+from reward_kernels.rewards.steps import snapshot
+from reward_kernels.rewards.term import NeedsLiveEnv
+
+
+class Finite(Protocol):
+    """A Gymnasium or Parallel env, or a wrapper around one, that declares its state.
+
+    It promises that a step follows from the key and the actions alone, that observations and
+    action masks follow from the key, that all agents stay to the end, and that nothing but the
+    time limit truncates. The declaration covers whatever the class wraps. It is not inherited,
+    since a subclass may change the rules: a subclass defines `state_key` again.
+
+    Two attributes are optional. `time_limit` is the step at which the env itself truncates.
+    ``fixed_start = True`` says that every reset gives the same state, which saves one real reset
+    per episode.
+    """
+
+    def state_key(self) -> Hashable:
+        """Everything that decides what happens next, except the step count."""
+
+    def restore_state(self, key: Any) -> None:
+        """Go back to the state that had this key, with a step count of 0."""
+
+
+class Outcome(NamedTuple):
+    """One way that a reset or a step can go. The tuples have one entry per agent."""
+
+    probability: float
+    key: Hashable
+    observations: tuple[Any, ...]
+    infos: tuple[Any, ...]
+    rewards: tuple[float, ...] = ()
+    terminated: bool = False
+
+
+class Dynamics(Protocol):
+    """The rules of a finite env, as a table reads them."""
+
+    stochastic: bool
+
+    def starts(self) -> list[Outcome] | None:
+        """Every start, or None where only `reset` can tell."""
+
+    def reset(self, seed: int) -> Outcome:
+        """The start that the env's own reset gives for `seed`."""
+
+    def outcomes(self, key: Hashable, actions: Sequence[Any]) -> list[Outcome]:
+        """Everything that may follow when the agents take `actions` in a state."""
+
+
+class Declared:
+    """The `Dynamics` of a `Finite` env, found by stepping the env itself.
+
+    Args:
+        layers: The declaring env and everything that it wraps.
+        agents: Its agents; ``[None]`` for a single-agent Gymnasium env.
+        time_limit: The step at which it truncates.
+    """
+
+    stochastic = False
+
+    def __init__(self, layers: Sequence[Any], agents: Sequence[Any], time_limit: int | None):
+        self.env = layers[0]
+        self.agents = agents
+        self._parallel = isinstance(self.env, ParallelEnv)
+        self._clocks = [layer for layer in layers if isinstance(layer, gym.wrappers.TimeLimit)]
+        self._one_step = time_limit == 1
+
+    def starts(self) -> list[Outcome] | None:
+        return [self.reset(0)] if getattr(self.env, "fixed_start", False) else None
+
+    def reset(self, seed: int) -> Outcome:
+        obs, info = self.env.reset(seed=seed)
+        if self._parallel and set(self.env.agents) != set(self.agents):
+            raise NeedsLiveEnv("not all agents are there from the start")
+        return Outcome(1.0, self.env.state_key(), self._each(obs), self._infos(info))
+
+    def outcomes(self, key: Hashable, actions: Sequence[Any]) -> list[Outcome]:
+        self.env.restore_state(key)
+        for clock in self._clocks:
+            clock._elapsed_steps = 0
+        outcome, truncated = self.step(actions)
+        if truncated and not (outcome.terminated or self._one_step):
+            raise NeedsLiveEnv("the env truncates before its time limit")
+        return [outcome]
+
+    def step(self, actions: Sequence[Any]) -> tuple[Outcome, bool]:
+        """Step the env from wherever it is. Also tells whether it truncated."""
+        if self._parallel:
+            joint = dict(zip(self.agents, actions, strict=True))
+            obs, reward, ends, cuts, info = self.env.step(joint)
+            terminated, truncated = any(ends.values()), any(cuts.values())
+            if terminated != all(ends.values()):
+                raise NeedsLiveEnv("agents leave at different times")
+        else:
+            action = actions[0] if self.agents[0] is None else tuple(actions)
+            obs, reward, terminated, truncated, info = self.env.step(action)
+        rewards = tuple(map(float, self._each(reward)))
+        key, infos = self.env.state_key(), self._infos(info)
+        return Outcome(1.0, key, self._each(obs), infos, rewards, bool(terminated)), truncated
+
+    def _each(self, given: Any) -> tuple[Any, ...]:
+        if self.agents[0] is None:
+            return (snapshot(given),)
+        return tuple([snapshot(given[agent]) for agent in self.agents])
+
+    def _infos(self, info: Any) -> tuple[Any, ...]:
+        return self._each(info) if self._parallel else (snapshot(info),) * len(self.agents)

@@ -1,0 +1,209 @@
+"""What a term's function is shown of a population's step: all rows at once, or one at a time."""
+
+import contextlib
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass, fields
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from reward_kernels.envs.population import PopulationEnv, Step, entries, select, split
+from reward_kernels.rewards.steps import State, Transition, not_a_number
+from reward_kernels.rewards.term import Function, NeedsLiveEnv
+
+ALL: Any = slice(None)
+
+
+class NeedsAgents(BaseException):
+    """A function asked for something in which the agents of one row may differ."""
+
+
+@dataclass(eq=False)
+class Scene:
+    """A population's present step. The arrays of those who act have one entry for each.
+
+    Attributes:
+        final_actions: By agent, the last action of each whose episode is over.
+        states: Where those who act were when they chose.
+        rows: Their rows in `step`.
+        previous: The step before, or what `reset` gave.
+        culprit: The agent for which a function failed, if that is known.
+    """
+
+    env: PopulationEnv
+    final_actions: np.ndarray
+    agents: Any = None
+    states: Any = None
+    actions: Any = None
+    rows: Any = None
+    step: Any = None
+    previous: Any = None
+    culprit: Hashable = None
+
+    @cached_property
+    def names(self) -> np.ndarray:
+        names = self.env.possible_agents
+        numbered = all(type(name) is int for name in names)
+        return np.fromiter(names, np.int64 if numbered else object, len(names))
+
+    @cached_property
+    def numbers(self) -> dict[Hashable, int]:
+        return {name: number for number, name in enumerate(self.env.possible_agents)}
+
+    def name_in(self, row: int) -> Hashable:
+        """One of the agents in a row of the step."""
+        return self.env.possible_agents[self.agents[np.argmax(self.rows == row)]]
+
+
+class JointAction(Mapping[Hashable, int]):
+    """Every agent's latest action, where `values` gives an array."""
+
+    def __init__(self, scene: Scene) -> None:
+        self._scene = scene
+        self._actions = scene.final_actions.astype(np.int64)
+        self._actions[scene.agents] = scene.actions
+
+    def __getitem__(self, agent: Hashable) -> int:
+        return int(self._actions[self._scene.numbers[agent]])
+
+    def __iter__(self) -> Iterator[Hashable]:
+        return iter(self._scene.env.possible_agents)
+
+    def __len__(self) -> int:
+        return len(self._actions)
+
+    def values(self) -> Any:
+        return self._actions
+
+
+class Rows:
+    """Some rows of a step, whose fields are made when they are read.
+
+    Args:
+        rows: Which rows of `step`.
+        who: For each, its agent's place among those who act. None where agents share rows.
+    """
+
+    one: Any
+
+    def __init__(self, scene: Scene, step: Step, rows: Any, who: Any) -> None:
+        self._scene, self._step, self._rows, self._who = scene, step, rows, who
+
+    def __len__(self) -> int:
+        return len(self._step.states if self._rows is ALL else self._rows)
+
+    def answers(self, fn: Function) -> Any:
+        """`fn` of each row, or one answer for all. A part of a kernel may answer with vectors."""
+        if getattr(fn, "batched", False):
+            return fn(self)
+        if hasattr(fn, "combine"):
+            return fn.combine(self._part)
+        listing, answers = _Listing(self), []
+        try:
+            answers.append(fn(self.one(listing, 0)))
+            if listing.keys() <= {"actions"}:  # It read nothing that differs between rows.
+                answers *= len(self)
+            for place in range(len(answers), len(self)):
+                answers.append(fn(self.one(listing, place)))
+        except Exception:
+            self._scene.culprit = self._name_at(len(answers))
+            raise
+        with contextlib.suppress(ValueError):
+            if (array := np.array(answers)).dtype.kind in "biuf":
+                return array
+        for place, answer in enumerate(answers):
+            if not isinstance(answer, Real | np.bool_):
+                self._scene.culprit = self._name_at(place)
+                raise not_a_number(fn, answer)
+        return np.array(answers, float)
+
+    @property
+    def info(self) -> Any:
+        step, rows, masked = self._step, self._rows, self._scene.env.masked
+        if rows is ALL:
+            return masked(step.info, step.states)
+        return masked(select(step.info, rows), step.states[rows])
+
+    @property
+    def agent(self) -> np.ndarray:
+        if self._who is None:
+            raise NeedsAgents
+        return self._scene.names[self._scene.agents[self._who]]
+
+    @property
+    def env(self) -> Any:
+        raise NeedsLiveEnv("reads the env")
+
+    def _part(self, fn: Function) -> np.ndarray:
+        answers = np.asarray(self.answers(fn), float)
+        return answers if answers.ndim else answers.repeat(len(self))
+
+    def _name_at(self, place: int) -> Hashable:
+        if self._who is not None:
+            return entries(self.agent)[place]
+        row = place if self._rows is ALL else self._rows[place]
+        return self._scene.name_in(row) if self._step is self._scene.step else None
+
+    def _reached(self) -> np.ndarray:
+        return self._scene.env.observations(self._step.states[self._rows])
+
+
+class _Listing(dict[str, Any]):
+    """The fields of some rows as lists, each made when it is first read."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows = rows
+
+    def __missing__(self, name: str) -> Any:
+        field, count = getattr(self.rows, name), len(self.rows)
+        if name == "actions":
+            self[name] = [dict(zip(field, field.values().tolist(), strict=True))] * count
+        else:
+            self[name] = split(field, count) if name == "info" else entries(field)
+        return self[name]
+
+
+def _one_row(kind: type) -> type:
+    """A `State` or a `Transition` that reads its fields from a listing."""
+
+    def init(self: Any, listing: _Listing, place: int) -> None:
+        self._listing, self._place = listing, place
+
+    def listed(name: str) -> property:
+        return property(lambda self: self._listing[name][self._place])
+
+    members = {field.name: listed(field.name) for field in fields(kind)}
+    slots = ("_listing", "_place")
+    return type(kind.__name__, (kind,), {**members, "__init__": init, "__slots__": slots})
+
+
+class States(Rows, State):
+    """Rows as the states that they reach."""
+
+    one = _one_row(State)
+    obs = property(Rows._reached)
+
+
+class Transitions(Rows, Transition):
+    """Rows of the scene's present step."""
+
+    one = _one_row(Transition)
+    obs = property(lambda self: self._scene.env.observations(self._own(self._scene.states)))
+    action = property(lambda self: self._own(self._scene.actions).astype(np.int64))
+    reward = property(lambda self: self._step.rewards[self._rows])
+    next_obs = property(Rows._reached)
+    terminated = property(lambda self: self._step.terminated[self._rows])
+    truncated = property(lambda self: self._step.truncated[self._rows])
+    actions = property(lambda self: JointAction(self._scene))
+
+    def _own(self, by_agent: np.ndarray) -> np.ndarray:
+        """Something known of each agent, for each row."""
+        if self._who is not None:
+            return by_agent[self._who]
+        by_row = np.zeros(len(self._step.states), by_agent.dtype)
+        by_row[self._scene.rows] = by_agent
+        if not np.array_equal(by_row[self._scene.rows], by_agent):
+            raise NeedsAgents
+        return by_row[self._rows]

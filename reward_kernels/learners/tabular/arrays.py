@@ -1,0 +1,148 @@
+"""Tabular Q over a population: the lifetime that steps it as arrays."""
+
+import functools
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from reward_kernels.envs.population import PopulationEnv, per_row
+from reward_kernels.errors import InputError, unknown
+from reward_kernels.learners.run import Run
+from reward_kernels.learners.tabular import array_loop, rule
+from reward_kernels.learners.tabular.array_ledger import ArrayLedger
+from reward_kernels.learners.tabular.array_views import Scene
+from reward_kernels.learners.tabular.settings import Settings
+from reward_kernels.learners.task import Task
+from reward_kernels.rewards.reward import Reward
+from reward_kernels.rewards.steps import as_key
+from reward_kernels.rewards.term import NeedsLiveEnv
+
+
+class ArrayLifetime:
+    """The `Lifetime` of a population's independent Q learners. It may raise `NeedsLiveEnv`."""
+
+    def __init__(self, task: Task, reward: Reward, settings: Settings) -> None:
+        kind = type(task.sample)
+        if any(
+            getattr(kind, name) is not getattr(PopulationEnv, name) for name in ("reset", "step")
+        ):
+            raise NeedsLiveEnv(f"the population is stepped through {kind.__name__}")
+        self.reward, self.settings = reward, settings
+        self.env: PopulationEnv = task.make()
+        self.population = self.env.population
+        size, choices = self.population.size, np.asarray(self.population.choices)
+        self.onward = np.zeros((4, size), np.int32)
+        self.first_actions = self.onward[2]
+        self.scene = Scene(self.env, final_actions=self.onward[3])
+        self.ledger = ArrayLedger(task, reward, settings, self.scene)
+
+        allowed = np.arange(choices.max()) < choices[choices > 0, None]
+        self.q = np.where(allowed, settings.initial_q, -np.inf).repeat(size, axis=0)
+        self.summaries = np.empty(len(self.q), array_loop.SUMMARY)
+        array_loop.summarise(self.q, self.summaries)
+        self.bases = np.where(choices > 0, (np.cumsum(choices > 0) - 1) * size, -1)
+        self.memory = self.q, self.summaries, self.bases, rule.streams(settings.seed, 1)
+        self.rates = settings.alpha, settings.gamma, settings.initial_q
+        self.reset_seeds = settings.reset_seeds().tolist()
+        self.epsilon = settings.epsilon
+        self.steps = 0
+        self.outcomes: list[tuple[int, bool]] = []
+
+    def advance(self, until: float = 1.0, max_steps: int | None = None) -> Run:
+        settings, outcomes = self.settings, self.outcomes
+        episodes, steps = settings.pause_at(until, max_steps)
+        while len(outcomes) < episodes and self.steps < steps:
+            outcomes.append(self._play(self.reset_seeds[len(outcomes)]))
+            self.steps += outcomes[-1][0]
+            self.epsilon *= settings.epsilon_decay
+        lengths, terminated = np.array(outcomes, np.int64).reshape(-1, 2).T
+        greedy = np.empty(len(self.q), np.min_scalar_type(self.q.shape[1]))
+        array_loop.greedy_actions(self.q, self.summaries, greedy)
+        return Run(
+            **self.ledger.episodes(),
+            lengths=lengths,
+            terminated=terminated.astype(bool),
+            ends=lengths.cumsum(),
+            steps=self.steps,
+            step_budget=settings.step_budget,
+            progress=len(outcomes) / settings.episodes,
+            reward=self.reward,
+            policy=ArrayPolicy(self.env, greedy),
+            path="arrays",
+            why="the env is a population",
+        )
+
+    def close(self) -> None:
+        self.env.close()
+
+    def _play(self, seed: int) -> tuple[int, bool]:
+        scene, ledger, population = self.scene, self.ledger, self.population
+        agents, actions = ledger.everyone, self.first_actions
+        states, info = population.reset(seed)
+        states = per_row("reset's states", states, len(agents), np.int32)
+        if array_loop.begin(*self.memory, self.epsilon, states, actions) < 0:
+            raise self._bad_state("reset")
+        ledger.open()
+        scene.previous = states, info
+        length, limit = 0, self.settings.max_length
+        while True:
+            scene.step = step = population.step(agents, actions)
+            rows = ledger.everyone[: len(step.states)] if step.rows is None else step.rows
+            if not len(step.states) <= len(rows) == len(agents):
+                raise InputError(
+                    f"A step of {len(agents)} agents gave rows for {len(rows)}, out of "
+                    f"{len(step.states)} rows. Each agent needs a row, and each row an agent."
+                )
+            scene.agents, scene.states, scene.actions, scene.rows = agents, states, actions, rows
+            ends = step.states, step.terminated, step.truncated
+            if (places := ledger.settle()) is not rows and step.rows is not None:
+                ends = step.states[rows], step.terminated[rows], step.truncated[rows]
+            length += 1
+            count, terminated = array_loop.learn(
+                *self.memory, self.epsilon, self.rates, length == limit,
+                agents, states, actions, places, ledger.paid, *ends, self.onward,
+            )  # fmt: skip
+            if count < 0:
+                raise self._bad_state("step")
+            if count == 0:
+                return length, terminated
+            onward = self.onward
+            agents, states, actions = onward[0, :count], onward[1, :count], onward[2, :count]
+            scene.previous = step
+
+    def _bad_state(self, method: str) -> InputError:
+        return InputError(
+            f"{type(self.population).__name__}.{method} gave a state that is not from 0 to "
+            f"{len(self.bases) - 1}, or left an agent in a state that has no actions."
+        )
+
+
+class ArrayPolicy:
+    """The greedy policy of each agent of a population. Of tied actions it takes the first.
+
+    Attributes:
+        actions: The action for each state that has any, and each agent.
+    """
+
+    def __init__(self, env: PopulationEnv, greedy: np.ndarray) -> None:
+        choices = np.asarray(env.population.choices)
+        states = np.flatnonzero(choices)
+        self.actions = greedy.reshape(len(states), -1)
+        self._names: Sequence[Hashable] = env.population.names()
+        self._rows: dict[Hashable, int] = {}
+        situations = zip(env.observations(states), choices[states].tolist(), strict=True)
+        for row, (obs, count) in enumerate(situations):
+            self._rows[as_key(obs), count] = row
+            self._rows.setdefault((as_key(obs), None), row)
+
+    def __call__(self, obs: Any, info: Any = None, agent: Any = None) -> int:
+        if agent not in self._numbers:
+            raise unknown("agent", agent, self._names[:31])
+        mask = (info or {}).get("action_mask")
+        row = self._rows.get((as_key(obs), None if mask is None else np.count_nonzero(mask)))
+        return 0 if row is None else int(self.actions[row, self._numbers[agent]])
+
+    @functools.cached_property
+    def _numbers(self) -> dict[Hashable, int]:
+        return {name: number for number, name in enumerate(self._names)}

@@ -1,0 +1,109 @@
+"""A reward evaluated over a table: what each transition pays, and what an episode records."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from reward_kernels.errors import term_failed
+from reward_kernels.learners.tabular.batch import TableBatch
+from reward_kernels.learners.tabular.model import Model
+from reward_kernels.rewards.fading import Fading
+from reward_kernels.rewards.reward import ENV, Reward
+from reward_kernels.rewards.term import NeedsLiveEnv, Term
+
+
+class Fades(NamedTuple):
+    """The payments that fade: one for each such term of each agent.
+
+    Attributes:
+        amounts, places: For each transition and fade, the first payment and the place reached.
+        agents: Whom each fade pays.
+        columns: Where it is recorded, or -1 if that agent is not scored.
+    """
+
+    amounts: np.ndarray
+    places: np.ndarray
+    agents: np.ndarray
+    columns: np.ndarray
+    decays: np.ndarray
+    per_episode: np.ndarray
+
+
+class Ledger:
+    """One reward's payments over the table as it is now.
+
+    Attributes:
+        paid: For each transition and agent, the payment, without what fades.
+        recorded: For each transition, what is added to the episode's sums. Its columns are the
+            incentive, each term, each scored agent's env reward, and each metric's sum and count.
+        last_step: What to add to a transition's number when the time limit cuts it. It is 0
+            unless a term reads `truncated`; then both arrays hold each transition twice.
+    """
+
+    def __init__(self, model: Model, reward: Reward, gamma: float) -> None:
+        self.model, self.reward, self.gamma = model, reward, gamma
+        self.size = model.table.size
+        self.names = list(dict.fromkeys([ENV, *(name for name, _ in reward.all_terms())]))
+        self.paid, self.recorded, self.fades, timed = self._evaluate(truncated=False)
+        self.last_step = len(self.paid) if timed else 0
+        if timed:
+            paid, recorded, _, _ = self._evaluate(truncated=True)
+            self.paid = np.concatenate([self.paid, paid])
+            self.recorded = np.concatenate([self.recorded, recorded])
+
+    def episodes(self, sums: np.ndarray) -> dict[str, Any]:
+        """The fields of a `Run` that follow from each episode's sums of `recorded`."""
+        scored, terms = len(self.model.scored), len(self.names)
+        means = sums[:, : 1 + terms].T / scored
+        returns, tallies = np.split(sums[:, 1 + terms :].T, [scored])
+        with np.errstate(invalid="ignore"):
+            metrics = tallies[::2] / tallies[1::2]
+        return {
+            "returns": sum(returns) / scored,
+            "incentive": means[0],
+            "terms": dict(zip(self.names, means[1:], strict=True)),
+            "metrics": dict(zip(self.model.metrics, metrics, strict=True)),
+        }
+
+    def _evaluate(self, truncated: bool) -> tuple[np.ndarray, np.ndarray, Fades, bool]:
+        model, rows = self.model, self.model.rows
+        paid = np.empty_like(rows.rewards)
+        recorded = np.zeros((1 + len(self.names), rows.rewards.shape[1]))
+        fades, timed = [], False
+        for index, agent in enumerate(model.table.agents):
+            own, scored = self.reward.for_agent(agent), index in model.scored
+            batch = TableBatch(model.readings[index], rows, truncated)
+            paid[index] = own.env_weight * rows.rewards[index]
+            recorded[1] += scored * paid[index]
+            for name, term in own.in_paying_order():
+                amounts, places = self._pay(name, term, agent, batch)
+                column = 1 + self.names.index(name)
+                if isinstance(term, Fading):
+                    column = column if scored else -1
+                    fades.append((amounts, places, index, column, term.decay, term.per_episode))
+                    continue
+                paid[index] += amounts
+                if scored:
+                    recorded[0] += np.abs(amounts)
+                    recorded[column] += amounts
+            timed |= batch.timed
+        recorded = np.concatenate([recorded, rows.rewards[model.scored], rows.tallies])
+        return paid.T.copy(), recorded.T.copy(), _stacked(fades, paid.shape[1]), timed
+
+    def _pay(self, name: str, term: Term, agent: Any, batch: TableBatch) -> tuple[np.ndarray, Any]:
+        try:
+            amounts = term.pay_batch(batch, self.gamma)
+            return amounts, batch.places(term.where) if isinstance(term, Fading) else None
+        except NeedsLiveEnv as reason:
+            raise NeedsLiveEnv(f"the term {name!r} {reason}") from None
+        except Exception as error:
+            raise term_failed(name, agent, error) from error
+
+
+def _stacked(fades: list[tuple[Any, ...]], transitions: int) -> Fades:
+    amounts, places, *rest = zip(*fades, strict=True) if fades else [()] * len(Fades._fields)
+    return Fades(
+        np.array(amounts, float).reshape(len(fades), transitions).T.copy(),
+        np.array(places, np.uint32).reshape(len(fades), transitions).T.copy(),
+        *map(np.array, rest, (np.int64, np.int64, float, bool)),
+    )

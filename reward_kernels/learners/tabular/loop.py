@@ -1,0 +1,144 @@
+"""The compiled loop: whole lifetimes over a table. It knows no env and no reward."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import njit
+
+from reward_kernels.learners.tabular import rule
+from reward_kernels.learners.tabular.table import UNFILLED
+
+NOWHERE = -1
+EPISODE, LENGTH, STEPS, STATE = range(4)
+
+
+class Memory(NamedTuple):
+    """Everything that the loop changes, so that it can pause and go on.
+
+    Attributes:
+        q: All agents' Q tables, stacked.
+        best, greedy: The `survey` of each row of `q`.
+        left, filled_in: For each place and fade, the share left, and the episode that it holds for.
+        sums: For each episode, the sums of the ledger's `recorded`.
+        position: The `EPISODE`, its `LENGTH` so far, the `STEPS` in all, and the `STATE`.
+        rng: The learners' stream and the env's.
+        epsilon: The one current chance of exploring.
+    """
+
+    q: np.ndarray
+    best: np.ndarray
+    greedy: np.ndarray
+    left: np.ndarray
+    filled_in: np.ndarray
+    sums: np.ndarray
+    lengths: np.ndarray
+    terminated: np.ndarray
+    position: np.ndarray
+    rng: np.ndarray
+    epsilon: np.ndarray
+
+
+@njit(cache=True)
+def surveyed(q: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The `survey` of every row."""
+    best, greedy = np.empty(len(q)), np.empty(len(q), np.int32)
+    for row in range(len(q)):
+        best[row], greedy[row] = rule.survey(q, row, q.shape[1])
+    return best, greedy
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def run_episodes(
+    table: Any,
+    paid: np.ndarray,
+    recorded: np.ndarray,
+    last_step: int,
+    fades: Any,
+    memory: Any,
+    starts: np.ndarray,
+    max_steps: int,
+    time_limit: int,
+    max_length: int,
+    rates: tuple[float, float, float],
+) -> int:
+    """Train until each of `starts` has had its episode, or `max_steps` are used.
+
+    Returns:
+        The state whose transitions the table lacks, or `NOWHERE` when it is done.
+    """
+    first, below, target, terminal, seen, actions, siblings = table
+    q, best, greedy, left, filled_in, sums, lengths, terminated, position, rngs, epsilon = memory
+    alpha, gamma, epsilon_decay = rates
+    episode, length, steps = position[EPISODE], position[LENGTH], position[STEPS]
+    state = np.uint64(position[STATE])
+    rng, env_rng = rngs[0], rngs[1]
+    agents, width = len(actions), q.shape[1]
+    chosen = np.empty(agents, np.uint64)
+    missing = NOWHERE
+    while episode < len(starts) and (length > 0 or steps < max_steps) and missing == NOWHERE:
+        if length == 0:
+            state = np.uint64(starts[episode])
+        explore = rule.odds(epsilon[0])
+        ended = False
+        while not ended and length < max_length:
+            joint, drawn = np.uint64(0), rng
+            for agent in range(agents):
+                row, count = seen[state, agent], actions[agent]
+                drawn, action = rule.choose(q, row, count, best[row], greedy[row], explore, drawn)
+                chosen[agent] = action
+                joint = joint * count + action
+            if first[state, joint] == UNFILLED:
+                missing = np.int64(state)
+                break
+            rng, step = drawn, np.uint64(first[state, joint])
+            if siblings:
+                env_rng, bits = rule.draw(env_rng)
+                for _ in range(siblings):
+                    step += np.uint64(bits >> np.uint64(32) >= below[step])
+            reached = np.uint64(target[step])
+            ended = terminal[reached]
+            length += 1
+            entry = step + np.uint64(last_step if length == time_limit else 0)
+            discount = 0.0 if ended else gamma
+            for column in range(recorded.shape[1]):
+                sums[episode, column] += recorded[entry, column]
+            for agent in range(agents):
+                reward = paid[entry, agent]
+                for fade in range(len(fades.agents)):
+                    if fades.agents[fade] == agent:
+                        reward += _collect(fades, fade, step, left, filled_in, sums, episode)
+                row, action = seen[state, agent], chosen[agent]
+                future = best[seen[reached, agent]]
+                q[row, action] = rule.updated(q[row, action], reward, discount, future, alpha)
+                best[row], greedy[row] = rule.survey(q, row, width)
+            state = reached
+        if missing == NOWHERE:
+            lengths[episode], terminated[episode] = length, ended
+            episode, steps, length = episode + 1, steps + length, 0
+            epsilon[0] *= epsilon_decay
+    position[EPISODE], position[LENGTH], position[STEPS] = episode, length, steps
+    position[STATE] = state
+    rngs[0], rngs[1] = rng, env_rng
+    return missing
+
+
+@njit(inline="always")
+def _collect(
+    fades: Any,
+    fade: int,
+    step: Any,
+    left: np.ndarray,
+    filled_in: np.ndarray,
+    sums: np.ndarray,
+    episode: int,
+) -> float:
+    """Pay and record one fading payment, and let its place fade."""
+    place = fades.places[step, fade]
+    if fades.per_episode[fade] and filled_in[place, fade] != episode:
+        left[place, fade], filled_in[place, fade] = 1.0, episode
+    amount = fades.amounts[step, fade] * left[place, fade]
+    left[place, fade] *= fades.decays[fade]
+    if fades.columns[fade] >= 0:
+        sums[episode, 0] += abs(amount)
+        sums[episode, fades.columns[fade]] += amount
+    return amount

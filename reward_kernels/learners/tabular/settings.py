@@ -1,0 +1,33 @@
+"""The settings of one lifetime of tabular Q, as every path reads them."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Settings(NamedTuple):
+    """A `QLearning`'s fields as plain numbers, with the lifetime's seed."""
+
+    alpha: float
+    gamma: float
+    epsilon: float
+    epsilon_decay: float
+    initial_q: float
+    episodes: int
+    max_length: int
+    seed: int
+
+    @property
+    def step_budget(self) -> int:
+        """The most steps that the lifetime could take."""
+        return self.episodes * self.max_length
+
+    def pause_at(self, until: float, max_steps: int | None) -> tuple[int, int]:
+        """The episodes and the steps after which `Lifetime.advance` starts no new episode."""
+        episodes = min(math.ceil(until * self.episodes - 1e-9), self.episodes)
+        return episodes, self.step_budget if max_steps is None else max_steps
+
+    def reset_seeds(self) -> np.ndarray:
+        """The seed of each episode's reset."""
+        return np.random.default_rng(self.seed).integers(2**31, size=self.episodes)

@@ -1,0 +1,130 @@
+"""How an agent's observations become rows of a Q table, and its actions columns."""
+
+import itertools
+import math
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from pettingzoo import AECEnv, ParallelEnv
+
+from reward_kernels.errors import InputError, unknown
+from reward_kernels.rewards.steps import as_key
+
+MAX_ACTIONS = 65_536
+MAX_BYTES = 2**31
+
+
+class View:
+    """Numbers the situations that one agent has met: an observation with its action mask.
+
+    Attributes:
+        actions: The env's action for each column.
+        masks: For each row, the allowed columns as a tuple of flags, or None for all.
+    """
+
+    def __init__(self, env: Any, agent: Hashable) -> None:
+        if isinstance(env, ParallelEnv | AECEnv):
+            space = env.action_space(agent)
+        else:
+            space = env.action_space if agent is None else env.action_space[agent]
+        self.actions = _listed(space)
+        self.rows: dict[Hashable, int] = {}
+        self.masks: list[tuple[int, ...] | None] = []
+        self._bytes = 0
+
+    def row(self, obs: Any, info: Any) -> int:
+        """The row for this situation, which is added if it is new."""
+        key = situation(obs, info)
+        row = self.rows.get(key)
+        if row is None:
+            self._admit(obs, key[1])
+            row = self.rows[key] = len(self.rows)
+        return row
+
+    def _admit(self, obs: Any, mask: Any) -> None:
+        if mask is not None and len(mask) != len(self.actions):
+            raise InputError(
+                f"The action mask has {len(mask)} entries, for {len(self.actions)} actions."
+            )
+        self._bytes += 200 + 8 * len(self.actions) + _checked_size(obs)
+        if self._bytes > MAX_BYTES:
+            raise InputError(
+                f"The Q table has passed {MAX_BYTES >> 30} GiB, at {len(self.rows):,} distinct "
+                "observations. Give the env coarser observations, or use the SB3 learner."
+            )
+        # An agent that is done may be shown no allowed action; it still needs a value.
+        self.masks.append(tuple(mask) if mask is not None and any(mask) else None)
+
+
+def situation(obs: Any, info: Any) -> tuple[Hashable, Hashable]:
+    """The keys of an observation and of its action mask, which is in it or in the info."""
+    mask = obs.get("action_mask") if isinstance(obs, dict) else None
+    if mask is None and info:
+        mask = info.get("action_mask")
+    return as_key(obs), None if mask is None else np.asarray(mask, dtype=bool).tobytes()
+
+
+class QPolicy:
+    """The greedy policy of one Q table per agent. Of tied actions it takes the first.
+
+    Attributes:
+        q: Each agent's values, with one row per situation in its view.
+    """
+
+    def __init__(self, views: Mapping[Any, View], q: Mapping[Any, np.ndarray]) -> None:
+        self.views, self.q = views, q
+
+    def __call__(self, obs: Any, info: Any = None, agent: Any = None) -> Any:
+        if agent is None and len(self.views) == 1:
+            (agent,) = self.views
+        if agent not in self.views:
+            raise unknown("agent", agent, self.views)
+        view, q = self.views[agent], self.q[agent]
+        seen, mask = key = situation(obs, info)
+        row = view.rows.get(key)
+        if row is None and mask is None and any(view.masks):
+            row = next((row for other, row in view.rows.items() if other[0] == seen), None)  # type: ignore[index]
+        if row is not None and row < len(q):
+            return view.actions[int(q[row].argmax())]
+        return view.actions[max(mask.find(1), 0) if isinstance(mask, bytes) else 0]
+
+
+def _listed(space: gym.Space[Any]) -> list[Any]:
+    spaces = gym.spaces
+    if isinstance(space, spaces.Discrete):
+        parts = [range(space.start, space.start + space.n)]
+    elif isinstance(space, spaces.MultiDiscrete):
+        parts = list(map(range, space.start.flat, (space.start + space.nvec).flat))
+    elif isinstance(space, spaces.MultiBinary):
+        parts = [range(2)] * math.prod(space.shape)
+    elif isinstance(space, spaces.Tuple):
+        parts = [_listed(part) for part in space]  # type: ignore[misc]
+    else:
+        raise InputError(
+            f"Tabular Q needs discrete actions, and this env's are {space}. "
+            'For continuous actions, use the learner SB3("PPO") or SB3("SAC").'
+        )
+    if (count := math.prod(map(len, parts))) > MAX_ACTIONS:
+        raise InputError(f"Tabular Q takes up to {MAX_ACTIONS:,} actions; {space} has {count:,}.")
+    if isinstance(space, spaces.Discrete):
+        return list(parts[0])
+    if isinstance(space, spaces.Tuple):
+        return list(itertools.product(*parts))
+    return [np.array(one, space.dtype).reshape(space.shape) for one in itertools.product(*parts)]
+
+
+def _checked_size(obs: Any) -> int:
+    """The bytes in an observation. Floats count as discrete only while they are whole."""
+    if isinstance(obs, int | str):
+        return 8
+    if isinstance(obs, Mapping | tuple):
+        return sum(map(_checked_size, obs.values() if isinstance(obs, Mapping) else obs))
+    array = np.asarray(obs)
+    if array.dtype.kind == "f" and not np.array_equal(array, array.round()):
+        raise InputError(
+            f"Tabular Q needs discrete observations, and this env's are continuous: {obs}. Use "
+            'the learner SB3("PPO"), or bin them with gymnasium.wrappers.DiscretizeObservation.'
+        )
+    return array.nbytes
