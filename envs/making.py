@@ -1,11 +1,13 @@
 """Building an env from an id or an import path."""
 
+import contextlib
 import difflib
 import importlib.util
 from collections.abc import Callable, Mapping
 from dataclasses import field
 from typing import Any
 
+import cloudpickle
 import gymnasium as gym
 import pettingzoo
 from pettingzoo.env_registry.exceptions import PettingZooRegistryError
@@ -15,6 +17,8 @@ from reward_kernels.errors import InputError, describe, unknown
 from reward_kernels.values import Value
 
 EnvFactory = str | Callable[[], Any]
+
+_REGISTRIES: tuple[Any, ...] = gym.registry, pettingzoo.parallel_registry, pettingzoo.aec_registry
 
 
 class Env(Value):
@@ -77,5 +81,23 @@ def _pettingzoo_kind(name: str) -> Any:
 
 
 def _nearest_first(name: str) -> list[str]:
-    ids = [*gym.registry, *pettingzoo.parallel_registry, *pettingzoo.aec_registry]
+    ids = [known for registry in _REGISTRIES for known in registry]
     return difflib.get_close_matches(name, dict.fromkeys(ids), n=8, cutoff=0)
+
+
+def registrations() -> list[dict[str, bytes]]:
+    """Each registry's entries, pickled one by one, so that one's failure spoils no other."""
+    pickles: list[dict[str, bytes]] = [{} for _ in _REGISTRIES]
+    for registry, pickled in zip(_REGISTRIES, pickles, strict=True):
+        for name, spec in registry.items():
+            with contextlib.suppress(Exception):
+                pickled[name] = cloudpickle.dumps(spec)
+    return pickles
+
+
+def register_again(pickles: list[dict[str, bytes]]) -> None:
+    """Let a worker find the ids of another process's `registrations`."""
+    for registry, pickled in zip(_REGISTRIES, pickles, strict=True):
+        for name in pickled.keys() - registry.keys():
+            with contextlib.suppress(Exception):
+                registry[name] = cloudpickle.loads(pickled[name])

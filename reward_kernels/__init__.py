@@ -1,7 +1,7 @@
 """Composable reward shaping for Gymnasium and PettingZoo, searched with Optuna."""
 
 import pkgutil
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from reward_kernels import envs, kernels, wrappers
 from reward_kernels.envs.making import Env
@@ -19,8 +19,19 @@ from reward_kernels.rewards.readers import Constant, Event, Info, batched
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.rewards.schedule import Scheduled
 from reward_kernels.rewards.steps import State, Transition
+from reward_kernels.search.objectives import Objective
 from reward_kernels.values import Value
 from reward_kernels.wrappers import set_weights, shape
+
+if TYPE_CHECKING:
+    from reward_kernels.tuning import tune
+
+# These load Optuna, SciPy, Numba or torch, so they are imported on first use.
+_LAZY = {
+    "ShapingCallback": "learners.sb3.callback",
+    "SkipIdle": "learners.sb3.idle",
+    "tune": "tuning",
+}
 
 __all__ = [
     "SB3",
@@ -35,6 +46,7 @@ __all__ = [
     "Info",
     "InputError",
     "Novelty",
+    "Objective",
     "Potential",
     "QLearning",
     "Range",
@@ -53,15 +65,14 @@ __all__ = [
     "shape",
     "to_sb3",
     "train",
+    "tune",
     "wrappers",
 ]
 
-# Public too, but they load torch, so they are imported on use.
-_CALLBACKS = {"ShapingCallback": "callback", "SkipIdle": "idle"}
-
 
 def __getattr__(name: str) -> Any:
-    if name not in _CALLBACKS:
+    if name not in _LAZY:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    require_sb3(name)
-    return pkgutil.resolve_name(f"{__name__}.learners.sb3.{_CALLBACKS[name]}:{name}")
+    if ".sb3." in _LAZY[name]:
+        require_sb3(name)
+    return pkgutil.resolve_name(f"{__name__}.{_LAZY[name]}:{name}")

@@ -67,8 +67,9 @@ class Value:
                 raise TypeError(f"Two classes are stored as {cls.stored_as!r}.")
 
     def __post_init__(self) -> None:
-        for name, item in vars(self).items():
-            object.__setattr__(self, name, _frozen(item))
+        # A new dict, since CPython reads attributes slowly from the one that `vars` exposes.
+        fields = {name: _frozen(item) for name, item in vars(self).items()}
+        object.__setattr__(self, "__dict__", fields)
         self.check()
 
     def check(self) -> None:
@@ -77,6 +78,15 @@ class Value:
     def arguments(self) -> dict[str, Any]:
         """The keyword arguments that build this value again."""
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    def given(self) -> dict[str, Any]:
+        """The `arguments` that differ from their defaults."""
+        declared = self.__dataclass_fields__
+        return {
+            name: item
+            for name, item in self.arguments().items()
+            if name not in declared or item != _default(declared[name])
+        }
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some arguments changed."""
@@ -102,12 +112,10 @@ class Value:
     def __repr__(self) -> str:
         declared = self.__dataclass_fields__
         shown = []
-        for name, item in self.arguments().items():
+        for name, item in self.given().items():
             field = declared.get(name)
-            if field and _default(field) is dataclasses.MISSING and not field.kw_only:
-                shown.append(_show(item))
-            elif not field or item != _default(field):
-                shown.append(f"{name}={_show(item)}")
+            positional = field and _default(field) is dataclasses.MISSING and not field.kw_only
+            shown.append(_show(item) if positional else f"{name}={_show(item)}")
         return f"{type(self).__name__}({', '.join(shown)})"
 
 

@@ -1,0 +1,103 @@
+"""The `reward-kernels` command. What is slow to import is imported by the command that needs it."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from reward_kernels.errors import InputError, MissingExtraError, describe
+
+if TYPE_CHECKING:
+    from reward_kernels.search.study import Study
+
+app = typer.Typer(
+    help="Search, train and check shaped rewards for Gymnasium and PettingZoo envs.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+StudyFile = Annotated[Path, typer.Argument(metavar="STUDY.toml", help="The study file.")]
+Seed = Annotated[int | None, typer.Option(help="Overrides the study file's seed.")]
+SavedReward = Annotated[
+    Path | None, typer.Option(help="A saved reward, such as a study's best.json, to use instead.")
+]
+
+
+@app.command()
+def tune(
+    file: StudyFile,
+    out: Annotated[Path, typer.Option(help="The study's folder. The same study resumes in it.")],
+    trials: Annotated[int | None, typer.Option(help="Overrides the study file's trials.")] = None,
+    seed: Seed = None,
+    workers: Annotated[int | None, typer.Option(help="Processes; by default one per core.")] = None,
+) -> None:
+    """Search a reward, and race the finalists against the env's own."""
+    from reward_kernels.tuning import run_study
+
+    run_study(_study(file, trials=trials, seed=seed), workers=workers, out=out)
+
+
+@app.command()
+def train(
+    file: StudyFile,
+    reward: SavedReward = None,
+    unshaped: Annotated[bool, typer.Option("--unshaped", help="Use the env's own reward.")] = False,
+    seed: Seed = None,
+    seeds: Annotated[int, typer.Option(min=1, help="How many lifetimes to train.")] = 10,
+) -> None:
+    """Train under one fixed reward, and print the objectives."""
+    from reward_kernels.learners.task import Task
+    from reward_kernels.learners.training import evaluate
+    from reward_kernels.search.objectives import LENGTHS, RETURNS, as_objectives
+    from reward_kernels.search.ranking import Score
+
+    study = _fixed(_study(file, seed=seed), reward, unshaped)
+    task = Task(study.env, study.agents)
+    given = study.objectives or as_objectives(RETURNS + LENGTHS)
+    objectives = [objective.fitted_to(task) for objective in given]
+    chosen = range(study.seed, study.seed + seeds)
+    runs = evaluate(study.env, study.reward, study.learner, chosen, agents=study.agents)
+    print(f"Path: {runs[0].path}, since {runs[0].why}.")
+    for objective in objectives:
+        figures = [objective(run) for run in runs]
+        print(f"{objective.label}: {Score.of(figures) if seeds > 1 else f'{figures[0]:.6g}'}")
+    if seeds > 1:
+        print(f"Means over {seeds} seeds, with 95% intervals.")
+
+
+def _study(file: Path, **overrides: Any) -> "Study":
+    from reward_kernels.search.study_file import read_study
+
+    given = {name: value for name, value in overrides.items() if value is not None}
+    return read_study(file).replace(**given)
+
+
+def _fixed(study: "Study", saved: Path | None, unshaped: bool) -> "Study":
+    """The study with a saved reward, and the learner that it was found for, in place of its own."""
+    from reward_kernels import codec
+    from reward_kernels.rewards.reward import FORMAT, Reward
+
+    if saved:
+        learner = codec.decode(codec.read_json(saved, FORMAT).get("learner"))
+        study = study.replace(reward=Reward.load(saved), learner=learner or study.learner)
+    if unshaped:
+        study = study.replace(reward=Reward())
+    if paths := list(study.space().parameters):
+        raise InputError(
+            f"This needs fixed values, and {', '.join(paths)} are still to be searched. "
+            "Run tune first, then pass --reward FOLDER/best.json."
+        )
+    return study
+
+
+def main() -> None:
+    """Run the command. A user's mistake ends in one message, with no traceback of ours."""
+    try:
+        app()
+    except (InputError, MissingExtraError, OSError) as error:
+        sys.exit(f"Error: {error}")
+    except Exception as error:
+        sys.exit(f"Error: {describe(error)}")

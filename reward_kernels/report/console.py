@@ -1,0 +1,70 @@
+"""A study's plan, progress and summary, in the terminal."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
+from rich.table import Table
+from rich.text import Text
+
+from reward_kernels.search.plan import Plan
+from reward_kernels.search.result import Result
+
+
+class Display:
+    """Prints what a study does. Users' names stay text, never markup."""
+
+    def __init__(self, *, quiet: bool = False) -> None:
+        self._out = Console(quiet=quiet, markup=False, highlight=False, emoji=False)
+        self._bars = Console(quiet=quiet, stderr=True)
+
+    def say(self, text: str) -> None:
+        """Print a line."""
+        self._out.print(text, soft_wrap=True)
+
+    def plan(self, plan: Plan) -> None:
+        """Print what the pilot settled."""
+        aims = ", then ".join(f"{way} {name}" for name, way in plan.directions.items())
+        self.say(f"Objectives: {aims}.")
+        self.say(f"Path: {plan.path}, since {plan.why}.")
+        self.say(
+            "Seeds: {search} a trial, {race} in the final, {report} a figure.".format(**plan.seeds)
+        )
+
+    @contextlib.contextmanager
+    def stage(self, title: str, total: int) -> Iterator[Callable[[int], None]]:
+        """Show a progress bar, and give the function that advances it."""
+        columns = *Progress.get_default_columns()[:2], MofNCompleteColumn(), TimeElapsedColumn()
+        with Progress(*columns, console=self._bars, refresh_per_second=4) as progress:
+            task = progress.add_task(f"{title:<8}", total=total)
+            yield lambda count: progress.advance(task, count)
+
+    def summary(self, result: Result) -> None:
+        """Print the best beside the baseline, and what it cost to find."""
+        self.say(f"\n{verdict(result.improved)}")
+        scores = Table("", "Baseline", "Best", box=None)
+        for name, score in result.best.scores.items():
+            scores.add_row(Text(name), str(result.baseline.scores[name]), str(score))
+        self._out.print(scores)
+        self.say(f"Means over {result.plan.seeds['report']} unused seeds, with 95% intervals.\n")
+        self.say("Best parameters:" if result.best.params else "The best has no parameters.")
+        for path, value in result.best.params.items():
+            if not path.endswith(".used"):
+                self.say(
+                    f"  {path} = {value:.4g}" if isinstance(value, float) else f"  {path} = {value}"
+                )
+        if result.feature_use:
+            uses = ", ".join(f"{name} {share:.0%}" for name, share in result.feature_use.items())
+            self.say(f"\nUse of each feature on the front of {len(result.front)}: {uses}.")
+        steps = ", ".join(f"{count:,} to {pool}" for pool, count in result.steps.items())
+        self.say(f"\nEnvironment steps spent: {steps}.")
+        for note in result.notes:
+            self.say(note)
+
+
+def verdict(improved: bool) -> str:
+    """The study's finding, in one sentence."""
+    if improved:
+        return "A searched reward beat the baseline, the env's own reward."
+    return "No searched reward beat the baseline, so the best is the env's own reward."

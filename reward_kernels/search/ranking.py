@@ -1,0 +1,71 @@
+"""Comparing candidates. Every figure here is a cost: less is better."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import moocore
+import numpy as np
+from scipy.special import stdtrit
+
+
+class Score(NamedTuple):
+    """A mean over seeds, with its 95% interval."""
+
+    mean: float
+    low: float
+    high: float
+
+    @staticmethod
+    def of(samples: Sequence[float] | np.ndarray) -> "Score":
+        """The mean of `samples`, with Student's interval."""
+        mean, count = float(np.mean(samples)), len(samples)
+        half = float(stdtrit(count - 1, 0.975) * np.std(samples, ddof=1) / np.sqrt(count))
+        return Score(mean, mean - half, mean + half)
+
+    def __str__(self) -> str:
+        return f"{self.mean:.6g} ± {self.high - self.mean:.2g}"
+
+
+def preferred(costs: np.ndarray, tolerances: Sequence[float]) -> np.ndarray:
+    """The rows of `costs` from best to worst: by the first column, with ties going to the next.
+
+    A row within a column's tolerance of the column's best ties with it.
+    """
+    floors = costs.min(axis=0) + tolerances
+    floors[-1] = -np.inf
+    return np.lexsort(np.maximum(costs, floors).T[::-1])
+
+
+def undominated(costs: np.ndarray) -> np.ndarray:
+    """The rows of `costs` that no other row matches in every column and beats in one."""
+    if costs.shape[1] == 1:
+        return np.array([costs.argmin()])
+    return np.flatnonzero(moocore.is_nondominated(costs))
+
+
+def ties(costs: np.ndarray, other: np.ndarray, tolerance: float) -> bool:
+    """Whether two candidates' costs on the same seeds differ within the interval or `tolerance`."""
+    difference = Score.of(costs - other)
+    return difference.low <= 0 <= difference.high or abs(difference.mean) <= tolerance + 1e-12
+
+
+def beats(costs: np.ndarray, other: np.ndarray, tolerances: Sequence[float]) -> bool:
+    """Whether `costs` (seeds by objectives) is better on the first objective that is no tie."""
+    for one, two, tolerance in zip(costs.T, other.T, tolerances, strict=True):
+        if not ties(one, two, tolerance):
+            return bool(one.mean() < two.mean())
+    return False
+
+
+def standings(costs: np.ndarray, tolerances: Sequence[float]) -> list[int]:
+    """Candidates from best to worst, where `costs` is candidates by seeds by objectives."""
+    left, order = list(range(len(costs))), []
+    means = costs.mean(axis=1)
+    while left:
+        tied = left
+        for column, tolerance in enumerate(tolerances):
+            leader = costs[min(tied, key=means[:, column].__getitem__), :, column]
+            tied = [one for one in tied if ties(costs[one, :, column], leader, tolerance)]
+        order.append(min(tied, key=lambda one: tuple(means[one, ::-1])))
+        left.remove(order[-1])
+    return order

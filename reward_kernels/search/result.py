@@ -1,0 +1,111 @@
+"""What a study found."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from typing import Any
+
+import optuna
+
+from reward_kernels import codec
+from reward_kernels.learners.training import Learner
+from reward_kernels.rewards import reward as saved_reward
+from reward_kernels.rewards.reward import Reward
+from reward_kernels.search.plan import Plan
+from reward_kernels.search.ranking import Score
+from reward_kernels.search.study import Params
+
+FORMAT = 1
+
+_LIBRARIES = ("reward-kernels", "gymnasium", "pettingzoo", "optuna", "cmaes", "numpy", "numba")
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A concrete reward and learner, scored on seeds that played no part in choosing it.
+
+    Attributes:
+        params: Its parameters, by path.
+        scores: For each objective, the `mean` and its 95% interval, from `low` to `high`.
+        trial: Its number in the Optuna study; None for the baseline.
+        curves: For the best and the baseline, `Score`s of "returns" and "lengths" over training.
+        paid: For those two, each term's absolute payments in a lifetime.
+    """
+
+    reward: Reward
+    learner: Learner
+    params: Params
+    scores: Mapping[str, Score]
+    trial: int | None
+    curves: Mapping[str, list[Score]] = field(default_factory=dict, repr=False)
+    paid: Mapping[str, float] = field(default_factory=dict, repr=False)
+
+    def as_data(self) -> dict[str, Any]:
+        """The candidate for JSON."""
+        return {
+            "params": dict(self.params),
+            "scores": {name: score._asdict() for name, score in self.scores.items()},
+            "trial": self.trial,
+            "reward": codec.encode(self.reward),
+            "learner": codec.encode(self.learner),
+            "curves": self.curves,
+            "paid": self.paid,
+        }
+
+
+@dataclass(frozen=True, repr=False)
+class Result:
+    """The outcome of `tune`.
+
+    Attributes:
+        baseline: The env's own reward, with the same tuning of the learner.
+        best: The race's winner. It is `baseline` itself where nothing beat that.
+        front: The finalists, the baseline among them, that none beats on every objective.
+        study: The search's trials, as a plain Optuna study.
+        plan: The objectives, seeds and path with which the study ran.
+        steps: The env steps spent on the "search", the "race" and the "report".
+        feature_use: For each optional term, the share of the front that uses it.
+        notes: What else the reader should know, such as trials that failed.
+    """
+
+    baseline: Candidate
+    best: Candidate
+    front: list[Candidate]
+    study: optuna.Study
+    plan: Plan
+    steps: Mapping[str, int]
+    feature_use: Mapping[str, float]
+    notes: list[str]
+
+    @property
+    def improved(self) -> bool:
+        """Whether a searched reward beat the baseline."""
+        return self.best is not self.baseline
+
+    def as_data(self) -> dict[str, Any]:
+        """The content of ``result.json``."""
+        return {
+            "format": FORMAT,
+            "improved": self.improved,
+            "baseline": self.baseline.as_data(),
+            "best": self.best.as_data(),
+            "front": [candidate.as_data() for candidate in self.front],
+            "trials": len(self.study.get_trials(deepcopy=False)),
+            "steps": self.steps,
+            "feature_use": self.feature_use,
+            "notes": self.notes,
+            "versions": {name: version(name) for name in _LIBRARIES},
+        }
+
+    def best_as_data(self) -> dict[str, Any]:
+        """The content of ``best.json``: a saved reward, with what it was found for."""
+        return {
+            "format": saved_reward.FORMAT,
+            "reward": codec.encode(self.best.reward),
+            "gamma": self.best.learner.gamma,
+            "learner": codec.encode(self.best.learner),
+            "params": dict(self.best.params),
+        }
+
+    def __repr__(self) -> str:
+        return f"Result(improved={self.improved}, best={self.best})"

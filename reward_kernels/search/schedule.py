@@ -1,0 +1,54 @@
+"""Schedules: what is trained next. The default one asks an Optuna sampler."""
+
+from typing import Protocol
+
+import optuna
+
+from reward_kernels.search.samplers import sampler_per_batch
+from reward_kernels.search.search import Search
+from reward_kernels.values import suggested_by
+
+
+class Schedule(Protocol):
+    """Decides which candidates are trained, and for how long."""
+
+    def run(self, search: Search, trials: int) -> None:
+        """Spend the budget of `trials` whole trials, through `Search.run_batch`.
+
+        It must ask for the same batches whenever it is given the same outcomes. The trials that it
+        leaves COMPLETE may become finalists. A candidate is its parameters and nothing else, so
+        to combine two candidates is to combine their parameters.
+        """
+
+    def size(self, search: Search, trials: int) -> int:
+        """How many trials `run` will record. It also refuses a budget that is too small."""
+
+
+class Sampling:
+    """The default schedule: an Optuna sampler proposes each batch, and all train to the end."""
+
+    def size(self, search: Search, trials: int) -> int:
+        return trials
+
+    def run(self, search: Search, trials: int) -> None:
+        plan, stored = search.plan, search.journal.trials
+        sampler_for = sampler_per_batch(search.study.sampler, search.space, plan)
+        # Samplers read their history from this copy, so that only results reach the journal.
+        storage = optuna.storages.InMemoryStorage()
+        history = optuna.create_study(storage=storage, directions=list(plan.directions.values()))
+        for start in range(0, trials, plan.batch):
+            numbers = range(start, min(start + plan.batch, trials))
+            if numbers.stop <= len(stored):
+                jobs = [search.job(stored[number].params, number) for number in numbers]
+                history.add_trials(search.run_batch(jobs))
+                continue
+            history.sampler = sampler_for(start // plan.batch)
+            asked, jobs, attrs = [], [], []
+            for number in numbers:
+                asked.append(trial := history.ask())
+                jobs.append(search.job(search.space.draw(suggested_by(trial)), number))
+                attrs.append(storage.get_trial_system_attrs(number))
+            for trial, done in zip(asked, search.run_batch(jobs, system_attrs=attrs), strict=True):
+                for key, value in done.user_attrs.items():
+                    trial.set_user_attr(key, value)
+                history.tell(trial, done.values, done.state)

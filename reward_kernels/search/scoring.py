@@ -1,0 +1,152 @@
+"""What a worker does: train a candidate on some seeds, and score the runs."""
+
+import time
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from reward_kernels.errors import InputError, describe
+from reward_kernels.learners.run import Run
+from reward_kernels.learners.task import Task
+from reward_kernels.learners.training import Lifetime
+from reward_kernels.search.objectives import Objective
+from reward_kernels.search.study import Params, Study
+
+CURVE_POINTS = 50
+_CHECKS = 40
+
+
+class Patience(NamedTuple):
+    """When to give up on a lifetime: past `steps`, with a first objective no better than `bar`."""
+
+    steps: int
+    bar: float
+
+
+@dataclass(frozen=True)
+class Job:
+    """Lifetimes of one candidate, one for each seed.
+
+    Attributes:
+        baseline: Whether `params` are of the baseline's space, not the study's.
+        until: The share of each lifetime to train.
+        paused_as: A name under which the worker keeps unfinished lifetimes, for a later job with
+            that name to go on. If they were lost, they are trained again, to the same result.
+        forget: Names of paused lifetimes that will not be needed again.
+        detailed: Whether to describe each run, for the pilot and the report.
+    """
+
+    params: Params
+    seeds: Sequence[int]
+    objectives: Sequence[Objective]
+    baseline: bool = False
+    patience: Patience | None = None
+    until: float = 1.0
+    paused_as: Hashable | None = None
+    forget: Sequence[Hashable] = ()
+    detailed: bool = False
+
+
+@dataclass
+class Outcome:
+    """What came of a `Job`, as data that JSON can hold.
+
+    Attributes:
+        values: For each seed, each objective's figure.
+        steps: The env steps of these lifetimes so far.
+        progress: 1, or how far the lifetime had come that was given up; later seeds are skipped.
+        error: Why the job failed, if it did.
+    """
+
+    values: list[list[float]] = field(default_factory=list)
+    steps: int = 0
+    progress: float = 1.0
+    path: str = ""
+    why: str = ""
+    seconds: float = 0.0
+    error: str | None = None
+    details: list[dict[str, Any]] = field(default_factory=list)
+
+
+class Scorer:
+    """Runs jobs of one study, and keeps its tables and paused lifetimes between them."""
+
+    def __init__(self, study: Study) -> None:
+        self.task = Task(study.env, study.agents)
+        self._spaces = {False: study.space(), True: study.baseline_space()}
+        self._paused: dict[Hashable, dict[int, Lifetime]] = {}
+
+    def __call__(self, job: Job) -> Outcome:
+        started, outcome = time.perf_counter(), Outcome()
+        for name in job.forget:
+            for lifetime in self._paused.pop(name, {}).values():
+                lifetime.close()
+        try:
+            self._score(job, outcome)
+        except Exception as error:
+            outcome.error = str(error) if isinstance(error, InputError) else describe(error)
+        outcome.seconds = time.perf_counter() - started
+        return outcome
+
+    def _score(self, job: Job, outcome: Outcome) -> None:
+        reward, learner = self._spaces[job.baseline].at(job.params)
+        paused = self._paused.pop(job.paused_as, {})
+        for seed in job.seeds:
+            lifetime = paused.pop(seed, None) or learner.start(self.task, reward, seed)
+            run, given_up = _train(lifetime, job)
+            if job.paused_as is not None and job.until < 1 and not given_up:
+                self._paused.setdefault(job.paused_as, {})[seed] = lifetime
+            else:
+                lifetime.close()
+            outcome.steps += run.steps
+            outcome.path, outcome.why = run.path, run.why
+            outcome.values.append([objective(run) for objective in job.objectives])
+            if job.detailed:
+                outcome.details.append(_details(run))
+            if given_up:
+                outcome.progress = run.progress
+                return
+
+
+def _train(lifetime: Lifetime, job: Job) -> tuple[Run, bool]:
+    """Train until the job's figures are known. Also tells whether the lifetime was given up."""
+    first, patience = job.objectives[0], job.patience
+    may_settle = not job.detailed and all(
+        objective.name in ("steps_to_threshold", "terms") for objective in job.objectives
+    )
+    stages = np.linspace(0, job.until, _CHECKS + 1)[1:].tolist() if may_settle else [job.until]
+    max_steps = patience and patience.steps
+    for until in stages:
+        run = lifetime.advance(until, max_steps)
+        while patience and max_steps and run.progress < until - 1e-9 and run.steps >= max_steps:
+            if first.sign * first(run) >= first.sign * patience.bar:
+                return run, True
+            max_steps *= 2
+            run = lifetime.advance(until, max_steps)
+        if all(objective.is_settled(run) for objective in job.objectives):
+            break
+    return run, False
+
+
+def _details(run: Run) -> dict[str, Any]:
+    """A run in brief: curves over equal shares of its episodes, payments, and how episodes end."""
+    episodes = len(run.returns)
+    edges = np.arange(CURVE_POINTS + 1) * episodes // CURVE_POINTS
+    low, high = np.minimum(edges[:-1], episodes - 1), np.maximum(edges[1:], edges[:-1] + 1)
+
+    def curve(values: np.ndarray) -> list[float]:
+        totals = np.append(0.0, values).cumsum()
+        means = (totals[high] - totals[low]) / (high - low) if episodes else []
+        return [float(f"{mean:.5g}") for mean in means]
+
+    ended = run.returns[run.terminated]
+    return {
+        "episodes": episodes,
+        "returns": curve(run.returns),
+        "lengths": curve(run.lengths),
+        "paid": {name: float(np.abs(paid).sum()) for name, paid in run.terms.items()},
+        "terminated": len(ended),
+        "terminal_returns": [float(ended.min()), float(ended.max())] if len(ended) else None,
+    }

@@ -1,0 +1,162 @@
+"""The search: candidates are trained in batches, and each batch is stored before the next.
+
+A search is a function of its seed and of the outcomes so far. To resume, it runs again and finds
+those outcomes in the journal.
+"""
+
+import hashlib
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, replace
+from datetime import datetime, timedelta
+from typing import Any
+
+import numpy as np
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+)
+from optuna.trial import FrozenTrial, TrialState
+
+from reward_kernels.errors import InputError
+from reward_kernels.params import Choice, Parameter
+from reward_kernels.search.journal import Journal
+from reward_kernels.search.plan import Plan, pool_seeds
+from reward_kernels.search.scoring import Job, Outcome
+from reward_kernels.search.study import Params, Space, Study
+from reward_kernels.search.workers import Workers
+
+
+class Search:
+    """The study's search or the baseline's, as a schedule drives it.
+
+    Attributes:
+        trials: The finished trials that the schedule has come to. A trial's `user_attrs` hold its
+            env `steps`, its `error` if it failed, and its `progress` if it was given up.
+    """
+
+    def __init__(
+        self,
+        study: Study,
+        plan: Plan,
+        workers: Workers,
+        journal: Journal,
+        *,
+        baseline: bool,
+    ) -> None:
+        self.study, self.plan, self.journal, self.baseline = study, plan, journal, baseline
+        self.space: Space = study.baseline_space() if baseline else study.space()
+        self.trials: list[FrozenTrial] = []
+        self.on_progress: Callable[[int], None] = lambda count: None
+        self._workers = workers
+        self._distributions = {
+            path: _distribution(parameter) for path, parameter in self.space.parameters.items()
+        }
+
+    def job(self, params: Params, number: int, **changes: Any) -> Job:
+        """The job that trains a candidate on the seeds that belong to trial `number`."""
+        plan, count = self.plan, self.plan.seeds["search"]
+        seeds = pool_seeds(plan.seed, "search", number * count, count)
+        patience = None if self.baseline else plan.patience
+        return replace(Job(params, seeds, plan.objectives, self.baseline, patience), **changes)
+
+    def run_batch(
+        self,
+        jobs: Sequence[Job],
+        user_attrs: Sequence[Mapping[str, Any]] = (),
+        system_attrs: Sequence[Mapping[str, Any]] = (),
+    ) -> list[FrozenTrial]:
+        """Run each job as the next trial, unless the journal has it.
+
+        A job that trains only part of a lifetime gives a trial in the state PRUNED.
+
+        Args:
+            user_attrs, system_attrs: For each job, more to record with its trial.
+        """
+        start = len(self.trials)
+        stored = min(len(jobs), len(self.journal.trials) - start)
+        self.on_progress(stored)
+        outcomes = {}
+        for index, outcome in self._run(jobs[stored:]):
+            outcomes[stored + index] = outcome
+            self.on_progress(1)
+        if outcomes:
+            finished = [self._trial(jobs[index], outcomes[index]) for index in sorted(outcomes)]
+            for trial, more in zip(finished, user_attrs[stored:], strict=False):
+                trial.user_attrs.update(more)
+            for trial, more in zip(finished, system_attrs[stored:], strict=False):
+                trial.system_attrs.update(more)
+            self._stop_if_hopeless(finished)
+            self.journal.add(finished)
+        self.trials += self.journal.trials[start : start + len(jobs)]
+        return self.trials[start:]
+
+    def outcomes(self, jobs: Sequence[Job], on_done: Callable[[], None]) -> list[Outcome]:
+        """Run jobs that are not trials, as the race's are. Each is stored as it ends."""
+        keys = [_key(job) for job in jobs]
+        missing = [index for index, key in enumerate(keys) if self.journal.note(key) is None]
+        for _ in range(len(jobs) - len(missing)):
+            on_done()
+        for index, outcome in self._run([jobs[index] for index in missing]):
+            self.journal.keep(keys[missing[index]], asdict(outcome))
+            on_done()
+        return [Outcome(**self.journal.note(key)) for key in keys]
+
+    def _run(self, jobs: Sequence[Job]) -> Any:
+        lifetimes = max((len(job.seeds) for job in jobs), default=0)
+        if timeout := self.study.trial_timeout:
+            timeout *= max(1, lifetimes / self.plan.seeds["search"])
+        return self._workers.run(jobs, timeout or 60 + 20 * self.plan.pilot_seconds * lifetimes)
+
+    def _trial(self, job: Job, outcome: Outcome) -> FrozenTrial:
+        user_attrs: dict[str, Any] = {"steps": outcome.steps}
+        values: Any = None
+        if outcome.error:
+            state, user_attrs["error"] = TrialState.FAIL, outcome.error
+        else:
+            state = TrialState.COMPLETE if job.until == 1 else TrialState.PRUNED
+            # A lifetime that was given up speaks for its trial: a mean would hide how bad it was.
+            given_up = outcome.progress < 1
+            values = outcome.values[-1] if given_up else np.mean(outcome.values, axis=0).tolist()
+            if given_up:
+                user_attrs["progress"] = (len(outcome.values) - 1 + outcome.progress) / len(
+                    job.seeds
+                )
+        now = datetime.now()
+        return FrozenTrial(
+            number=-1,
+            trial_id=-1,
+            state=state,
+            value=None,
+            values=values,
+            datetime_start=now - timedelta(seconds=outcome.seconds),
+            datetime_complete=now,
+            params=dict(job.params),
+            distributions={path: self._distributions[path] for path in job.params},
+            user_attrs=user_attrs,
+            system_attrs={},
+            intermediate_values={},
+        )
+
+    def _stop_if_hopeless(self, finished: list[FrozenTrial]) -> None:
+        """Stop before storing anything, so that the mended study starts clean."""
+        if not self.journal.trials and all(trial.state == TrialState.FAIL for trial in finished):
+            raise InputError(
+                f"The first {len(finished)} trials all failed. {finished[0].user_attrs['error']}"
+            )
+
+
+def _distribution(parameter: Parameter) -> BaseDistribution:
+    if isinstance(parameter, Choice):
+        return CategoricalDistribution(parameter.labels)
+    if parameter.integer:
+        return IntDistribution(int(parameter.low), int(parameter.high), log=parameter.log)
+    return FloatDistribution(parameter.low, parameter.high, log=parameter.log)
+
+
+def _key(job: Job) -> str:
+    labels = [objective.label for objective in job.objectives]
+    named = json.dumps([job.params, list(job.seeds), labels, job.baseline, job.detailed])
+    return hashlib.sha256(named.encode()).hexdigest()[:16]

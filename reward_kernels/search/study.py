@@ -1,0 +1,104 @@
+"""The description of a study, which `tune` and a study file both give."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import field
+from typing import Any
+
+from reward_kernels.errors import InputError, unknown
+from reward_kernels.learners.q_learning import QLearning
+from reward_kernels.learners.training import Learner, check_learner
+from reward_kernels.params import Label, Parameter, Range, check_count, check_number, extremes
+from reward_kernels.rewards.potential import Potential
+from reward_kernels.rewards.reward import Reward, as_reward
+from reward_kernels.search.objectives import as_objectives
+from reward_kernels.values import FUNCTION, Pick, Value
+
+POOLS = ("search", "race", "report")
+Params = Mapping[str, Label]
+
+
+class Space:
+    """A reward and a learner whose parameters are searched together."""
+
+    def __init__(self, reward: Reward, learner: Learner) -> None:
+        self.reward, self.learner = reward, learner
+        self.parameters: dict[str, Parameter] = reward.parameters()
+        settings = learner.parameters("learner") if isinstance(learner, Value) else {}
+        for path in self.parameters.keys() & settings.keys():
+            raise InputError(f"Two parameters are both named {path!r}: rename the term 'learner'.")
+        self.parameters |= settings
+
+    def draw(self, pick: Pick) -> dict[str, Label]:
+        """The parameters of one candidate: `pick`'s answer for each that is in use."""
+        params: dict[str, Label] = {}
+        self._resolve(lambda path, parameter: params.setdefault(path, pick(path, parameter)))
+        return params
+
+    def at(self, params: Params) -> tuple[Reward, Learner]:
+        """The concrete reward and learner of a candidate."""
+        return self._resolve(lambda path, _: params[path])
+
+    def _resolve(self, pick: Pick) -> tuple[Reward, Learner]:
+        reward, learner = self.reward.resolve(pick), self.learner
+        return reward, learner.resolve(pick, "learner") if isinstance(learner, Value) else learner
+
+
+class Study(Value):
+    """Everything that decides a study's result. See `tune` for the fields."""
+
+    env: Any
+    reward: Reward = field(default=Reward(), metadata=FUNCTION)
+    learner: Learner = field(default=QLearning(), metadata=FUNCTION)
+    objectives: Any = None
+    trials: int = 200
+    seed: int = 0
+    agents: tuple[Hashable, ...] | None = None
+    sampler: Any = None
+    schedule: Any = None
+    batch: int | None = None
+    seeds: Mapping[str, int] = field(default_factory=dict)
+    baseline_trials: int | None = None
+    trial_timeout: float | None = None
+
+    def check(self) -> None:
+        object.__setattr__(self, "reward", as_reward(self.reward))
+        check_learner(self.learner)
+        if self.objectives is not None:
+            object.__setattr__(self, "objectives", as_objectives(self.objectives))
+        check_count("trials", self.trials)
+        check_count("seed", self.seed, low=0)
+        for name in ("batch", "baseline_trials"):
+            if getattr(self, name) is not None:
+                check_count(name, getattr(self, name))
+        if self.trial_timeout is not None:
+            check_number("trial_timeout", self.trial_timeout, above=0)
+        if not isinstance(self.seeds, Mapping):
+            raise InputError(f"seeds must give a count for any of {POOLS}, got {self.seeds!r}.")
+        for pool, count in self.seeds.items():
+            if pool not in POOLS:
+                raise unknown("pool of seeds", pool, POOLS)
+            check_count(f"seeds.{pool}", count, low=1 if pool == "search" else 2)
+
+    def space(self) -> Space:
+        """What the study searches."""
+        return Space(self.reward, self.learner)
+
+    def baseline_space(self) -> Space:
+        """The env's own reward, with the same tuning of the learner.
+
+        A potential's offset acts like an initial Q value (Wiewiora 2003), so where one is
+        searched, the baseline's `initial_q` is searched as far.
+        """
+        learner = self.learner
+        offsets = [
+            extremes(term.offset)
+            for _, term in self.reward.all_terms()
+            if isinstance(term, Potential) and isinstance(term.offset, Parameter)
+        ]
+        if offsets and isinstance(learner, QLearning):
+            starts = extremes(learner.initial_q)
+            low = min(starts) + sum(min(0, *ends) for ends in offsets)
+            high = max(starts) + sum(max(0, *ends) for ends in offsets)
+            if low < high:
+                learner = learner.replace(initial_q=Range(low, high))
+        return Space(Reward(), learner)

@@ -1,0 +1,180 @@
+"""`tune`: a whole study, from the pilot to the files."""
+
+import contextlib
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import optuna
+
+from reward_kernels.codec import StrPath
+from reward_kernels.envs.making import EnvFactory
+from reward_kernels.errors import InputError
+from reward_kernels.learners.task import Task
+from reward_kernels.learners.training import Learner
+from reward_kernels.report.console import Display
+from reward_kernels.rewards.reward import Reward
+from reward_kernels.search import folder as files
+from reward_kernels.search.fingerprint import fingerprint
+from reward_kernels.search.journal import Journal
+from reward_kernels.search.plan import Plan, make_plan
+from reward_kernels.search.race import Race
+from reward_kernels.search.result import Result
+from reward_kernels.search.samplers import check_sampler
+from reward_kernels.search.schedule import Sampling, Schedule
+from reward_kernels.search.search import Search
+from reward_kernels.search.study import Study
+from reward_kernels.search.workers import Workers, start_workers
+
+
+def tune(
+    env_factory: EnvFactory,
+    reward: Reward,
+    learner: Learner,
+    *,
+    objectives: Any = None,
+    trials: int = 200,
+    seed: int = 0,
+    workers: int | None = None,
+    out: StrPath | None = None,
+    agents: Iterable[Hashable] | None = None,
+    sampler: Any = None,
+    schedule: Schedule | None = None,
+    batch: int | None = None,
+    seeds: Mapping[str, int] | None = None,
+    baseline_trials: int | None = None,
+    trial_timeout: float | None = None,
+    quiet: bool = False,
+) -> Result:
+    """Search the ranges of a reward and a learner, and race the finalists against the baseline.
+
+    Candidates are judged on the env's own outcome. The baseline is the env's own reward, with the
+    same tuning of the learner. The result depends on `seed`, and not on `workers`.
+
+    Args:
+        env_factory: An env id, or a function of no arguments that builds the env.
+        objectives: Names, functions of a `Run`, or `Objective`s, most important first. By default
+            ``final_return`` and ``mean_return``; or the two lengths, where every episode ends
+            with the same return.
+        workers: How many processes train; by default one per core. With 0, this process does.
+        out: A folder for the study. The same study on the same folder goes on where it stopped.
+        agents: The agents whose mean return counts. By default, all.
+        sampler: "cma-es", "nsga-ii", "tpe", "random", an Optuna sampler, or a class or function
+            that makes one from a `seed`. By default CMA-ES on the compiled path, else TPE.
+        schedule: Another way to spend the trials, such as `Hyperband`.
+        batch: How many trials are drawn at once.
+        seeds: Lifetimes for each trial ("search"), finalist ("race") and figure ("report").
+        baseline_trials: Trials to tune the baseline's learner. By default, `trials`.
+        trial_timeout: Seconds after which a trial counts as hung. By default, a minute plus 20
+            times what the pilot suggests.
+        quiet: Print nothing.
+
+    >>> from reward_kernels import Constant, Feature, QLearning, Range
+    >>> space = Reward({"hurry": Feature(Constant(), weight=Range(-0.2, 0))})
+    >>> result = tune("reward_kernels/SoloTransport-v0", space, QLearning(alpha=0.8, episodes=100),
+    ...               trials=16, workers=0, quiet=True)
+    >>> result.improved, list(result.best.scores)
+    (True, ['final_length', 'mean_length'])
+    """
+    study = Study(
+        env=env_factory,
+        reward=reward,
+        learner=learner,
+        objectives=objectives,
+        trials=trials,
+        seed=seed,
+        agents=None if agents is None else tuple([agents] if isinstance(agents, str) else agents),
+        sampler=sampler,
+        schedule=schedule,
+        batch=batch,
+        seeds=seeds or {},
+        baseline_trials=baseline_trials,
+        trial_timeout=trial_timeout,
+    )
+    return run_study(study, workers=workers, out=out, quiet=quiet)
+
+
+def run_study(
+    study: Study, *, workers: int | None = None, out: StrPath | None = None, quiet: bool = False
+) -> Result:
+    """Run a study, or go on with it. See `tune`."""
+    task, display = _checked_task(study), Display(quiet=quiet)
+    with (
+        files.opened(out, fingerprint(study, task) if out is not None else {}) as folder,
+        contextlib.closing(start_workers(study, workers)) as pool,
+        _optuna_quiet(),
+    ):
+        plan = (
+            Plan.from_data(folder.plan, study, task)
+            if folder.plan
+            else make_plan(study, task, pool)
+        )
+        display.plan(plan)
+        search = _search(study, plan, pool, folder, display, baseline=False)
+        tuning = _search(study, plan, pool, folder, display, baseline=True)
+        _check_varied(search)
+        result = Race(search, tuning, display.stage).result()
+        folder.write(files.BEST, result.best_as_data())
+        folder.write(files.RESULT, result.as_data())
+    display.summary(result)
+    if folder.path:
+        display.say(f"Saved in {out}.")
+    return result
+
+
+def _checked_task(study: Study) -> Task:
+    """The study's task, after every check that needs no training."""
+    check_sampler(study.sampler)
+    if not study.space().parameters:
+        raise InputError(
+            "There is nothing to search: give the reward or the learner a Range, a Choice or an "
+            "optional term. To score a fixed reward, use evaluate."
+        )
+    task = Task(study.env, study.agents)
+    study.reward.check_agents(task.agents)
+    for objective in study.objectives or ():
+        objective.fitted_to(task)
+    return task
+
+
+def _search(
+    study: Study, plan: Plan, pool: Workers, folder: files.Folder, display: Display, baseline: bool
+) -> Search:
+    """The finished search of the study's space, or of the baseline's."""
+    name = files.BASELINE_JOURNAL if baseline else files.JOURNAL
+    journal = Journal(folder.file(name), plan.directions, lambda: folder.claim(plan.as_data()))
+    search = Search(study, plan, pool, journal, baseline=baseline)
+    if search.space.parameters:
+        schedule = study.schedule or Sampling()
+        trials = (baseline and study.baseline_trials) or study.trials
+        size = schedule.size(search, trials)
+        if size < len(journal.trials):
+            raise InputError(
+                f"{folder.path} already holds {len(journal.trials)} trials, and is left as it is. "
+                "Ask for at least as many, or choose another folder."
+            )
+        with display.stage("Baseline" if baseline else "Search", size) as search.on_progress:
+            schedule.run(search, trials)
+    return search
+
+
+def _check_varied(search: Search) -> None:
+    """Refuse a study whose objectives could not tell any two candidates apart."""
+    values = [trial.values for trial in search.trials if trial.values]
+    unlike_baseline = values and not np.isclose(values[0][0], search.plan.patience.bar)
+    if len(values) > 1 and not unlike_baseline and np.ptp(values, axis=0).max() < 1e-12:
+        figures = ", ".join(map("{} was always {:g}".format, search.plan.directions, values[0]))
+        raise InputError(
+            f"The objectives never varied: {figures}. In a zero-sum game, score one side with "
+            "agents=[...]. If no learner ever reached a reward, give it a longer lifetime."
+        )
+
+
+@contextlib.contextmanager
+def _optuna_quiet() -> Iterator[None]:
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    try:
+        yield
+    finally:
+        optuna.logging.set_verbosity(verbosity)
