@@ -60,6 +60,8 @@ _IMMUTABLE = _NUMBERS | {str, bytes, type(None)}
 def read(fn: Callable[[Any], Any], shown: Any) -> float:
     """What `fn` answers, as a float. Anything but one finite number is refused."""
     answer = fn(shown)
+    if type(answer) is float and answer - answer == 0.0:  # The quickest test for a finite float.
+        return answer
     if type(answer) in _NUMBERS or _is_scalar(answer):
         number = float(answer)
         if math.isfinite(number):
