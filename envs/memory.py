@@ -7,27 +7,32 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
+
 from reward_kernels.errors import InputError
 
 # An agent's name, and its entries in the arrays of the env and of the learner.
 _BYTES_PER_AGENT = 160
-_BYTES_PER_VALUE = 8
 _MOST_AGENTS = 2**31 - 1
 
 
-def check_fits(agents: float, values: float, advice: Callable[[int], str] | None = None) -> None:
-    """Refuse `agents` with a table of `values` each, if they need over half of the memory.
+def check_fits(
+    agents: float, choices: np.ndarray, advice: Callable[[int], str] | None = None
+) -> None:
+    """Refuse `agents` with a Q table each, if they need over half of the memory.
 
     Args:
+        choices: Each state's number of actions.
         advice: Given the most agents that would fit, names the setting that gives so few.
     """
-    each = _BYTES_PER_AGENT + _BYTES_PER_VALUE * values
+    states, actions = int(np.count_nonzero(choices)), int(choices.max())
+    each = _BYTES_PER_AGENT + 8 * states * (actions + 2)
     room = memory_limit() / 2
     fitting = int(min(room / each, _MOST_AGENTS))
     if agents > fitting:
         remedy = advice(fitting) if advice else f"Use at most {fitting:,} agents."
         raise InputError(
-            f"{agents:,.0f} agents with a table of {values:,.0f} values each need "
+            f"{agents:,.0f} agents with a table of {states:,} × {actions:,} values each need "
             f"{agents * each / 1e9:,.1f} GB, and may take {room / 1e9:,.1f} GB, half of the "
             f"memory. {remedy}"
         )

@@ -29,12 +29,13 @@ class Step:
         info: Arrays by key. What is not an array holds for all rows.
         rows: The row of each agent that acted. Agents with the same outcome may share a row, which
             is then paid once; every row must be some agent's. By default each agent has its own.
+        counts: The number of agents in each shared row, if the env knows it already.
 
     >>> Step([0, 1], rewards=[-2.0, -1.0], terminated=True, rows=[0, 0, 1]).terminated
     array([ True,  True])
     """
 
-    __slots__ = ("info", "rewards", "rows", "states", "terminated", "truncated")
+    __slots__ = ("counts", "info", "rewards", "rows", "states", "terminated", "truncated")
 
     def __init__(
         self,
@@ -44,6 +45,7 @@ class Step:
         truncated: ArrayLike = False,
         info: Columns | None = None,
         rows: ArrayLike | None = None,
+        counts: ArrayLike | None = None,
     ) -> None:
         self.states = np.ascontiguousarray(states, np.int32)
         count = len(self.states)
@@ -52,6 +54,7 @@ class Step:
         self.truncated = per_row("truncated", truncated, count, np.bool_)
         self.info = {} if info is None else info
         self.rows = None if rows is None else np.ascontiguousarray(rows, np.int32)
+        self.counts = None if counts is None else per_row("counts", counts, count, np.int32)
 
 
 def per_row(name: str, values: ArrayLike, count: int, dtype: type) -> np.ndarray:
@@ -69,7 +72,7 @@ class Population:
 
     A subclass sets `size` and `choices`, and writes `reset` and `step`. Agents, states and actions
     are numbered from 0. All agents start each episode together, and act at every step until their
-    own episode ends. An array that has been returned must not be written to again.
+    own episode ends. An array that has been returned must stay as it is until the next reset.
 
     Attributes:
         size: The number of agents.
@@ -119,15 +122,6 @@ class Population:
         """The space of one agent's observation."""
         return spaces.Discrete(len(self.choices))
 
-    def action_masks(self) -> np.ndarray | None:
-        """Each state's legal actions, or None where all states that are acted in have the same."""
-        choices = np.asarray(self.choices)
-        if len(np.unique(choices[choices > 0])) == 1:
-            return None
-        masks = (np.arange(choices.max()) < choices[:, None]).astype(np.int8)
-        masks.flags.writeable = False
-        return masks
-
 
 class PopulationEnv(ParallelEnv):
     """A `Population` as a PettingZoo Parallel env.
@@ -145,14 +139,15 @@ class PopulationEnv(ParallelEnv):
         if choices.ndim != 1 or choices.dtype.kind not in "iu" or not choices.any():
             raise InputError(f"choices must list each state's number of actions, got {choices}.")
         check_count("A state's number of actions", int(choices.min()), low=0)
-        check_fits(population.size, int(choices.sum()))
+        check_fits(population.size, choices)
         self.population = population
         self.metadata = {"name": type(population).__name__, "render_modes": []}
         self.metadata |= population.metadata
         self.time_limit = population.time_limit
         self.agents: list[Any] = []
         self._choices = choices
-        self._masks = population.action_masks()
+        masks = (np.arange(choices.max()) < choices[:, None]).astype(np.int8)
+        self._masks = None if masks[choices > 0].all() else masks
         self._observation_space = population.observation_space()
         self._action_spaces: dict[Hashable, spaces.Discrete[Any]] = {}
 
@@ -195,6 +190,14 @@ class PopulationEnv(ParallelEnv):
     def render(self) -> None:
         """A population draws nothing."""
 
+    def observations(self, states: np.ndarray) -> np.ndarray:
+        """What agents in `states` are shown."""
+        return self.population.observe(states).astype(self._observation_space.dtype)
+
+    def masked(self, info: Columns, states: np.ndarray) -> Columns:
+        """`info` with the action masks of `states`, if the population has masks."""
+        return info if self._masks is None else {**info, "action_mask": self._masks[states]}
+
     def _chosen(self, actions: ByAgent) -> np.ndarray:
         try:
             chosen = np.array([actions[agent] for agent in self.agents])
@@ -207,12 +210,8 @@ class PopulationEnv(ParallelEnv):
         return (chosen % self._choices[self._states]).astype(np.int32)
 
     def _shown(self, states: np.ndarray, info: Columns, rows: np.ndarray) -> tuple[Any, Any]:
-        infos = split(select(info, rows), len(rows))
-        if self._masks is not None:
-            for one, state in zip(infos, states.tolist(), strict=True):
-                one["action_mask"] = self._masks[state]
-        observations = self.population.observe(states).astype(self._observation_space.dtype)
-        return self._by_agent(observations), dict(zip(self.agents, infos, strict=True))
+        infos = split(self.masked(select(info, rows), states), len(rows))
+        return self._by_agent(self.observations(states)), dict(zip(self.agents, infos, strict=True))
 
     def _by_agent(self, column: np.ndarray) -> ByAgent:
         return dict(zip(self.agents, entries(column), strict=True))

@@ -61,6 +61,8 @@ class Reward(Value):
 
     def check_agents(self, agents: Iterable[Hashable]) -> None:
         """Refuse a reward for an agent that the env lacks, or two rewards for one agent."""
+        if not self.per_agent:
+            return
         named = [agent for agent in agents if agent is not None]
         for pattern in (part for group in self.per_agent for part in group.split("|")):
             if not any(_matches(pattern, agent) for agent in named):

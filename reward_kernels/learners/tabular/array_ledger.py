@@ -68,9 +68,9 @@ class ArrayLedger:
         self.scored = np.array([a in task.scored for a in task.agents] if task.scored else [], bool)
         self.everyone = np.arange(size, dtype=np.int32)
         self.amounts = np.empty((len(self.lines) + 1, size))
-        self.paid, self.counts = self.amounts[-1], np.empty(size, np.int32)
+        self.paid, self.ones = self.amounts[-1], np.ones(size, np.int32)
         self.sums = np.zeros((settings.episodes, 1 + 2 * len(self.lines)))
-        self.tallies: list[list[float]] = []
+        self.tallies: list[list[Any]] = []
 
     def open(self) -> None:
         """Start an episode."""
@@ -136,21 +136,30 @@ class ArrayLedger:
 
     def _record(self, rewards: np.ndarray, places: np.ndarray) -> np.ndarray:
         scene, tally = self.scene, self.tallies[-1]
-        recorded = array_loop.settle(
-            self.amounts, rewards, places, scene.agents, self.scored, self.counts, self.episode
-        )
+        size, counts = len(rewards), scene.step.counts
+        if len(self.scored):
+            counts = self._counted(places[self.scored[scene.agents]], size)
+        elif self.by_agent or scene.step.rows is None:
+            counts = self.ones
+        elif counts is None:
+            counts = self._counted(places, size)
+        recorded = array_loop.settle(self.amounts, rewards, places, counts, size, self.episode)
         if recorded < 0:
-            raise self._refusal(recorded, len(rewards), places)
+            raise self._refusal(recorded, size, places)
         for place, name in enumerate(self.metrics):
             if (values := scene.step.info.get(name)) is None:
                 continue
             if isinstance(values, np.ndarray) and values.ndim:
                 values = values if places is scene.rows else values[scene.rows]
-                tally[2 * place] += values @ self.counts[: len(values)]
+                tally[2 * place] += values @ counts[:size]
             else:
                 tally[2 * place] += values * recorded
             tally[2 * place + 1] += recorded
         return places
+
+    def _counted(self, places: np.ndarray, size: int) -> np.ndarray:
+        # Rows out of bounds are refused afterwards.
+        return np.bincount(places.clip(0, size), minlength=size).astype(np.int32)
 
     def _refusal(self, code: int, size: int, places: np.ndarray) -> InputError:
         if code == array_loop.BAD_ROW:

@@ -1,92 +1,169 @@
 """The compiled passes of a population's Q learners, with the draws and updates of the live path.
 
 An agent's values in a state are row ``bases[state] + agent`` of `q`, so that neighbours who go the
-same way read neighbouring memory. Each row has a `SUMMARY`, and a learner who keeps to its greedy
-action touches nothing else: while `greedy` is not `TIED`, that action's value is `best`, and its
-entry in `q` may be out of date.
+same way read neighbouring memory. Each row is summarised by its `greedy` action or `TIED`, its
+`best` value, and a `rival` that no other action's value exceeds when rounded to float32. A learner
+who keeps to its greedy action touches nothing else, so that action's entry in `q` may be stale.
+
+When a block of agents is in one state, the first choices and last updates of those who keep to
+their greedy action are made by vector instructions, and the rest are then taken one by one.
 """
 
 from typing import Any
 
 import numpy as np
 from numba import njit
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from reward_kernels.learners.tabular import rule
-
-# No other action's value, rounded to float32, is above `rival`.
-SUMMARY = np.dtype([("best", np.float64), ("rival", np.float32), ("greedy", np.int32)])
 
 # In place of a number of agents: what the env or a term gave cannot be used.
 BAD_STATE, BAD_ROW, NOT_FINITE = -1, -2, -3
 
-_index = np.uint64  # Numba tests every signed index for being negative.
+BLOCK = 64  # One bit of a mask for each agent.
+
+Array = np.ndarray
+Tables = tuple[Array, Array, Array, Array]  # q, best, rival, greedy
+
+_index: Any = np.uint64  # Numba tests every signed index for being negative.
+_ONE = np.uint64(1)
+# These loops allocate nothing, and counting references to their arrays would take most of the time.
+_loop: Any = njit(cache=True, _nrt=False)  # type: ignore[call-overload]
+_inline: Any = njit(inline="always")
 
 
-@njit(cache=True)
-def summarise(q: np.ndarray, summaries: np.ndarray) -> None:
-    """Bring the summary of each row of `q` up to date."""
-    for row in range(len(q)):
-        _resurvey(q, summaries, row)
-
-
-@njit(cache=True)
-def greedy_actions(q: np.ndarray, summaries: np.ndarray, out: np.ndarray) -> None:
-    """Each row's best action; the first, where several tie."""
-    for row in range(len(q)):
-        greedy = summaries[row].greedy
-        out[row] = q[row].argmax() if greedy == rule.TIED else greedy
-
-
-@njit(cache=True)
+@_loop
 def begin(
-    q: np.ndarray,
-    summaries: np.ndarray,
-    bases: np.ndarray,
-    rng: np.ndarray,
-    epsilon: float,
-    states: np.ndarray,
-    actions: np.ndarray,
+    tables: Tables, bases: Array, rng: Array, epsilon: float, states: Array, actions: Array
 ) -> int:
     """Choose every agent's first action. Returns the number of agents, or `BAD_STATE`."""
-    stream, explore = rng[0], rule.odds(epsilon)
-    for agent in range(len(states)):
-        state = _index(states[agent])
-        if state >= _index(len(bases)) or bases[state] < 0:
-            return BAD_STATE
-        stream, actions[agent] = _choice(q, summaries, bases[state] + agent, explore, stream)
+    stream, explore, greedy = rng[0], rule.odds(epsilon), tables[3]
+    for low in range(0, len(states), BLOCK):
+        size, done = min(BLOCK, len(states) - low), 0
+        if _alike(states, low, size) and _acts_in(bases, states[low]):
+            first, start, ahead, others = bases[states[low]] + low, stream, stream, _index(0)
+            for i in range(size):
+                ahead, bits = rule.draw(ahead)
+                actions[_index(low + i)] = action = greedy[_index(first + i)]
+                others |= _index(rule.explores(bits, explore) | (action == rule.TIED)) << _index(i)
+            stream, done = rule.skip(start, size), size
+            while others:
+                i, others = np.int64(trailing_zeros(others)), others & (others - _ONE)
+                after, actions[_index(low + i)] = _choice(
+                    tables, first + i, explore, rule.skip(start, i)
+                )
+                if after != rule.skip(start, i + 1):  # It drew again, which moves all later draws.
+                    stream, done = after, i + 1
+                    break
+        for agent in range(low + done, low + size):
+            state = states[_index(agent)]
+            if not _acts_in(bases, state):
+                return BAD_STATE
+            row = bases[_index(state)] + agent
+            stream, actions[_index(agent)] = _choice(tables, row, explore, stream)
     rng[0] = stream
     return len(states)
 
 
-@njit(cache=True)
+@_loop
+def learn(
+    tables: Tables,
+    bases: Array,
+    rng: Array,
+    epsilon: float,
+    rates: tuple[float, float, float],
+    last: bool,
+    agents: Array,
+    states: Array,
+    actions: Array,
+    rows: Array,
+    paid: Array,
+    reached: Array,
+    terminated: Array,
+    truncated: Array,
+    onward: Array,
+    final_actions: Array,
+) -> tuple[int, bool]:
+    """Update each agent that acted and, unless this step is the `last`, let it choose again.
+
+    Args:
+        rates: α, γ and the initial value.
+        onward: Receives the agents that go on, their states and their actions, as three lines.
+        final_actions: Receives, by agent, the last action of each that leaves before the others.
+
+    Returns:
+        The number that go on, or `BAD_STATE`; and whether all terminated.
+    """
+    alpha, gamma, initial = rates
+    over = True
+    for row in range(len(reached)):
+        over &= terminated[row]
+        goes_on = not (terminated[row] or truncated[row])
+        if not 0 <= reached[row] < len(bases) or (goes_on and bases[reached[row]] < 0):
+            return BAD_STATE, False
+    if over and len(agents) == len(final_actions) >= 2 * BLOCK:
+        scratch = onward[0, : 2 * BLOCK].view(np.float64)
+        _finish(tables, bases, alpha, states, actions, rows, paid, scratch)
+        return 0, True
+
+    stream, explore, count = rng[0], rule.odds(epsilon), _index(0)
+    for place in range(len(agents)):
+        agent, row = agents[place], _index(rows[place])
+        state = reached[row]
+        own, base = bases[_index(states[place])] + agent, bases[_index(state)]
+        best = initial if terminated[row] or base < 0 else tables[1][_index(base + agent)]
+        discount = 0.0 if terminated[row] else gamma
+        _update(tables, own, actions[place], paid[row], discount, best, alpha)
+        if not (last or terminated[row] or truncated[row]):
+            stream, action = _choice(tables, base + agent, explore, stream)
+            onward[0, count], onward[1, count], onward[2, count] = agent, state, action
+            count += _ONE
+        else:
+            final_actions[_index(agent)] = actions[place]
+    rng[0] = stream
+    return np.int64(count), over
+
+
+@_loop
+def summarise(tables: Tables) -> None:
+    """Bring the summary of each row of `q` up to date."""
+    for row in range(len(tables[0])):
+        _resurvey(tables, row)
+
+
+@_loop
+def greedy_actions(tables: Tables, out: Array) -> None:
+    """Each row's best action; the first, where several tie."""
+    q, best, _, greedy = tables
+    for row in range(len(q)):
+        action = greedy[row]
+        if action == rule.TIED:
+            action = 0
+            while q[row, action] < best[row]:
+                action += 1
+        out[row] = action
+
+
+@_loop
 def settle(
-    amounts: np.ndarray,
-    rewards: np.ndarray,
-    rows: np.ndarray,
-    agents: np.ndarray,
-    scored: np.ndarray,
-    counts: np.ndarray,
-    sums: np.ndarray,
+    amounts: Array, rewards: Array, rows: Array, counts: Array, size: int, sums: Array
 ) -> int:
     """Add a step to an episode's sums, and each row's payments into ``amounts[-1]``.
 
     Args:
         amounts: One line for each payment, and one for the total.
-        scored: Whether each agent is recorded; empty if all are.
-        counts: Receives the number of recorded agents in each row.
+        counts: The number of recorded agents in each row.
         sums: The env's reward; then each line's sum; then each line's sum of absolute amounts.
 
     Returns:
         The number of recorded agents, `BAD_ROW` or `NOT_FINITE`.
     """
-    size, lines = len(rewards), len(amounts) - 1
-    counts[:size] = 0
+    strays = False
     for place in range(len(rows)):
-        row = _index(rows[place])
-        if row >= _index(size):
-            return BAD_ROW
-        counts[row] += scored[_index(agents[place])] if len(scored) else 1
-    recorded = 0
+        strays |= np.uint32(rows[place]) >= np.uint32(size)
+    if strays:
+        return BAD_ROW
+    recorded, lines = 0, len(amounts) - 1
     for row in range(size):
         count, total = counts[row], 0.0
         for line in range(lines):
@@ -102,77 +179,62 @@ def settle(
     return recorded
 
 
-@njit(cache=True)
-def learn(
-    q: np.ndarray,
-    summaries: np.ndarray,
-    bases: np.ndarray,
-    rng: np.ndarray,
-    epsilon: float,
-    rates: tuple[float, float, float],
-    last: bool,
-    agents: np.ndarray,
-    states: np.ndarray,
-    actions: np.ndarray,
-    rows: np.ndarray,
-    paid: np.ndarray,
-    reached: np.ndarray,
-    terminated: np.ndarray,
-    truncated: np.ndarray,
-    onward: np.ndarray,
-) -> tuple[int, bool]:
-    """Update each agent that acted and, unless this step is the `last`, let it choose again.
-
-    Args:
-        rates: α, γ and the initial value.
-        onward: Receives the agents that go on, their states and their actions, as three lines.
-            They may be the memory of `agents`, `states` and `actions`. A fourth line, by agent,
-            receives the last action of each that leaves before the others.
-
-    Returns:
-        The number that go on, or `BAD_STATE`; and whether all terminated.
-    """
-    alpha, gamma, initial = rates
-    over = True
-    for row in range(len(reached)):
-        over &= terminated[row]
-        goes_on = not (terminated[row] or truncated[row])
-        if not 0 <= reached[row] < len(bases) or (goes_on and bases[reached[row]] < 0):
-            return BAD_STATE, False
-    if over:
-        for place in range(len(agents)):
-            own = bases[_index(states[place])] + agents[place]
-            _update(q, summaries, own, actions[place], paid[_index(rows[place])], 0.0, 0.0, alpha)
-        return 0, True
-
-    stream, explore, count = rng[0], rule.odds(epsilon), 0
-    for place in range(len(agents)):
-        agent, row = agents[place], _index(rows[place])
-        state = reached[row]
-        own, base = bases[_index(states[place])] + agent, bases[_index(state)]
-        best = initial if terminated[row] or base < 0 else summaries[_index(base + agent)].best
-        discount = 0.0 if terminated[row] else gamma
-        _update(q, summaries, own, actions[place], paid[row], discount, best, alpha)
-        if not (last or terminated[row] or truncated[row]):
-            stream, action = _choice(q, summaries, base + agent, explore, stream)
-            onward[0, count], onward[1, count], onward[2, count] = agent, state, action
-            count += 1
-        else:
-            onward[3, _index(agent)] = actions[place]
-    rng[0] = stream
-    return count, False
+@_inline
+def _finish(
+    tables: Tables,
+    bases: Array,
+    alpha: float,
+    states: Array,
+    actions: Array,
+    rows: Array,
+    paid: Array,
+    rewards: Array,
+) -> None:
+    """The updates of a step that all agents took, and that ended every episode."""
+    _, best, rival, greedy = tables
+    for low in range(0, len(states), BLOCK):
+        size = min(BLOCK, len(states) - low)
+        for i in range(size):
+            rewards[i] = paid[_index(rows[_index(low + i)])]
+        others = ~_index(0) >> _index(BLOCK - size)
+        if _alike(states, low, size):
+            first, others = bases[_index(states[low])] + low, _index(0)
+            for i in range(size):
+                at = _index(first + i)
+                value = rule.updated(best[at], rewards[i], 0.0, 0.0, alpha)
+                stands = (actions[_index(low + i)] == greedy[at]) & (np.float32(value) > rival[at])
+                best[at] = value if stands else best[at]
+                others |= _index(not stands) << _index(i)
+        while others:
+            i, others = np.int64(trailing_zeros(others)), others & (others - _ONE)
+            agent = _index(low + i)
+            own = bases[_index(states[agent])] + low + i
+            _update(tables, own, actions[agent], rewards[_index(i)], 0.0, 0.0, alpha)
 
 
-@njit(cache=True, inline="always")
-def _choice(q: np.ndarray, summaries: np.ndarray, row: int, explore: Any, stream: Any) -> Any:
-    summary = summaries[_index(row)]
-    return rule.choose(q, _index(row), q.shape[1], summary.best, summary.greedy, explore, stream)
+@_inline
+def _alike(states: Array, low: int, size: int) -> bool:
+    state, differ = states[_index(low)], False
+    for i in range(size):
+        differ |= states[_index(low + i)] != state
+    return not differ
 
 
-@njit(cache=True, inline="always")
+@_inline
+def _acts_in(bases: Array, state: int) -> bool:
+    return 0 <= state < len(bases) and bases[_index(state)] >= 0
+
+
+@_inline
+def _choice(tables: Tables, row: int, explore: Any, stream: Any) -> Any:
+    q, best, _, greedy = tables
+    at = _index(row)
+    return rule.choose(q, at, q.shape[1], best[at], greedy[at], explore, stream)
+
+
+@_inline
 def _update(
-    q: np.ndarray,
-    summaries: np.ndarray,
+    tables: Tables,
     row: int,
     action: int,
     reward: float,
@@ -180,26 +242,30 @@ def _update(
     best_next: float,
     alpha: float,
 ) -> None:
+    q, best, rival, greedy = tables
     at, column = _index(row), _index(action)
-    summary = summaries[at]
-    if action == summary.greedy:
-        summary.best = rule.updated(summary.best, reward, discount, best_next, alpha)
-        stands = np.float32(summary.best) > summary.rival
+    if action == greedy[at]:
+        best[at] = value = rule.updated(best[at], reward, discount, best_next, alpha)
+        stands = np.float32(value) > rival[at]
     else:
-        value = q[at, column] = rule.updated(q[at, column], reward, discount, best_next, alpha)
-        summary.rival = max(summary.rival, np.float32(value))
-        stands = value < summary.best and summary.greedy != rule.TIED
+        q[at, column] = value = rule.updated(q[at, column], reward, discount, best_next, alpha)
+        rival[at] = max(rival[at], np.float32(value))
+        stands = (value < best[at]) & (greedy[at] != rule.TIED)
     if not stands:
-        if summary.greedy != rule.TIED:
-            q[at, _index(summary.greedy)] = summary.best
-        _resurvey(q, summaries, at)
+        if greedy[at] != rule.TIED:
+            q[at, _index(greedy[at])] = best[at]
+        _resurvey(tables, at)
 
 
-@njit(cache=True, inline="always")
-def _resurvey(q: np.ndarray, summaries: np.ndarray, row: Any) -> None:
-    best, greedy = rule.survey(q, row, q.shape[1])
-    rival = -np.inf
-    for action in range(q.shape[1]):
-        rival = max(rival, -np.inf if action == greedy else q[row, action])
-    summary = summaries[row]
-    summary.best, summary.rival, summary.greedy = best, rival, greedy
+@_inline
+def _resurvey(tables: Tables, row: Any) -> None:
+    """What `rule.survey` finds, and the second best value too, in one pass without a branch."""
+    q, best, rival, greedy = tables
+    first, second, leader = q[row, 0], -np.inf, 0
+    for action in range(1, q.shape[1]):
+        value = q[row, _index(action)]
+        leader = action if value > first else leader
+        lower = value if value < first else first
+        second = lower if lower > second else second
+        first = value if value > first else first
+    best[row], rival[row], greedy[row] = first, second, leader if first > second else rule.TIED

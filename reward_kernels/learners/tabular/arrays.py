@@ -32,17 +32,18 @@ class ArrayLifetime:
         self.env: PopulationEnv = task.make()
         self.population = self.env.population
         size, choices = self.population.size, np.asarray(self.population.choices)
-        self.onward = np.zeros((4, size), np.int32)
-        self.first_actions = self.onward[2]
-        self.scene = Scene(self.env, final_actions=self.onward[3])
+        # Steps use the two in turn, so an env may give back the actions that it was passed.
+        self.onward = [np.zeros((3, size), np.int32) for _ in range(2)]
+        self.first_actions = self.onward[0][2]
+        self.scene = Scene(self.env, final_actions=np.zeros(size, np.int32))
         self.ledger = ArrayLedger(task, reward, settings, self.scene)
 
         allowed = np.arange(choices.max()) < choices[choices > 0, None]
-        self.q = np.where(allowed, settings.initial_q, -np.inf).repeat(size, axis=0)
-        self.summaries = np.empty(len(self.q), array_loop.SUMMARY)
-        array_loop.summarise(self.q, self.summaries)
+        q = np.where(allowed, settings.initial_q, -np.inf).repeat(size, axis=0)
+        self.tables = q, *(np.empty(len(q), kind) for kind in (np.float64, np.float32, np.int32))
+        array_loop.summarise(self.tables)
         self.bases = np.where(choices > 0, (np.cumsum(choices > 0) - 1) * size, -1)
-        self.memory = self.q, self.summaries, self.bases, rule.streams(settings.seed, 1)
+        self.rng = rule.streams(settings.seed, 1)
         self.rates = settings.alpha, settings.gamma, settings.initial_q
         self.reset_seeds = settings.reset_seeds().tolist()
         self.epsilon = settings.epsilon
@@ -57,8 +58,9 @@ class ArrayLifetime:
             self.steps += outcomes[-1][0]
             self.epsilon *= settings.epsilon_decay
         lengths, terminated = np.array(outcomes, np.int64).reshape(-1, 2).T
-        greedy = np.empty(len(self.q), np.min_scalar_type(self.q.shape[1]))
-        array_loop.greedy_actions(self.q, self.summaries, greedy)
+        situations, actions = self.tables[0].shape
+        greedy = np.empty(situations, np.min_scalar_type(actions))
+        array_loop.greedy_actions(self.tables, greedy)
         return Run(
             **self.ledger.episodes(),
             lengths=lengths,
@@ -81,7 +83,8 @@ class ArrayLifetime:
         agents, actions = ledger.everyone, self.first_actions
         states, info = population.reset(seed)
         states = per_row("reset's states", states, len(agents), np.int32)
-        if array_loop.begin(*self.memory, self.epsilon, states, actions) < 0:
+        tables, bases, rng, epsilon = self.tables, self.bases, self.rng, self.epsilon
+        if array_loop.begin(tables, bases, rng, epsilon, states, actions) < 0:
             raise self._bad_state("reset")
         ledger.open()
         scene.previous = states, info
@@ -99,15 +102,15 @@ class ArrayLifetime:
             if (places := ledger.settle()) is not rows and step.rows is not None:
                 ends = step.states[rows], step.terminated[rows], step.truncated[rows]
             length += 1
+            onward = self.onward[length % 2]
             count, terminated = array_loop.learn(
-                *self.memory, self.epsilon, self.rates, length == limit,
-                agents, states, actions, places, ledger.paid, *ends, self.onward,
+                tables, bases, rng, epsilon, self.rates, length == limit, agents, states, actions,
+                places, ledger.paid, *ends, onward, scene.final_actions,
             )  # fmt: skip
             if count < 0:
                 raise self._bad_state("step")
             if count == 0:
                 return length, terminated
-            onward = self.onward
             agents, states, actions = onward[0, :count], onward[1, :count], onward[2, :count]
             scene.previous = step
 

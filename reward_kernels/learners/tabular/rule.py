@@ -25,6 +25,12 @@ def draw(rng: Any) -> tuple[Any, Any]:
     return rng, bits ^ (bits >> np.uint64(31))
 
 
+@njit(inline="always", cache=True)
+def skip(rng: Any, draws: int) -> Any:
+    """The state after so many draws."""
+    return rng + np.uint64(draws) * _GOLDEN
+
+
 @njit(cache=True)
 def _streams(seed: Any, count: int) -> np.ndarray:
     states = np.empty(count, np.uint64)
@@ -42,6 +48,12 @@ def streams(seed: int, count: int) -> np.ndarray:
 def odds(probability: float) -> Any:
     """A probability as the number that 32 random bits fall below that often."""
     return np.uint64(probability * 2.0**32)
+
+
+@njit(inline="always", cache=True)
+def explores(bits: Any, explore: Any) -> Any:
+    """Whether a draw falls within the `odds` of exploring."""
+    return bits >> _HALF < explore
 
 
 @njit(inline="always", cache=True)
@@ -70,7 +82,7 @@ def choose(
         explore: ``odds(epsilon)``.
     """
     rng, bits = draw(rng)
-    exploring = bits >> _HALF < explore
+    exploring = explores(bits, explore)
     if not exploring and greedy != TIED:
         return rng, np.uint64(greedy)
     floor = _ANY_ALLOWED if exploring else best

@@ -1,0 +1,92 @@
+"""Traffic assignment: every trip is a driver that learns its own way (Grunitzki 2018, 5.2)."""
+
+from typing import Any
+
+from pettingzoo import AECEnv
+from pettingzoo.utils import parallel_to_aec
+
+from reward_kernels.envs.population import PopulationEnv
+from reward_kernels.envs.traffic.by_edge import EdgeDrivers
+from reward_kernels.envs.traffic.by_route import RouteDrivers
+from reward_kernels.envs.traffic.equilibria import Assignment, system_optimum, user_equilibrium
+from reward_kernels.envs.traffic.features import (
+    Distance,
+    Flow,
+    FreeFlowTime,
+    MarginalCost,
+    ReachesDestination,
+    RepeatsLink,
+    ReturnsToOrigin,
+    TravelTime,
+    difference_reward,
+    effort,
+    expert_reward,
+)
+from reward_kernels.envs.traffic.network import Demand, Link, Network
+from reward_kernels.envs.traffic.plotting import plot_flows
+from reward_kernels.envs.traffic.sources import Source, load
+from reward_kernels.envs.traffic.tables import read_csv
+from reward_kernels.envs.traffic.tntp import read_tntp
+from reward_kernels.errors import unknown
+
+__all__ = [
+    "Assignment",
+    "Demand",
+    "Distance",
+    "EdgeDrivers",
+    "Flow",
+    "FreeFlowTime",
+    "Link",
+    "MarginalCost",
+    "Network",
+    "ReachesDestination",
+    "RepeatsLink",
+    "ReturnsToOrigin",
+    "RouteDrivers",
+    "TravelTime",
+    "difference_reward",
+    "effort",
+    "env",
+    "expert_reward",
+    "load",
+    "parallel_env",
+    "plot_flows",
+    "read_csv",
+    "read_tntp",
+    "system_optimum",
+    "user_equilibrium",
+]
+
+
+def parallel_env(
+    network: Source = "OW",
+    *,
+    mode: str = "route",
+    routes: int = 10,
+    max_hops: int = 100,
+    trips_per_learner: float = 1,
+) -> PopulationEnv:
+    """Drivers on a network, each paid minus its travel time.
+
+    Args:
+        network: A `Network`, or anything that `load` takes.
+        mode: "route" for `RouteDrivers`, who choose among their `routes` shortest routes, or
+            "edge" for `EdgeDrivers`, who choose a link at each node, up to `max_hops` times.
+        trips_per_learner: How many trips one agent stands for.
+
+    >>> env = parallel_env("OW")
+    >>> _ = env.reset()
+    >>> infos = env.step(dict.fromkeys(env.agents, 0))[4]
+    >>> round(infos[0]["average_travel_time"], 2)
+    96.35
+    """
+    if mode == "route":
+        return PopulationEnv(RouteDrivers(load(network), routes, trips_per_learner))
+    if mode == "edge":
+        return PopulationEnv(EdgeDrivers(load(network), max_hops, trips_per_learner))
+    raise unknown("mode", mode, ["route", "edge"])
+
+
+def env(network: Source = "OW", **options: Any) -> AECEnv:
+    """`parallel_env` as an AEC env."""
+    return parallel_to_aec(parallel_env(network, **options))

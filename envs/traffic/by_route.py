@@ -1,0 +1,74 @@
+"""Drivers who choose a whole route at once (Grunitzki 2018, section 5.2.3.2)."""
+
+import functools
+from typing import Any, ClassVar
+
+import numpy as np
+
+from reward_kernels.envs.memory import check_fits
+from reward_kernels.envs.population import Columns, Step
+from reward_kernels.envs.traffic.drivers import REPORTED, Drivers
+from reward_kernels.envs.traffic.network import Network
+from reward_kernels.params import check_count, check_number
+
+_MOST_ROUTES = 1000
+
+
+class RouteDrivers(Drivers):
+    """Each driver takes one of its pair's shortest routes, and is paid at the final flows.
+
+    A driver observes how many routes it has to choose from, and 0 once it has arrived.
+
+    >>> from reward_kernels.envs import traffic
+    >>> RouteDrivers(traffic.load("OW")).route(agent=0, action=0)
+    ['A', 'C', 'G', 'J', 'I', 'L']
+    """
+
+    time_limit = 1
+    metadata: ClassVar[dict[str, Any]] = {"name": "traffic", "metrics": ["average_travel_time"]}
+
+    def __init__(self, network: Network, routes: int = 10, trips_per_learner: float = 1) -> None:
+        from reward_kernels.envs.traffic.moves import take_routes
+        from reward_kernels.envs.traffic.routes import shortest_routes
+
+        check_count("routes", routes)
+        check_number("routes", routes, high=_MOST_ROUTES)
+        # Before the routes are sought, which can take minutes, and again when they are known.
+        super().__init__(network, trips_per_learner, np.array([routes]))
+        self._routes = shortest_routes(network, int(routes))
+        offered = np.diff(self._routes.first).astype(np.int32)
+        self.choices = np.zeros(offered.max() + 1, np.int64)
+        self.choices[offered] = offered
+        check_fits(self.size, self.choices, self._advice)
+        self._starts = offered[self.pairs]
+        self._take = take_routes
+        bounds = np.searchsorted(self.pairs, np.arange(len(offered) + 1))
+        most = min(self.size, int(offered.sum()))
+        rows, counts = np.empty(self.size, np.int32), np.empty(most, np.int32)
+        results = rows, counts, np.empty((len(REPORTED) + 1, most))
+        self._arrays = (bounds, self._loads, *self._routes, *self._costing, self.flows, *results)
+        self._step_with = functools.lru_cache(32)(functools.partial(_step_over, *results))
+
+    def route(self, agent: int, action: int) -> list[Any]:
+        """The nodes along one of an agent's routes."""
+        first, starts, links = self._routes
+        network, pair = self.network, self.pairs[agent]
+        route = range(first[pair], first[pair + 1])[action]
+        heads = network.heads[links[starts[route] : starts[route + 1]]]
+        return [network.nodes[node] for node in (network.origins[pair], *heads)]
+
+    def reset(self, seed: int | None = None) -> tuple[np.ndarray, Columns]:
+        return self._starts, {}
+
+    def step(self, agents: np.ndarray, actions: np.ndarray) -> Step:
+        count, average = self._take(actions, *self._arrays)
+        step: Any = self._step_with(count)
+        step.info["global_reward"], step.info["average_travel_time"] = -average, average
+        return step
+
+
+def _step_over(rows: np.ndarray, counts: np.ndarray, table: np.ndarray, count: int) -> Step:
+    """A step of `count` outcomes, as a view on the arrays that every episode fills again."""
+    *columns, rewards = table[:, :count]
+    info = dict(zip(REPORTED, columns, strict=True))
+    return Step(np.zeros(count, np.int32), rewards, True, False, info, rows, counts[:count])

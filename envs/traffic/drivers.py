@@ -1,0 +1,49 @@
+"""What both kinds of driver share: who stands for which trips, and what a step reports."""
+
+import math
+
+import numpy as np
+
+from reward_kernels.envs.memory import check_fits
+from reward_kernels.envs.population import Population
+from reward_kernels.envs.traffic.network import Network
+from reward_kernels.params import check_number
+
+# The first lines of the table that a step fills; the env's reward comes after them.
+REPORTED = ("travel_time", "free_flow_time", "distance", "flow", "counterfactual_reward")
+
+
+class Drivers(Population):
+    """Learners that share out a network's trips, numbered pair by pair.
+
+    A pair has the whole number of learners nearest to its trips over `trips_per_learner`, and at
+    least one. They stand for equal parts of its trips.
+
+    Attributes:
+        pairs: Each learner's pair, as a place in the network's `origins` and `destinations`.
+        flows: The trips on each link, as of the latest step.
+    """
+
+    def __init__(self, network: Network, trips_per_learner: float, choices: np.ndarray) -> None:
+        check_number("trips_per_learner", trips_per_learner, above=0)
+        self.network, self.choices = network, choices
+        self.trips_per_learner = float(trips_per_learner)
+        counts = self._counts(trips_per_learner)
+        check_fits(counts.sum(), choices, self._advice)
+        self.size = int(counts.sum())
+        self.pairs = np.arange(len(counts), dtype=np.int32).repeat(counts.astype(np.int64))
+        self.flows = np.zeros(len(network.tails))
+        self._loads = network.trips / counts
+        roads = np.column_stack([network.curves, network.lengths])
+        self._costing = roads, self.trips_per_learner, network.total_trips
+
+    def _counts(self, trips_per_learner: float) -> np.ndarray:
+        return np.maximum(np.floor(self.network.trips / trips_per_learner + 0.5), 1)
+
+    def _advice(self, fitting: int) -> str:
+        if fitting < len(self.network.trips):
+            return "Even one learner for each pair is too many: use mode='route' with few routes."
+        trips = math.ceil(self.network.trips.sum() / fitting)
+        while self._counts(trips).sum() > fitting:
+            trips = math.ceil(trips * 1.05)
+        return f"Set trips_per_learner={trips} or more."

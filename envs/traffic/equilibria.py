@@ -1,0 +1,61 @@
+"""The two reference assignments: where selfish drivers settle, and the best for all."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from reward_kernels.envs.traffic.network import Network
+from reward_kernels.envs.traffic.sources import Source, load
+from reward_kernels.params import check_count, check_number
+
+
+@dataclass(frozen=True, eq=False)
+class Assignment:
+    """Trips spread over a network.
+
+    Attributes:
+        flows: The trips on each link, in the network's order.
+        relative_gap: The share of the total cost that would be saved if every trip took its
+            cheapest route, at the present costs. It is 0 at the exact solution.
+
+    >>> user_equilibrium("ND").flows.shape
+    (38,)
+    """
+
+    network: Network
+    average_travel_time: float
+    relative_gap: float
+    flows: np.ndarray = field(repr=False)
+
+
+def user_equilibrium(network: Source, *, gap: float = 1e-7, max_rounds: int = 500) -> Assignment:
+    """The flows at which no driver has a quicker route (Wardrop 1952).
+
+    It stops at a relative gap of `gap`, or after `max_rounds` searches for new routes.
+
+    >>> round(user_equilibrium("OW").average_travel_time, 3)
+    67.157
+    """
+    network = load(network)
+    return _solved(network, network.curves, gap, max_rounds)
+
+
+def system_optimum(network: Source, *, gap: float = 1e-7, max_rounds: int = 500) -> Assignment:
+    """The flows with the least average travel time: the equilibrium under marginal costs.
+
+    >>> round(system_optimum("OW").average_travel_time, 3)
+    66.92
+    """
+    network = load(network)
+    marginal = network.curves.copy()
+    marginal[:, 1] *= 1 + marginal[:, 3]
+    return _solved(network, marginal, gap, max_rounds)
+
+
+def _solved(network: Network, curves: np.ndarray, gap: float, max_rounds: int) -> Assignment:
+    from reward_kernels.envs.traffic.projection import equilibrate
+
+    check_number("gap", gap, low=0)
+    check_count("max_rounds", max_rounds)
+    flows, reached = equilibrate(network, curves, gap, max_rounds)
+    return Assignment(network, network.average_travel_time(flows), reached, flows)
