@@ -4,6 +4,8 @@ import math
 from collections.abc import Hashable
 from typing import Any, NoReturn
 
+from numpy import ndarray
+
 from reward_kernels.errors import InputError, term_failed
 from reward_kernels.rewards.reward import ENV, FOREIGN, Reward
 from reward_kernels.rewards.steps import State, Transition, snapshot
@@ -15,6 +17,8 @@ ByAgent = dict[Any, Any]
 IDLE = "idle"
 # The info key by which SB3 tells a time limit from a termination.
 TIME_LIMIT = "TimeLimit.truncated"
+
+_blank: Any = object.__new__
 
 
 def _no_env(shown: Any) -> NoReturn:
@@ -44,6 +48,11 @@ class Account:
     Args:
         env: What terms see as the env. None, for a copy in a vector env, makes that an error.
     """
+
+    __slots__ = (
+        "agent", "env", "env_weight", "obs", "payers",
+        "reads_states", "reads_transitions", "state", "transition",
+    )  # fmt: skip
 
     def __init__(self, reward: Reward, gamma: float | None, agent: Hashable, env: Any) -> None:
         own = reward.for_agent(agent)
@@ -79,26 +88,37 @@ class Account:
         actions: Any = None,
     ) -> tuple[float, Info]:
         """The reward to pay for a step, and a copy of `info` with the two keys that explain it."""
-        if "reward_terms" in info or type(reward) is not float:
+        if type(reward) is not float or (info and "reward_terms" in info):
             reward, paid, terms = self._received(reward, info)
         else:
             paid = self.env_weight * reward
             terms = {ENV: paid}
-        transition: Any = None
+        # This runs for every agent on every step, so the two records are filled in place: their
+        # constructors cost more.
+        t: Any = None
+        s: Any = None
         if self.reads_transitions:
-            transition = self.transition(
-                self.obs, action, reward, obs, terminated, truncated, info,
-                self.agent, self.env, actions,
-            )  # fmt: skip
-            self.obs = snapshot(obs)
-        reached: Any = self.state(obs, info, self.agent, self.env) if self.reads_states else None
+            t = _blank(self.transition)
+            t.obs, t.action, t.reward = self.obs, action, reward
+            t.next_obs, t.terminated, t.truncated = obs, terminated, truncated
+            t.info, t.agent, t.actions = info, self.agent, actions
+            if self.env is not None:
+                t.env = self.env
+            self.obs = obs.copy() if type(obs) is ndarray else snapshot(obs)
+        if self.reads_states:
+            s = _blank(self.state)
+            s.obs, s.info, s.agent = obs, info, self.agent
+            if self.env is not None:
+                s.env = self.env
         for name, payer in self.payers:
             try:
-                terms[name] = amount = payer.pay(transition, reached, terminated)
+                terms[name] = amount = payer.pay(t, s, terminated)
             except Exception as error:
                 raise term_failed(name, self.agent, error) from error
             paid += amount
-        return paid, {**info, "env_reward": reward, "reward_terms": terms}
+        if info:
+            return paid, {**info, "env_reward": reward, "reward_terms": terms}
+        return paid, {"env_reward": reward, "reward_terms": terms}
 
     def carry(self, reward: Any, info: Info) -> tuple[float, Info]:
         """Like `settle`, where the agent made no transition: only the env's share is paid."""

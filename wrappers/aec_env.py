@@ -11,7 +11,7 @@ from pettingzoo.utils import BaseWrapper
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.rewards.steps import snapshot
 from reward_kernels.wrappers.account import TIME_LIMIT, Account, ByAgent, Info
-from reward_kernels.wrappers.layering import layers
+from reward_kernels.wrappers.layering import forwarded, layers
 from reward_kernels.wrappers.stack import Shaped
 
 
@@ -37,7 +37,7 @@ class ShapedAECEnv(Shaped, BaseWrapper):
     """Pays `reward` in a PettingZoo AEC env. See `shape`.
 
     A transition runs from an agent's turn to its next, and is paid once: when the agent is next
-    selected, or finishes. The env's own share is passed on as it accrues. An env that declares
+    selected, or terminates. The env's own share is passed on as it accrues. An env that declares
     ``is_parallelizable`` changes only when a cycle ends, so there all agents are paid then, which
     is where `aec_to_parallel` looks.
 
@@ -51,6 +51,11 @@ class ShapedAECEnv(Shaped, BaseWrapper):
     >>> env.agent_selection, env.last()[1]
     ('player_1', -0.1)
     """
+
+    agents = forwarded("agents")
+    agent_selection = forwarded("agent_selection")
+    terminations = forwarded("terminations")
+    truncations = forwarded("truncations")
 
     def __init__(self, env: AECEnv, reward: Reward, *, gamma: float | None = None) -> None:
         BaseWrapper.__init__(self, env)
@@ -149,16 +154,16 @@ class ShapedAECEnv(Shaped, BaseWrapper):
             terminated, truncated = terminations[agent], truncations[agent]
             ended, its_turn = terminated or truncated, due or agent == selected
             earlier = seat.settled
-            if seat.playing and (
-                (its_turn or self._sees_all) if ended else its_turn and seat.moved
-            ):
+            # At a time limit Φ is kept, and must be that of what the agent is shown at its turn.
+            closes = (its_turn and (seat.moved or ended)) or (terminated and self._sees_all)
+            if seat.playing and closes:
                 actions = actions or dict(self._latest)
                 paid, told = seat.account.settle(
                     actions.get(agent), reward, env.observe(agent),
                     terminated, truncated, info, actions,
                 )  # fmt: skip
                 seat.playing, seat.moved = not ended, False
-                seat.settled = {name: told["reward_terms"][name] for name, _ in seat.account.payers}
+                seat.settled = told["reward_terms"]
                 changed = True
             else:
                 paid, told = seat.account.carry(reward, info)
@@ -166,10 +171,9 @@ class ShapedAECEnv(Shaped, BaseWrapper):
                 if its_turn and not (ended or seat.playing):
                     seat.account.open(env.observe(agent), info)
                     seat.playing = True
-            for name, amount in earlier.items():
-                told["reward_terms"][name] += amount
-                seat.settled[name] = told["reward_terms"][name]
-                paid += amount
+            for name, _ in seat.account.payers if earlier else ():
+                told["reward_terms"][name] += earlier[name]
+                paid += earlier[name]
             if ended:
                 told[TIME_LIMIT] = not terminated
             self._infos[agent], seat.counted = told, reward

@@ -1,6 +1,7 @@
 """Looking through the wrappers around an env, whichever library they come from."""
 
 from collections.abc import Iterable, Iterator
+from operator import attrgetter
 from typing import Any
 
 # Where Gymnasium, PettingZoo, SB3 and SuperSuit keep what they wrap.
@@ -13,6 +14,11 @@ def layers(env: Any) -> Iterator[Any]:
         yield env
         held = getattr(env, "__dict__", {})
         env = next((held[name] for name in _INNER if name in held), None)
+
+
+def forwarded(name: str) -> Any:
+    """A property for an attribute of the wrapped env: far quicker than `__getattr__`."""
+    return property(attrgetter(f"env.{name}"), lambda layer, value: setattr(layer.env, name, value))
 
 
 def is_wrapped(env: Any, kind: type) -> bool:

@@ -8,7 +8,10 @@ from pettingzoo.utils import BaseParallelWrapper
 
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.wrappers.account import TIME_LIMIT, Account, ByAgent, Info
+from reward_kernels.wrappers.layering import forwarded
 from reward_kernels.wrappers.stack import Shaped
+
+_NOTHING: Info = {}
 
 
 class ShapedParallelEnv(Shaped, BaseParallelWrapper):
@@ -26,20 +29,13 @@ class ShapedParallelEnv(Shaped, BaseParallelWrapper):
     {'player_0': -0.5, 'player_1': 1.5}
     """
 
+    agents = forwarded("agents")
+
     def __init__(self, env: ParallelEnv, reward: Reward, *, gamma: float | None = None) -> None:
         BaseParallelWrapper.__init__(self, env)
         self._adopt(env, reward, gamma, getattr(env, "possible_agents", None))
         self._playing: dict[Hashable, Account] = {}
         self._latest: ByAgent = {}
-
-    @property
-    def agents(self) -> list[Any]:
-        """The env's live agents. Loops read this on every step, and `__getattr__` is slow."""
-        return self.env.agents
-
-    @agents.setter
-    def agents(self, agents: list[Any]) -> None:
-        self.env.agents = agents
 
     def reset(self, seed: int | None = None, options: Info | None = None) -> tuple[Any, Any]:
         observations, infos = self.env.reset(seed=seed, options=options)
@@ -49,14 +45,15 @@ class ShapedParallelEnv(Shaped, BaseParallelWrapper):
 
     def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
         observations, rewards, terminations, truncations, infos = self.env.step(actions)
-        self._latest = latest = {**self._latest, **actions}
-        playing, paid, told = self._playing, {}, {**infos}
+        everyone = len(actions) == len(self._accounts)
+        self._latest = latest = {**actions} if everyone else {**self._latest, **actions}
+        playing, paid, told = self._playing, {**rewards}, {**infos}
         steady = len(rewards) == len(playing) == len(observations)
         for agent, reward in rewards.items():
-            info = infos[agent] if agent in infos else {}  # noqa: SIM401
-            if agent in playing:
+            info = infos.get(agent, _NOTHING)
+            if account := playing.get(agent):
                 terminated, truncated = terminations[agent], truncations[agent]
-                paid[agent], told[agent] = playing[agent].settle(
+                paid[agent], told[agent] = account.settle(
                     actions.get(agent), reward, observations.get(agent),
                     terminated, truncated, info, latest,
                 )  # fmt: skip

@@ -1,5 +1,6 @@
 """Shaping for Stable-Baselines3's `VecEnv`."""
 
+import inspect
 from collections.abc import Sequence
 from typing import Any
 
@@ -42,6 +43,13 @@ class ShapedVecEnv(Shaped, VecEnvWrapper):
         self._games = None if agents[0] is None else vars(self._core)["slot_envs"]
         self._absent: set[int] = set()
         self._latest: dict[int, ByAgent] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        # SB3 keeps its wrappers' class members here, and those do not pickle.
+        return {**vars(self), "class_attributes": {}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, class_attributes=dict(inspect.getmembers(type(self))))
 
     def reset(self) -> Any:
         observations = self.venv.reset()

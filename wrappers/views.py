@@ -52,7 +52,7 @@ def pays_list(env: gym.Env) -> bool:
     bare: Any = ours[-1].env if (ours := shaped_layers(env)) else env  # type: ignore[attr-defined]
     actions = copy.deepcopy(bare.action_space)
     actions.seed(0)
-    bare.reset(seed=0)
+    bare.reset()
     return np.ndim(bare.step(actions.sample())[1]) > 0
 
 

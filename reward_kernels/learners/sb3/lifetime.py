@@ -12,6 +12,7 @@ from pettingzoo import AECEnv
 from pettingzoo.utils import aec_to_parallel
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.type_aliases import TrainFrequencyUnit
+from stable_baselines3.common.utils import set_random_seed
 
 from reward_kernels.errors import InputError
 from reward_kernels.learners.run import EpisodeLog, Run
@@ -34,7 +35,9 @@ class SB3Lifetime:
         self._learner, self._task, self._reward = learner, task, reward
         self._log = EpisodeLog(task.scored, task.metrics)
         self._generators = _generators()
+        seed %= 2**32  # The most that NumPy's global generator takes.
         with self._own_globals():
+            set_random_seed(seed)
             self._env = AgentVecEnv(self._make, learner.copies, 1, self._play_other)
             try:
                 self._set_up(seed)
@@ -70,8 +73,7 @@ class SB3Lifetime:
         self._envs = self._env.slot_envs[-1] + 1
         self._slots_per_env = self._env.num_envs // self._envs
         self._seating = self._env.apply(Seating, 0)[0]
-        # NumPy's global generator takes 32 bits.
-        self._model = model = build_model(self._learner, self._env, seed % 2**32)
+        self._model = model = build_model(self._learner, self._env, seed)
         if isinstance(model, OnPolicyAlgorithm):
             rollout = model.n_steps * self._envs
         else:

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import stable_baselines3
+import torch
 from gymnasium import spaces
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.preprocessing import is_image_space
@@ -16,6 +17,7 @@ from reward_kernels.learners.sb3.learner import SB3
 from reward_kernels.learners.sb3.slots import Seating
 
 _SMALLEST_CNN_INPUT = 36
+_QUICKEST_FORM: dict[type, str] = {torch.optim.Adam: "fused", torch.optim.RMSprop: "foreach"}
 
 
 def build_model(learner: SB3, env: Any, seed: int) -> Any:
@@ -33,6 +35,7 @@ def build_model(learner: SB3, env: Any, seed: int) -> Any:
             model = algorithm(env=env, gamma=learner.gamma, seed=seed, **settings)
     except (AssertionError, TypeError, ValueError) as error:
         raise InputError(f"{learner!r} cannot train on this env: {error}") from error
+    _hasten_optimisers(model)
     if not (model.verbose or model.tensorboard_log):
         model.set_logger(Logger(None, []))
     return model
@@ -57,6 +60,15 @@ class SB3Policy:
         seat = seating.seat.get(agent, 0)
         action, _ = self.model.predict(seating.observations.encode(seat, obs), deterministic=True)
         return seating.actions.decode(seat, action if action.ndim else action.item())
+
+
+def _hasten_optimisers(model: Any) -> None:
+    """Update all of a network's tensors in one call, where the user has not chosen how."""
+    for optimiser in [getattr(part, "optimizer", None) for part in model.policy.modules()]:
+        form = _QUICKEST_FORM.get(type(optimiser))
+        for group in optimiser.param_groups if optimiser and form else ():
+            if group.get("fused") is None and group["foreach"] is None:
+                group[form] = True
 
 
 def _policy_for(space: Any) -> str:
