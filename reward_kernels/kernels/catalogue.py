@@ -46,7 +46,7 @@ class AnyKernel(Kernel, stored_as="kernels.Any"):
     ['family', 'family.InverseRadial.length_scale', 'family.InverseRadial.norm']
     """
 
-    position: Position = field(metadata=FUNCTION)
+    position: Position
     anchor: Any = field(default=None, metadata=FUNCTION)
     families: tuple[str, ...] = ("gradients", "radial")
     family: Any = field(default=None, kw_only=True)

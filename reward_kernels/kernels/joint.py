@@ -20,6 +20,7 @@ from reward_kernels.params import (
     check_number,
     extremes,
 )
+from reward_kernels.rewards.readers import Reader
 from reward_kernels.rewards.steps import Transition
 from reward_kernels.rewards.term import Function
 from reward_kernels.values import FUNCTION, Value
@@ -39,10 +40,17 @@ class Cooperators(Value, stored_as="kernels.Cooperators"):
     action: int = 1
     of: Function | None = field(default=None, metadata=FUNCTION)
 
+    @property
+    def batched(self) -> bool:
+        """One call serves a whole population, unless a user's function reads the actions."""
+        return self.of is None
+
     def __call__(self, t: Transition) -> float:
         actions = _joint_action(t, self.of)
-        played = list(actions.values() if isinstance(actions, Mapping) else actions)
-        return played.count(self.action) / len(played)
+        played = actions.values() if isinstance(actions, Mapping) else actions
+        if isinstance(played, np.ndarray):  # As a population's is.
+            return np.count_nonzero(played == self.action) / len(played)
+        return list(played).count(self.action) / len(played)
 
 
 class Flattened(Value, stored_as="kernels.Flattened"):
@@ -77,7 +85,7 @@ class Flattened(Value, stored_as="kernels.Flattened"):
         return index / (self.actions ** len(leading) - 1)
 
 
-class Played(Value, stored_as="kernels.Played"):
+class Played(Reader, stored_as="kernels.Played"):
     """Whether the agent itself played `action`. As a `stage`, it pays those agents alone.
 
     >>> Played(1)(Transition(0, 1, 0.0, 0, False, False, {}))

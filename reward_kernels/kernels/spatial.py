@@ -27,7 +27,7 @@ class Spatial(Family, stored_as="kernels.Spatial"):
     min_dims: ClassVar[int] = 1
     max_dims: ClassVar[int | None] = None
 
-    position: Position = field(metadata=FUNCTION)
+    position: Position
     anchor: Any = field(default=None, metadata=FUNCTION)
     normalise: bool = field(default=True, kw_only=True)
 

@@ -1,0 +1,40 @@
+"""The road's shortest deliveries and its random-policy rates, both exact."""
+
+import numpy as np
+
+from reward_kernels.envs.delivery import Setting, shortest_delivery
+
+ROADS = [(5, "alternating"), (5, "relay"), (10, "relay")]
+
+
+def random_rate(setting):
+    """The chance that a uniform random policy delivers, summed over every state."""
+    rules = setting.rules
+    assert not rules.scarce, "agent 2's fuel is left out of the state"
+    states, targets = [rules.start()], []
+    numbers = {states[0]: 0}
+    for state in states:
+        for action in range(len(rules.moves)):
+            after = state if rules.delivered(state) else rules.step(state, action)
+            after = after._replace(fuel=(after.fuel[0], rules.fuel[1]))
+            if after not in numbers:
+                numbers[after] = len(states)
+                states.append(after)
+            targets.append(numbers[after])
+    targets = np.reshape(targets, (len(states), -1))
+    chance = np.array([rules.delivered(state) for state in states], dtype=float)
+    for _ in range(rules.time_limit):
+        chance = chance[targets].mean(axis=1)
+    return chance[0]
+
+
+def main():
+    print("| Road | Shortest delivery | A random policy delivers |\n|---|---|---|")
+    for size, order in ROADS:
+        setting = Setting(size=size, order=order)
+        steps, rate = len(shortest_delivery(setting.rules)), 100 * random_rate(setting)
+        print(f"| {size}×{size} {order} | {steps} steps | {rate:.3g}% |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,64 @@
+"""Positions for kernels on the delivery tasks, and the two rewards of the GOV-REK paper."""
+
+from typing import Any
+
+from reward_kernels.envs.delivery.setting import Setting
+from reward_kernels.errors import unknown
+from reward_kernels.kernels import Linear, Position, SquaredExponential
+from reward_kernels.kernels.spatial import Spatial
+from reward_kernels.rewards.fading import Bonus
+from reward_kernels.rewards.feature import Feature
+from reward_kernels.rewards.readers import Info
+from reward_kernels.rewards.reward import Reward
+
+PICKUP = 0.62
+_CELLS = ("position", "mover", "agent_1", "agent_2", "package", "start", "goal")
+
+
+def position(key: str = "position", **options: Any) -> Position:
+    """The cell under `key` in the info, for the env that has these options.
+
+    >>> position("package", size=10)
+    Position(Info('package'), (9, 9))
+    """
+    if key not in _CELLS:
+        raise unknown("cell of the delivery info", key, _CELLS)
+    setting = Setting(**options)
+    return Position(Info(key), [setting.size - 1] * setting.dims)
+
+
+def mors(*, decay: float = 0.0, **options: Any) -> Reward:
+    """The paper's multi-objective baseline: a gradient toward the goal, and 0.62 for a pickup.
+
+    The gradient is an arrival bonus that sums to 1 over the grid. `options` are the env's.
+
+    >>> list(mors(size=5).terms)
+    ['gradient', 'pickup']
+    """
+    gradient = _bonus(Linear(position(**options), Info("goal")), 1.0, decay, Setting(**options))
+    return Reward({"gradient": gradient, "pickup": Feature(Info("pickup"), PICKUP)})
+
+
+def paper_bonus(*, decay: float = 0.0, **options: Any) -> Reward:
+    """Kernels paid as GOV-REK's code pays them: on arrival, with 0.62 for a pickup.
+
+    One squared exponential is the agent's own, at its start, and one is shared, at the goal.
+    Together they sum to 1 over the grid. `options` are the env's.
+
+    >>> list(paper_bonus(size=5).terms)
+    ['start', 'goal', 'pickup']
+    """
+    where, setting = position(**options), Setting(**options)
+    hills = {
+        key: _bonus(SquaredExponential(where, Info(key)), 0.5, decay, setting)
+        for key in ("start", "goal")
+    }
+    return Reward({**hills, "pickup": Feature(Info("pickup"), PICKUP)})
+
+
+def _bonus(kernel: Spatial, total: float, decay: float, setting: Setting) -> Bonus:
+    """A bonus whose values sum to `total` over the grid, while its anchor is in a corner."""
+    corner = {kernel.anchor: (0,) * setting.dims}
+    return Bonus(
+        kernel, total / float(kernel.over(setting.rules.cells(), held=corner).sum()), decay
+    )
