@@ -7,6 +7,7 @@ import gymnasium as gym
 from pettingzoo import AECEnv
 
 from reward_kernels.envs.finite import Declared, Dynamics
+from reward_kernels.envs.minigrid import MiniGridState
 from reward_kernels.envs.toy_text import ToyText
 from reward_kernels.rewards.term import NeedsLiveEnv
 
@@ -30,6 +31,8 @@ def dynamics_of(layers: Sequence[Any], agents: Sequence[Any], time_limit: int | 
             raise NeedsLiveEnv(f"a method of this {name} was replaced")
         if "state_key" in vars(type(layer)):
             return Declared(layers[depth:], agents, time_limit)
+        if MiniGridState.knows(layer):
+            return Declared([MiniGridState(layer)], agents, time_limit)
         if ToyText.knows(layer):
             return ToyText(layer)
         if type(layer) not in _TRANSPARENT:

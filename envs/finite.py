@@ -4,8 +4,10 @@ from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import gymnasium as gym
+import numpy as np
 from pettingzoo import ParallelEnv
 
+from reward_kernels.errors import InputError
 from reward_kernels.rewards.steps import snapshot
 from reward_kernels.rewards.term import NeedsLiveEnv
 
@@ -18,9 +20,13 @@ class Finite(Protocol):
     time limit truncates. The declaration covers whatever the class wraps. It is not inherited,
     since a subclass may change the rules: a subclass defines `state_key` again.
 
-    Two attributes are optional. `time_limit` is the step at which the env itself truncates.
-    ``fixed_start = True`` says that every reset gives the same state, which saves one real reset
-    per episode.
+    Three more members are optional:
+
+    - `time_limit`, the step at which the env itself truncates;
+    - ``fixed_start = True``, if every reset gives the same state, which saves a real reset for
+      each episode;
+    - ``ending_reward(reward, steps)``, if what the terminating step pays depends on the time:
+      given its `reward` as an episode's first step, it returns its reward as step number `steps`.
     """
 
     def state_key(self) -> Hashable:
@@ -31,7 +37,10 @@ class Finite(Protocol):
 
 
 class Outcome(NamedTuple):
-    """One way that a reset or a step can go. The tuples have one entry per agent."""
+    """One way that a reset or a step can go. The tuples have one entry per agent.
+
+    The observations may be the env's own objects, which its next step changes.
+    """
 
     probability: float
     key: Hashable
@@ -44,6 +53,7 @@ class Outcome(NamedTuple):
 class Dynamics(Protocol):
     """The rules of a finite env, as a table reads them."""
 
+    env: Any
     stochastic: bool
 
     def starts(self) -> list[Outcome] | None:
@@ -54,6 +64,9 @@ class Dynamics(Protocol):
 
     def outcomes(self, key: Hashable, actions: Sequence[Any]) -> list[Outcome]:
         """Everything that may follow when the agents take `actions` in a state."""
+
+    def endings(self, outcome: Outcome) -> np.ndarray | None:
+        """A terminating outcome's rewards, by agent and step, if they depend on the step."""
 
 
 class Declared:
@@ -71,8 +84,11 @@ class Declared:
         self.env = layers[0]
         self.agents = agents
         self._parallel = isinstance(self.env, ParallelEnv)
-        self._clocks = [layer for layer in layers if isinstance(layer, gym.wrappers.TimeLimit)]
-        self._one_step = time_limit == 1
+        self.time_limit = time_limit
+        self._clocks: list[Any] = [one for one in layers if isinstance(one, gym.wrappers.TimeLimit)]
+        self._endings: dict[tuple[float, ...], np.ndarray | None] = {}
+        if not hasattr(self.env, "restore_state"):
+            raise false_declaration(self.env, "it has state_key, and no restore_state")
 
     def starts(self) -> list[Outcome] | None:
         return [self.reset(0)] if getattr(self.env, "fixed_start", False) else None
@@ -88,9 +104,20 @@ class Declared:
         for clock in self._clocks:
             clock._elapsed_steps = 0
         outcome, truncated = self.step(actions)
-        if truncated and not (outcome.terminated or self._one_step):
+        if truncated and not (outcome.terminated or self.time_limit == 1):
             raise NeedsLiveEnv("the env truncates before its time limit")
         return [outcome]
+
+    def endings(self, outcome: Outcome) -> np.ndarray | None:
+        if not (self.time_limit and hasattr(self.env, "ending_reward")):
+            return None
+        if outcome.rewards not in self._endings:
+            steps = range(1, self.time_limit + 1)
+            paid = np.array(
+                [[self.env.ending_reward(r, n) for n in steps] for r in outcome.rewards]
+            )
+            self._endings[outcome.rewards] = paid if np.ptp(paid, axis=1).any() else None
+        return self._endings[outcome.rewards]
 
     def step(self, actions: Sequence[Any]) -> tuple[Outcome, bool]:
         """Step the env from wherever it is. Also tells whether it truncated."""
@@ -108,9 +135,18 @@ class Declared:
         return Outcome(1.0, key, self._each(obs), infos, rewards, bool(terminated)), truncated
 
     def _each(self, given: Any) -> tuple[Any, ...]:
-        if self.agents[0] is None:
-            return (snapshot(given),)
-        return tuple([snapshot(given[agent]) for agent in self.agents])
+        return (given,) if self.agents[0] is None else tuple([given[name] for name in self.agents])
 
     def _infos(self, info: Any) -> tuple[Any, ...]:
-        return self._each(info) if self._parallel else (snapshot(info),) * len(self.agents)
+        if self._parallel:
+            return tuple([snapshot(info[name]) for name in self.agents])
+        return (snapshot(info),) * len(self.agents)
+
+
+def false_declaration(env: Any, evidence: str) -> InputError:
+    """The error for an env that breaks the promises of `Finite`."""
+    return InputError(
+        f"{type(env).__name__}'s declaration of its state is false: {evidence}. The env must be "
+        "deterministic, state_key must hold all that decides a step and an observation, and "
+        "restore_state must restore it. Mend them, or remove state_key to learn on the live env."
+    )

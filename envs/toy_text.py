@@ -58,6 +58,9 @@ class ToyText:
             if p > 0
         ]
 
+    def endings(self, outcome: Outcome) -> None:
+        """No reward here depends on the time."""
+
     def _info(self, state: int, probability: float) -> dict[str, Any]:
         if state not in self._masks:
             mask = getattr(self.env, "action_mask", None)

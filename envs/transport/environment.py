@@ -18,6 +18,7 @@ ByAgent = dict[str, Any]
 
 _EXPERT = {events.HOME: 1.0, events.GRASPED: 0.1}  # Grunitzki 2018, equation 5.1
 _ACTIONS = range(STAY + 1)
+_RENDER_MODES = ["ansi", "rgb_array"]
 _PIXELS = 32
 _COLOURS = {
     ".": (245, 245, 245),
@@ -51,7 +52,7 @@ class TransportEnv(ParallelEnv):
 
     metadata = {  # noqa: RUF012
         "name": "transport_v0",
-        "render_modes": ["ansi", "rgb_array"],
+        "render_modes": _RENDER_MODES,
         "render_fps": 4,
     }
     fixed_start = True
@@ -67,8 +68,8 @@ class TransportEnv(ParallelEnv):
         if type(agents) is not int or agents not in (1, 2):
             raise InputError(f"agents must be 1 or 2, got {agents!r}.")
         check_count("time_limit", time_limit)
-        if render_mode not in (None, *self.metadata["render_modes"]):
-            raise unknown("render_mode", render_mode, self.metadata["render_modes"])
+        if render_mode not in (None, *_RENDER_MODES):
+            raise unknown("render_mode", render_mode, _RENDER_MODES)
         self.grid = read_grid(map, agents)
         self.time_limit = time_limit
         self.render_mode = render_mode
@@ -122,7 +123,8 @@ class TransportEnv(ParallelEnv):
         )
 
     def state(self) -> np.ndarray:
-        width, flat = self.grid.width, []
+        width = self.grid.width
+        flat: list[int] = []
         for cell, holding in zip(self.scene.cells, self.scene.holding, strict=True):
             flat += (cell // width, cell % width, holding)
         return np.array((*flat, *divmod(self.scene.object, width)), dtype=np.int64)

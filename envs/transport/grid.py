@@ -109,6 +109,7 @@ def _parse(text: str, agents: int) -> Grid:
 def _check_solvable(grid: Grid) -> None:
     """Refuse a map on which the agents cannot reach the object, or carry it home."""
     left, right = grid.neighbours[grid.object][:2]
+    holds: list[tuple[int, ...]]
     holds = [(left,), (right,)] if len(grid.starts) == 1 else [(left, right), (right, left)]
     walks = [_reach(grid, (start,), avoid=grid.object) for start in grid.starts]
     holds = [hold for hold in holds if all(map(set.__contains__, walks, hold))]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from reward_kernels.envs.population import PopulationEnv
 from reward_kernels.learners.run import Run
-from reward_kernels.learners.tabular.settings import Settings
+from reward_kernels.learners.tabular.settings import DEFAULT_MAX_LENGTH, Settings
 from reward_kernels.learners.task import Task
 from reward_kernels.learners.training import Lifetime
 from reward_kernels.params import Tunable, check_count, check_number
@@ -12,8 +12,6 @@ from reward_kernels.rewards.reward import Reward
 from reward_kernels.rewards.term import NeedsLiveEnv
 from reward_kernels.values import Value
 from reward_kernels.wrappers.layering import is_wrapped
-
-DEFAULT_MAX_LENGTH = 10_000
 
 
 class QLearning(Value, kw_only=True):
@@ -71,6 +69,7 @@ class QLearning(Value, kw_only=True):
             episodes=self.episodes,
             max_length=min(limits, default=DEFAULT_MAX_LENGTH),
             seed=seed,
+            pooled_resets=task.searching,
         )
         fast = ArrayLifetime if is_wrapped(task.sample, PopulationEnv) else CompiledLifetime
         return _FastOrLive(

@@ -23,6 +23,8 @@ class Task:
         scored: The agents whose mean a run records; None for all.
         metrics: The info keys that the env lists in ``metadata["metrics"]``.
         time_limit: The env's own limit on an episode's length, if it shows one.
+        searching: Whether new lifetimes only choose among candidates, and give no reported figure.
+            Their resets may then come from one large pool of seeds, whose starts a table keeps.
     """
 
     def __init__(self, env_factory: EnvFactory, agents: Iterable[Hashable] | None = None) -> None:
@@ -33,6 +35,7 @@ class Task:
         self.metadata = getattr(self.sample, "metadata", {})
         self.metrics: list[str] = list(self.metadata.get("metrics", ()))
         self.time_limit = _time_limit(self.sample)
+        self.searching = False
         self._kept: dict[Hashable, Any] = {}
 
     def make(self) -> Any:

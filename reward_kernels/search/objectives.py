@@ -154,4 +154,4 @@ def _as_objective(given: Any) -> Objective:
         return given if isinstance(given, Objective) else Objective(given)
     for key in given.keys() - Objective.__dataclass_fields__.keys():
         raise unknown("objective key", key, Objective("terms").arguments())
-    return Objective(**{"name": None, **given})
+    return Objective(**{"name": None, **given})  # type: ignore[arg-type]

@@ -109,9 +109,10 @@ def make_plan(study: Study, task: Task, workers: Workers) -> Plan:
     )
     if ran.path == "compiled":
         search = max(search, 4)
+        many = max(2 * search**2 // 5, 30)
         plan = replace(
             plan,
-            seeds={"search": search, "race": 16 * search, "report": max(16 * search, 100)},
+            seeds={"search": search, "race": many, "report": many},
             sampler="cma-es",
             batch=8 + 6 * round(math.log(max(len(study.space().parameters), 1))),
             finalists=24,

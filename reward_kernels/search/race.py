@@ -108,7 +108,14 @@ class Race:
         size = -(-count // _JOBS_PER_ENTRANT) if count > 2 * _JOBS_PER_ENTRANT else 1
         parts = [(e, seeds[i : i + size]) for e in entrants for i in range(0, count, size)]
         jobs = [
-            Job(e.params, part, self.plan.objectives, e.trial is None, detailed=e in detailed)
+            Job(
+                e.params,
+                part,
+                self.plan.objectives,
+                baseline=e.trial is None,
+                reported=pool == "report",
+                detailed=e in detailed,
+            )
             for e, part in parts
         ]
         joined = {entrant: Outcome() for entrant in entrants}

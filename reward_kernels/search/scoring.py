@@ -35,6 +35,7 @@ class Job:
         paused_as: A name under which the worker keeps unfinished lifetimes, for a later job with
             that name to go on. If they were lost, they are trained again, to the same result.
         forget: Names of paused lifetimes that will not be needed again.
+        reported: Whether its figures will be reported, so that resets must be fresh.
         detailed: Whether to describe each run, for the pilot and the report.
     """
 
@@ -46,6 +47,7 @@ class Job:
     until: float = 1.0
     paused_as: Hashable | None = None
     forget: Sequence[Hashable] = ()
+    reported: bool = False
     detailed: bool = False
 
 
@@ -92,6 +94,7 @@ class Scorer:
 
     def _score(self, job: Job, outcome: Outcome) -> None:
         reward, learner = self._spaces[job.baseline].at(job.params)
+        self.task.searching = not job.reported
         paused = self._paused.pop(job.paused_as, {})
         for seed in job.seeds:
             lifetime = paused.pop(seed, None) or learner.start(self.task, reward, seed)

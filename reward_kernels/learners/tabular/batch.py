@@ -48,7 +48,7 @@ class TableBatch:
     def _by_state(self, fn: Function, terminal: bool) -> np.ndarray:
         values = np.zeros(len(self.rows.terminal))
         for kind in {False, terminal}:
-            if count := np.count_nonzero(chosen := self.rows.terminal == kind):
+            if count := int((chosen := self.rows.terminal == kind).sum()):
                 values[chosen] = _numbers(fn, self._on_states(fn, kind), count)
         return values
 

@@ -55,7 +55,7 @@ class CompiledLifetime:
         self.time_limit = task.time_limit or -1
         ledger, episodes = self.tables.ledger(reward, settings.gamma), settings.episodes
         self.starts = self._drawn_starts(ledger.model)
-        fades = len(ledger.fades.agents)
+        fades = len(ledger.fades.agents) if ledger.fades else 0
         q = np.empty((0, ledger.model.allowed.shape[1]))
         self.memory = loop.Memory(
             q,
@@ -89,10 +89,16 @@ class CompiledLifetime:
                 self.time_limit,
                 settings.max_length,
                 (settings.alpha, settings.gamma, settings.epsilon_decay),
+                loop.unrolled(
+                    ledger.paid.shape[1],
+                    self.memory.q.shape[1],
+                    ledger.recorded.shape[1],
+                    ledger.model.arrays.outcomes,
+                ),
             )
             if missing == loop.NOWHERE:
                 return self._run(ledger)
-            ledger.model.fill([missing, *self.starts[self.memory.position[loop.EPISODE] :]])
+            ledger.model.fill([missing, *self.starts.tolist()])
 
     def close(self) -> None:
         """The env belongs to the task, so there is nothing to release."""
@@ -111,8 +117,7 @@ class CompiledLifetime:
         if len(self.starts) < episodes:
             table = self.tables.model.table
             seeds = self.settings.reset_seeds()[len(self.starts) : episodes].tolist()
-            starts = [table.start(table.dynamics.reset(seed)) for seed in seeds]
-            self.starts = np.append(self.starts, starts)
+            self.starts = np.append(self.starts, table.reset(seeds))
 
     def _grow(self, ledger: Ledger) -> None:
         """Give the memory a row for everything that the table has gained."""

@@ -33,11 +33,11 @@ class Ledger:
     """One reward's payments over the table as it is now.
 
     Attributes:
-        paid: For each transition and agent, the payment, without what fades.
-        recorded: For each transition, what is added to the episode's sums. Its columns are the
+        paid: For each of `Rows.entries` and each agent, the payment, without what fades.
+        recorded: For each entry, what is added to the episode's sums. Its columns are the
             incentive, each term, each scored agent's env reward, and each metric's sum and count.
-        last_step: What to add to a transition's number when the time limit cuts it. It is 0
-            unless a term reads `truncated`; then both arrays hold each transition twice.
+        last_step: What to add to an entry's number when the time limit cuts it. It is 0
+            unless a term reads `truncated`; then both arrays hold each entry twice.
     """
 
     def __init__(self, model: Model, reward: Reward, gamma: float) -> None:
@@ -55,7 +55,8 @@ class Ledger:
         """The fields of a `Run` that follow from each episode's sums of `recorded`."""
         scored, terms = len(self.model.scored), len(self.names)
         means = sums[:, : 1 + terms].T / scored
-        returns, tallies = np.split(sums[:, 1 + terms :].T, [scored])
+        returns = sums[:, 1 + terms : 1 + terms + scored].T
+        tallies = sums[:, 1 + terms + scored :].T[: 2 * len(self.model.metrics)]
         with np.errstate(invalid="ignore"):
             metrics = tallies[::2] / tallies[1::2]
         return {
@@ -65,7 +66,7 @@ class Ledger:
             "metrics": dict(zip(self.model.metrics, metrics, strict=True)),
         }
 
-    def _evaluate(self, truncated: bool) -> tuple[np.ndarray, np.ndarray, Fades, bool]:
+    def _evaluate(self, truncated: bool) -> tuple[np.ndarray, np.ndarray, Fades | None, bool]:
         model, rows = self.model, self.model.rows
         paid = np.empty_like(rows.rewards)
         recorded = np.zeros((1 + len(self.names), rows.rewards.shape[1]))
@@ -82,13 +83,17 @@ class Ledger:
                     column = column if scored else -1
                     fades.append((amounts, places, index, column, term.decay, term.per_episode))
                     continue
+                if len(rows.entries) > len(amounts):
+                    amounts = amounts[rows.entries]
                 paid[index] += amounts
                 if scored:
                     recorded[0] += np.abs(amounts)
                     recorded[column] += amounts
             timed |= batch.timed
-        recorded = np.concatenate([recorded, rows.rewards[model.scored], rows.tallies])
-        return paid.T.copy(), recorded.T.copy(), _stacked(fades, paid.shape[1]), timed
+        columns = [*recorded, *rows.rewards[model.scored], *rows.tallies]
+        # The loop is compiled for each width, so widths are rounded up to keep them few.
+        columns += [np.zeros(paid.shape[1])] * (-len(columns) % 4)
+        return paid.T.copy(), np.stack(columns, axis=1), _stacked(fades) if fades else None, timed
 
     def _pay(self, name: str, term: Term, agent: Any, batch: TableBatch) -> tuple[np.ndarray, Any]:
         try:
@@ -100,10 +105,7 @@ class Ledger:
             raise term_failed(name, agent, error) from error
 
 
-def _stacked(fades: list[tuple[Any, ...]], transitions: int) -> Fades:
-    amounts, places, *rest = zip(*fades, strict=True) if fades else [()] * len(Fades._fields)
-    return Fades(
-        np.array(amounts, float).reshape(len(fades), transitions).T.copy(),
-        np.array(places, np.uint32).reshape(len(fades), transitions).T.copy(),
-        *map(np.array, rest, (np.int64, np.int64, float, bool)),
-    )
+def _stacked(fades: list[tuple[Any, ...]]) -> Fades:
+    amounts, places, *rest = zip(*fades, strict=True)
+    kinds = np.int64, np.int64, float, bool
+    return Fades(np.stack(amounts, axis=1), np.stack(places, axis=1), *map(np.array, rest, kinds))

@@ -9,7 +9,7 @@ from pettingzoo import AECEnv
 
 from reward_kernels.learners.run import Episode, EpisodeLog, Run
 from reward_kernels.learners.tabular import rule
-from reward_kernels.learners.tabular.settings import Settings
+from reward_kernels.learners.tabular.settings import DEFAULT_MAX_LENGTH, Settings
 from reward_kernels.learners.tabular.views import QPolicy, View
 from reward_kernels.learners.task import Task
 from reward_kernels.rewards.reward import Reward
@@ -77,6 +77,9 @@ class LiveLifetime:
         self.reset_seeds = settings.reset_seeds()
         self.epsilon = settings.epsilon
         self.steps = 0
+        # The env's limit was read from its attributes, so the env is left to apply it.
+        own = settings.max_length == task.time_limit
+        self.cut = max(settings.max_length, DEFAULT_MAX_LENGTH) if own else settings.max_length
 
     def advance(self, until: float = 1.0, max_steps: int | None = None) -> Run:
         settings, log = self.settings, self.log
@@ -118,7 +121,7 @@ class LiveLifetime:
         for name in env.agents:
             self._agent(name).observe(observations[name], 0.0, False, infos.get(name))
         length, ended = 0, {}
-        while env.agents and length < self.settings.max_length:
+        while env.agents and length < self.cut:
             actions = {name: agents[name].act(epsilon) for name in env.agents}
             observations, rewards, ended, _, infos = env.step(actions)
             length += 1
@@ -145,7 +148,7 @@ class LiveLifetime:
                 agent.observe(obs, float(reward), terminated, info)
             if terminated or truncated:
                 env.step(None)
-            elif turns.get(name, 0) < self.settings.max_length:
+            elif turns.get(name, 0) < self.cut:
                 turns[name] = turns.get(name, 0) + 1
                 env.step(agent.act(self.epsilon))
             else:

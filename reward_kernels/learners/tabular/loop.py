@@ -38,6 +38,11 @@ class Memory(NamedTuple):
     epsilon: np.ndarray
 
 
+def unrolled(*counts: int) -> tuple[tuple[int, ...], ...]:
+    """Small counts as the lengths of tuples, which Numba knows when it compiles; others as ()."""
+    return tuple((0,) * count if count <= 16 else () for count in counts)
+
+
 @njit(cache=True)
 def surveyed(q: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The `survey` of every row."""
@@ -60,19 +65,24 @@ def run_episodes(
     time_limit: int,
     max_length: int,
     rates: tuple[float, float, float],
+    sizes: Any,
 ) -> int:
     """Train until each of `starts` has had its episode, or `max_steps` are used.
+
+    Args:
+        sizes: `unrolled` counts of agents, actions, recorded columns and outcomes.
 
     Returns:
         The state whose transitions the table lacks, or `NOWHERE` when it is done.
     """
-    first, below, target, terminal, seen, actions, siblings = table
+    first, below, target, terminal, seen, actions, ending, _ = table
     q, best, greedy, left, filled_in, sums, lengths, terminated, position, rngs, epsilon = memory
     alpha, gamma, epsilon_decay = rates
     episode, length, steps = position[EPISODE], position[LENGTH], position[STEPS]
     state = np.uint64(position[STATE])
     rng, env_rng = rngs[0], rngs[1]
-    agents, width = len(actions), q.shape[1]
+    agents, width = len(sizes[0]) or len(actions), len(sizes[1]) or q.shape[1]
+    columns, outcomes = len(sizes[2]) or recorded.shape[1], len(sizes[3]) or table.outcomes
     chosen = np.empty(agents, np.uint64)
     missing = NOWHERE
     while episode < len(starts) and (length > 0 or steps < max_steps) and missing == NOWHERE:
@@ -88,25 +98,25 @@ def run_episodes(
                 chosen[agent] = action
                 joint = joint * count + action
             if first[state, joint] == UNFILLED:
-                missing = np.int64(state)
+                missing = int(np.int64(state))
                 break
             rng, step = drawn, np.uint64(first[state, joint])
-            if siblings:
+            if outcomes > 1:
                 env_rng, bits = rule.draw(env_rng)
-                for _ in range(siblings):
+                for _ in range(outcomes - 1):
                     step += np.uint64(bits >> np.uint64(32) >= below[step])
             reached = np.uint64(target[step])
             ended = terminal[reached]
             length += 1
-            entry = step + np.uint64(last_step if length == time_limit else 0)
+            entry = np.uint64(ending[step] + length) if ended and ending[step] else step
+            entry += np.uint64(last_step if length == time_limit else 0)
             discount = 0.0 if ended else gamma
-            for column in range(recorded.shape[1]):
+            for column in range(columns):
                 sums[episode, column] += recorded[entry, column]
             for agent in range(agents):
                 reward = paid[entry, agent]
-                for fade in range(len(fades.agents)):
-                    if fades.agents[fade] == agent:
-                        reward += _collect(fades, fade, step, left, filled_in, sums, episode)
+                if fades is not None:
+                    reward = _with_fades(reward, agent, fades, step, left, filled_in, sums, episode)
                 row, action = seen[state, agent], chosen[agent]
                 future = best[seen[reached, agent]]
                 q[row, action] = rule.updated(q[row, action], reward, discount, future, alpha)
@@ -123,22 +133,26 @@ def run_episodes(
 
 
 @njit(inline="always")
-def _collect(
+def _with_fades(
+    reward: float,
+    agent: int,
     fades: Any,
-    fade: int,
     step: Any,
     left: np.ndarray,
     filled_in: np.ndarray,
     sums: np.ndarray,
     episode: int,
 ) -> float:
-    """Pay and record one fading payment, and let its place fade."""
-    place = fades.places[step, fade]
-    if fades.per_episode[fade] and filled_in[place, fade] != episode:
-        left[place, fade], filled_in[place, fade] = 1.0, episode
-    amount = fades.amounts[step, fade] * left[place, fade]
-    left[place, fade] *= fades.decays[fade]
-    if fades.columns[fade] >= 0:
-        sums[episode, 0] += abs(amount)
-        sums[episode, fades.columns[fade]] += amount
-    return amount
+    """`reward` plus the agent's fading payments, which are recorded and let their places fade."""
+    for fade in range(len(fades.agents)):
+        if fades.agents[fade] == agent:
+            place = fades.places[step, fade]
+            if fades.per_episode[fade] and filled_in[place, fade] != episode:
+                left[place, fade], filled_in[place, fade] = 1.0, episode
+            amount = fades.amounts[step, fade] * left[place, fade]
+            left[place, fade] *= fades.decays[fade]
+            reward += amount
+            if fades.columns[fade] >= 0:
+                sums[episode, 0] += abs(amount)
+                sums[episode, fades.columns[fade]] += amount
+    return reward

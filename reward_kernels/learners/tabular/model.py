@@ -1,10 +1,16 @@
 """Everything that the compiled path keeps of one task, for all its lifetimes."""
 
+import contextlib
+import gc
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from reward_kernels.envs.dynamics import dynamics_of
+from reward_kernels.envs.finite import Declared
+from reward_kernels.envs.toy_text import ToyText
+from reward_kernels.errors import InputError
 from reward_kernels.learners.tabular.readings import Readings
 from reward_kernels.learners.tabular.replay import check_table
 from reward_kernels.learners.tabular.table import Table
@@ -12,20 +18,27 @@ from reward_kernels.learners.task import Task
 from reward_kernels.rewards.term import NeedsLiveEnv
 from reward_kernels.wrappers.stack import layers
 
+# Where resets are random, this many show how varied the starts are.
+_FIRST_RESETS = 128
+
 
 class Rows(NamedTuple):
     """A table's transitions as arrays, with one column per transition.
 
     Attributes:
         terminal: For each state, whether the episode has ended.
-        rewards: Each agent's env reward.
-        tallies: For each metric, its sum over the scored agents' infos, then their count.
+        entries: The transition of each of the ledger's entries: every transition once, then
+            each one whose reward depends on the step, once for every step.
+        rewards: Each agent's env reward, by entry.
+        tallies: For each metric, its sum over the scored agents' infos, then their count,
+            by entry.
     """
 
     sources: np.ndarray
     targets: np.ndarray
     terminal: np.ndarray
     terminated: np.ndarray
+    entries: np.ndarray
     rewards: np.ndarray
     tallies: np.ndarray
 
@@ -51,18 +64,21 @@ class Model:
         ]
         self.readings = [Readings(table, index) for index in range(len(task.agents))]
         self._given_up: str | None = None
-        table.fill(list(table.starts) or [table.start(dynamics.reset(0))])
-        check_table(table, task)
         self._size: tuple[int, ...] = ()
-        self.refresh()
+        self.fill(list(table.starts) or table.reset(range(_FIRST_RESETS)))
+        self._check_factory(task)
 
     def fill(self, states: list[int]) -> None:
-        """Grow the table from `states`."""
+        """Grow the table from `states`, and check a declared env against it."""
+        table = self.table
         try:
-            self.table.fill(states)
+            with _no_collection():
+                table.fill(states)
         except NeedsLiveEnv as reason:
             self._given_up = str(reason)
         self.refresh()
+        if isinstance(table.dynamics, Declared):
+            check_table(table, table.dynamics)
 
     def refresh(self) -> None:
         """Bring the arrays up to date with the table."""
@@ -73,16 +89,33 @@ class Model:
             return
         self._size, self.arrays = table.size, table.arrays()
         targets = self.arrays.target.astype(np.intp)
+        rewards = np.array([outcome.rewards for outcome in table.transitions]).T
+        timed = [np.full(by_step.shape[1], row) for row, by_step in table.endings.items()]
+        entries = np.concatenate([np.arange(len(targets)), *timed])
         self.rows = Rows(
             sources=np.array(table.sources, np.intp),
             targets=targets,
             terminal=self.arrays.terminal,
             terminated=self.arrays.terminal[targets],
-            rewards=np.array([outcome.rewards for outcome in table.transitions]).T.copy(),
-            tallies=self._tallies(),
+            entries=entries,
+            rewards=np.ascontiguousarray(np.hstack([rewards, *table.endings.values()])),
+            tallies=self._tallies()[:, entries],
         )
         self.allowed = np.array(table.masks, bool)
         self.q_rows = [np.array(rows) for rows in table.q_rows]
+
+    def _check_factory(self, task: Task) -> None:
+        """One table serves every lifetime, so the factory must build the same env each time."""
+        ours = self.table.dynamics
+        other = dynamics_of(list(layers(task.sample)), task.agents, task.time_limit)
+        try:
+            if isinstance(other, Declared):
+                check_table(self.table, other)
+            same = not isinstance(ours, ToyText) or ours.same_as(other.env)
+        except InputError:
+            same = False
+        if not same:
+            raise NeedsLiveEnv("the factory builds a different env each time")
 
     def _tallies(self) -> np.ndarray:
         transitions = self.table.transitions
@@ -92,3 +125,15 @@ class Model:
                 tally[0] += [outcome.infos[index].get(name, 0.0) for outcome in transitions]
                 tally[1] += [name in outcome.infos[index] for outcome in transitions]
         return tallies.reshape(-1, len(transitions))
+
+
+@contextlib.contextmanager
+def _no_collection() -> Iterator[None]:
+    """Pause the garbage collector, which would walk the growing table again and again."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()

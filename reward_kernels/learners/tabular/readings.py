@@ -1,7 +1,7 @@
 """Users' functions, called once per row of a table and kept for every later trial."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -38,6 +38,13 @@ class _UntimedStep(_Step):
     truncated = _trap(_Asked)
 
 
+class _LateEnding(_Step):
+    """A terminating transition whose reward depends on when it comes."""
+
+    __slots__ = ()
+    reward = _trap(_Asked)
+
+
 class _Arrival(State):
     __slots__ = ()
     env = _trap(NeedsLiveEnv, "reads the env")
@@ -66,20 +73,22 @@ class Readings:
 
     def on_transitions(self, fn: Function) -> np.ndarray:
         """`fn` of each transition, as one row; or, if it reads `truncated`, one for each case."""
-        kept = self._entry(fn, "transitions", lambda: [np.empty((1, 0))])
+        kept = self._entry(fn, "transitions", [np.empty((1, 0))])
         done = kept[0].shape[1]
         if done < len(self.table.transitions):
-            self._untimed += self._steps(_UntimedStep, len(self._untimed), None)
+            new = range(done, len(self.table.transitions))
+            self._untimed += self._steps(_UntimedStep, range(len(self._untimed), new.stop), None)
+            self._check_endings(fn, [row for row in self.table.endings if row >= done])
             try:
                 rows = [_answers(fn, self._untimed[done:])]
             except _Asked:
-                rows = [_answers(fn, self._steps(_Step, done, cut)) for cut in (False, True)]
+                rows = [_answers(fn, self._steps(_Step, new, cut)) for cut in (False, True)]
             kept[0] = _extended(kept[0], np.array(rows))
         return kept[0]
 
     def on_states(self, fn: Function, terminal: bool) -> np.ndarray:
         """`fn` of each terminal state or of each other state, in the table's order."""
-        kept = self._entry(fn, terminal, lambda: [np.empty((1, 0)), (0, 0, 0), False])
+        kept = self._entry(fn, terminal, [np.empty((1, 0)), (0, 0, 0), False])
         answers, (states, *_), reads_info = kept
         if kept[1] != self.table.size:
             new = [state for state in self.table.states[states:] if state.terminated == terminal]
@@ -114,32 +123,43 @@ class Readings:
             raise NeedsLiveEnv("depends on how a state was reached")
         return answers[firsts]
 
-    def _steps(self, kind: type[Transition], start: int, truncated: bool | None) -> list[Any]:
+    def _check_endings(self, fn: Function, rows: list[int]) -> None:
+        """Refuse a function whose answer changes with the time that an ending's reward tells."""
+        try:
+            _answers(fn, self._steps(_LateEnding, rows, False))
+        except _Asked:
+            for row, step in zip(rows, self._steps(_Step, rows, False), strict=True):
+                first = fn(step)
+                for step.reward in self.table.endings[row][self.index].tolist():
+                    if not np.array_equal(fn(step), first):
+                        raise NeedsLiveEnv("depends on when the episode ends") from None
+
+    def _steps(self, kind: type[Transition], rows: Iterable[int], truncated: Any) -> list[Any]:
         table, index, agent = self.table, self.index, self.agent
-        rows = table.sources[start:], table.joints[start:], table.transitions[start:]
         return [
             kind(
-                table.states[source].observations[index],
-                table.joint_actions[joint][index],
-                outcome.rewards[index],
+                table.states[table.sources[row]].observations[index],
+                table.joint_actions[table.joints[row]][index],
+                (outcome := table.transitions[row]).rewards[index],
                 outcome.observations[index],
                 outcome.terminated,
                 truncated,
                 outcome.infos[index],
                 agent,
                 None,
-                self._actions[joint],
+                self._actions[table.joints[row]],
             )
-            for source, joint, outcome in zip(*rows, strict=True)
+            for row in rows
         ]
 
-    def _entry(self, fn: Function, scope: Hashable, new: Callable[[], list[Any]]) -> list[Any]:
+    def _entry(self, fn: Function, scope: Hashable, new: list[Any]) -> list[Any]:
         try:
             hash(key := (fn, scope))
         except TypeError:
             key = id(fn), scope  # type: ignore[assignment]
         # Holding `fn` keeps its id from being used again.
-        entry = self._kept[key] = self._kept.pop(key, None) or (fn, new())
+        entry = self._kept.setdefault(key, (fn, new))
+        self._kept.move_to_end(key)
         if len(self._kept) > _KEPT:
             self._kept.popitem(last=False)
         return entry[1]

@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+DEFAULT_MAX_LENGTH = 10_000
+RESET_POOL = 4096
+
 
 class Settings(NamedTuple):
     """A `QLearning`'s fields as plain numbers, with the lifetime's seed."""
@@ -17,6 +20,7 @@ class Settings(NamedTuple):
     episodes: int
     max_length: int
     seed: int
+    pooled_resets: bool = False
 
     @property
     def step_budget(self) -> int:
@@ -29,5 +33,6 @@ class Settings(NamedTuple):
         return episodes, self.step_budget if max_steps is None else max_steps
 
     def reset_seeds(self) -> np.ndarray:
-        """The seed of each episode's reset."""
-        return np.random.default_rng(self.seed).integers(2**31, size=self.episodes)
+        """The seed of each episode's reset: from the pool that tables keep, or from beyond it."""
+        low, high = (0, RESET_POOL) if self.pooled_resets else (RESET_POOL, 2**31)
+        return np.random.default_rng(self.seed).integers(low, high, self.episodes)

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reward_kernels.envs.finite import Dynamics, Outcome
-from reward_kernels.learners.tabular.views import View
+from reward_kernels.envs.finite import Dynamics, Outcome, false_declaration
+from reward_kernels.learners.tabular.views import View, situation
+from reward_kernels.rewards.steps import snapshot
 from reward_kernels.rewards.term import NeedsLiveEnv
 
 # Transitions times agents. One takes about 700 bytes, besides what its info holds.
@@ -19,6 +20,7 @@ MAX_JOINT_ACTIONS = 4096
 UNFILLED = -1
 
 _FIRST_FILL = 2**15
+_KEPT_RESETS = 200_000
 
 
 class Arrays(NamedTuple):
@@ -31,7 +33,9 @@ class Arrays(NamedTuple):
         terminal: For each state, whether the episode has ended.
         seen: For each state and agent, the row of the one Q table that all agents are stacked in.
         actions: How many actions each agent has.
-        siblings: The most transitions that one joint action has, less one.
+        ending: For each transition whose reward depends on the step, the ledger's entry for it
+            as step 0; else 0.
+        outcomes: The most transitions that one joint action has.
     """
 
     first: np.ndarray
@@ -40,7 +44,8 @@ class Arrays(NamedTuple):
     terminal: np.ndarray
     seen: np.ndarray
     actions: np.ndarray
-    siblings: int
+    ending: np.ndarray
+    outcomes: int
 
 
 class Table:
@@ -50,6 +55,8 @@ class Table:
         states: The outcome that first led to each state.
         transitions: Each transition's outcome.
         sources, joints, targets: Each transition's state, joint action and next state.
+        leaving: The transitions of each state that is filled in.
+        endings: For each transition whose rewards depend on the step, those by agent and step.
         starts: The outcome of the reset that led to each start state.
         joint_actions: Each joint action, as one action per agent.
         q_rows: For each agent, where the rows of its view lie in the stacked Q table.
@@ -67,27 +74,41 @@ class Table:
         self.sources: list[int] = []
         self.joints: list[int] = []
         self.targets: list[int] = []
+        self.leaving: dict[int, range] = {}
+        self.endings: dict[int, np.ndarray] = {}
         self.starts: dict[int, Outcome] = {}
         self.q_rows: list[list[int]] = [[] for _ in agents]
         self.masks: list[tuple[int, ...]] = []
         self._width = max(len(view.actions) for view in self.views)
         self._numbers: dict[tuple[Hashable, bool], int] = {}
         self._seen: list[list[int]] = []
-        self._filled: set[int] = set()
+        self._looks: list[int] = []
+        self._resets: dict[int, int] = {}
+        self._timed = self._origins = 0
         self._start_chances: dict[int, float] = {}
         for outcome in dynamics.starts() or ():
-            self._start_chances[self.start(outcome)] = outcome.probability
+            self._start_chances[self._start(outcome)] = outcome.probability
 
     @property
     def size(self) -> tuple[int, int, int]:
         """Changes whenever the table grows."""
         return len(self.states), len(self.transitions), len(self.starts)
 
-    def start(self, outcome: Outcome) -> int:
-        """The state in which a reset left the env."""
-        state = self._number(outcome)
-        self.starts.setdefault(state, outcome)
-        return state
+    def find(self, outcome: Outcome) -> int:
+        """The state that `outcome` reaches, or `UNFILLED` if it is not known."""
+        return self._numbers.get((outcome.key, outcome.terminated), UNFILLED)
+
+    def reset(self, seeds: Iterable[int]) -> list[int]:
+        """The state that the env's own reset gives for each seed."""
+        known = self._resets
+        if len(known) > _KEPT_RESETS:
+            known.clear()
+        return [
+            known[seed]
+            if seed in known
+            else known.setdefault(seed, self._start(self.dynamics.reset(seed)))
+            for seed in seeds
+        ]
 
     @cached_property
     def known_starts(self) -> tuple[np.ndarray, np.ndarray | None] | None:
@@ -98,19 +119,21 @@ class Table:
         return np.array(list(self._start_chances)), chances if np.ptp(chances) else None
 
     def fill(self, states: Iterable[int]) -> None:
-        """Fill in the first of `states`, then the others and what lies near them.
+        """Fill in each of `states` in turn, with all that it leads to, nearest first.
 
-        Each call may add half again, so a table grows a logarithmic number of times. A stochastic
-        env is filled at once: its runs differ by path, so the path must not change midway.
+        A call stops once it has added half again, so a table grows a logarithmic number of times.
+        A stochastic env is filled at once: its runs differ by path, which must not change midway.
         """
         enough = max(_FIRST_FILL, len(self.transitions) // 2) + len(self.transitions)
-        queue = deque(states)
-        while queue and (len(self.transitions) < enough or self.dynamics.stochastic):
-            state = queue.popleft()
-            if state not in self._filled and not self.states[state].terminated:
-                known = len(self.targets)
-                self._expand(state)
-                queue.extend(self.targets[known:])
+        for origin in states:
+            queue, filled = deque([origin]), len(self.leaving)
+            while queue and (len(self.transitions) < enough or self.dynamics.stochastic):
+                state = queue.popleft()
+                if state not in self.leaving and not self.states[state].terminated:
+                    queue.extend(self._expand(state))
+            self._origins += origin in self.starts and len(self.leaving) > filled
+        if self._resets and self._entries() > 2 * MAX_ENTRIES * self._coverage():
+            raise NeedsLiveEnv(f"its starts vary too much for a table of {MAX_ENTRIES:,} entries")
 
     def arrays(self) -> Arrays:
         """What is known now, for the compiled loop."""
@@ -123,6 +146,9 @@ class Table:
         chances = np.cumsum([outcome.probability for outcome in self.transitions])
         chances -= np.repeat(np.append(0.0, chances)[leads], counts)
         chances[leads + counts - 1] = 1.0
+        ending = np.zeros(len(pairs), np.uint32)
+        spans = [rewards.shape[1] for rewards in self.endings.values()]
+        ending[list(self.endings)] = len(pairs) - 1 + np.cumsum(spans) - spans
         return Arrays(
             first=first,
             below=(chances * 2.0**32).astype(np.uint64),
@@ -130,10 +156,11 @@ class Table:
             terminal=np.array([state.terminated for state in self.states]),
             seen=np.array(self._seen, np.uint32),
             actions=np.array([len(view.actions) for view in self.views], np.uint64),
-            siblings=int(counts.max(initial=1)) - 1,
+            ending=ending,
+            outcomes=int(counts.max(initial=1)),
         )
 
-    def allowed(self, state: int) -> list[int]:
+    def _allowed(self, state: int) -> list[int]:
         """The joint actions that no agent's mask forbids in `state`."""
         flags = [
             self.masks[row][: len(view.actions)]
@@ -141,31 +168,67 @@ class Table:
         ]
         return [joint for joint, each in enumerate(itertools.product(*flags)) if all(each)]
 
-    def _expand(self, state: int) -> None:
-        if len(self.transitions) * len(self.agents) > MAX_ENTRIES:
+    def _coverage(self) -> float:
+        """The chance that a new reset starts within the table, judged by the resets so far.
+
+        Those that the table was filled from prove nothing, and are left out.
+        """
+        covered = sum(start in self.leaving for start in self._resets.values())
+        return max(covered - self._origins, 0.5) / len(self._resets)
+
+    def _entries(self) -> int:
+        # An ending's entry for one step is only a row of numbers: about an eighth of the size.
+        return (len(self.transitions) + self._timed // 8) * len(self.agents)
+
+    def _expand(self, state: int) -> list[int]:
+        """Fill in one state's transitions, and return the states that they reach."""
+        if self._entries() > MAX_ENTRIES:
             raise NeedsLiveEnv(f"the table outgrew its limit of {MAX_ENTRIES:,} entries")
         key, outcomes_of = self.states[state].key, self.dynamics.outcomes
         found = [
-            (joint, outcome)
-            for joint in self.allowed(state)
+            (joint, self._number(outcome), outcome)
+            for joint in self._allowed(state)
             for outcome in outcomes_of(key, self.joint_actions[joint])
         ]
-        self.targets += [self._number(outcome) for _, outcome in found]
-        self.transitions += [outcome for _, outcome in found]
-        self.joints += [joint for joint, _ in found]
-        self.sources += [state] * len(found)
-        self._filled.add(state)
+        self.leaving[state] = rows = range(len(self.targets), len(self.targets) + len(found))
+        for row, (joint, target, (chance, _, _, infos, rewards, ended)) in zip(
+            rows, found, strict=True
+        ):
+            reached = self.states[target]
+            outcome = Outcome(chance, reached.key, reached.observations, infos, rewards, ended)
+            if ended and (by_step := self.dynamics.endings(outcome)) is not None:
+                self.endings[row] = by_step
+                self._timed += by_step.shape[1]
+            self.transitions.append(outcome)
+            self.sources.append(state)
+            self.joints.append(joint)
+            self.targets.append(target)
+        return self.targets[rows.start :]
+
+    def _start(self, outcome: Outcome) -> int:
+        state = self._number(outcome)
+        if state not in self.starts:
+            self.starts[state] = outcome._replace(observations=self.states[state].observations)
+        return state
 
     def _number(self, outcome: Outcome) -> int:
+        """The state that `outcome` reaches, which is added if it is new."""
         number = self._numbers.get((outcome.key, outcome.terminated))
+        if number is not None and self.dynamics.stochastic:
+            return number
+        looks = tuple(map(situation, outcome.observations, outcome.infos))
         if number is None:
             if outcome.terminated:
                 rows = [0] * len(self.agents)
             else:
                 rows = [self._q_row(index, outcome) for index in range(len(self.agents))]
             number = self._numbers[outcome.key, outcome.terminated] = len(self.states)
-            self.states.append(outcome)
+            self.states.append(outcome._replace(observations=snapshot(outcome.observations)))
             self._seen.append(rows)
+            self._looks.append(hash(looks))
+        elif hash(looks) != self._looks[number]:
+            evidence = f"the state {outcome.key!r} came with two different observations or masks"
+            raise false_declaration(self.dynamics.env, evidence)
         return number
 
     def _q_row(self, index: int, outcome: Outcome) -> int:
