@@ -79,8 +79,8 @@ def take_links(
 ) -> tuple[Any, ...]:
     """Move each driver over one link.
 
-    Returns each driver's outcome; each outcome's drivers, link, state, three flags and column of the
-    table; and the average time so far.
+    Returns each driver's outcome; each outcome's drivers, link, state, three flags and column of
+    the table; and the average time so far.
     """
     rows = np.empty(len(agents), np.int32)
     # Outcomes with the same link and flags are chained, as their states may yet differ.

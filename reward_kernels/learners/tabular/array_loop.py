@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 from numba import njit
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from reward_kernels.learners.tabular import rule
+from reward_kernels.learners.tabular.array_intrinsics import lowest_bit, prefetch
 
 # In place of a number of agents: what the env or a term gave cannot be used.
 BAD_STATE, BAD_ROW, NOT_FINITE = -1, -2, -3
@@ -23,9 +23,11 @@ BAD_STATE, BAD_ROW, NOT_FINITE = -1, -2, -3
 BLOCK = 64  # One bit of a mask for each agent.
 
 Array = np.ndarray
-Tables = tuple[Array, Array, Array, Array]  # q, best, rival, greedy
+# q, best, rival and greedy; and for each state, a row of q as it was at the start.
+Tables = tuple[Array, Array, Array, Array, Array]
 
 _index: Any = np.uint64  # Numba tests every signed index for being negative.
+_AHEAD = 16  # How many agents ahead memory is asked for.
 _ONE = np.uint64(1)
 # These loops allocate nothing, and counting references to their arrays would take most of the time.
 _loop: Any = njit(cache=True, _nrt=False)  # type: ignore[call-overload]
@@ -48,9 +50,9 @@ def begin(
                 others |= _index(rule.explores(bits, explore) | (action == rule.TIED)) << _index(i)
             stream, done = rule.skip(start, size), size
             while others:
-                i, others = np.int64(trailing_zeros(others)), others & (others - _ONE)
+                i, others = lowest_bit(others), others & (others - _ONE)
                 after, actions[_index(low + i)] = _choice(
-                    tables, first + i, explore, rule.skip(start, i)
+                    tables, states[low], first + i, explore, rule.skip(start, i)
                 )
                 if after != rule.skip(start, i + 1):  # It drew again, which moves all later draws.
                     stream, done = after, i + 1
@@ -60,7 +62,7 @@ def begin(
             if not _acts_in(bases, state):
                 return BAD_STATE
             row = bases[_index(state)] + agent
-            stream, actions[_index(agent)] = _choice(tables, row, explore, stream)
+            stream, actions[_index(agent)] = _choice(tables, state, row, explore, stream)
     rng[0] = stream
     return len(states)
 
@@ -83,7 +85,7 @@ def learn(
     truncated: Array,
     onward: Array,
     final_actions: Array,
-) -> tuple[int, bool]:
+) -> tuple[Any, bool]:
     """Update each agent that acted and, unless this step is the `last`, let it choose again.
 
     Args:
@@ -108,6 +110,10 @@ def learn(
 
     stream, explore, count = rng[0], rule.odds(epsilon), _index(0)
     for place in range(len(agents)):
+        if place + _AHEAD < len(agents):
+            soon = _index(place + _AHEAD)
+            here, there = _index(states[soon]), _index(reached[_index(rows[soon])])
+            _summon(tables, bases[here] + agents[soon], bases[there] + agents[soon])
         agent, row = agents[place], _index(rows[place])
         state = reached[row]
         own, base = bases[_index(states[place])] + agent, bases[_index(state)]
@@ -115,7 +121,7 @@ def learn(
         discount = 0.0 if terminated[row] else gamma
         _update(tables, own, actions[place], paid[row], discount, best, alpha)
         if not (last or terminated[row] or truncated[row]):
-            stream, action = _choice(tables, base + agent, explore, stream)
+            stream, action = _choice(tables, state, base + agent, explore, stream)
             onward[0, count], onward[1, count], onward[2, count] = agent, state, action
             count += _ONE
         else:
@@ -134,7 +140,7 @@ def summarise(tables: Tables) -> None:
 @_loop
 def greedy_actions(tables: Tables, out: Array) -> None:
     """Each row's best action; the first, where several tie."""
-    q, best, _, greedy = tables
+    q, best, _, greedy, _ = tables
     for row in range(len(q)):
         action = greedy[row]
         if action == rule.TIED:
@@ -158,7 +164,7 @@ def settle(
     Returns:
         The number of recorded agents, `BAD_ROW` or `NOT_FINITE`.
     """
-    strays = False
+    strays: Any = False
     for place in range(len(rows)):
         strays |= np.uint32(rows[place]) >= np.uint32(size)
     if strays:
@@ -191,7 +197,7 @@ def _finish(
     rewards: Array,
 ) -> None:
     """The updates of a step that all agents took, and that ended every episode."""
-    _, best, rival, greedy = tables
+    _, best, rival, greedy, _ = tables
     for low in range(0, len(states), BLOCK):
         size = min(BLOCK, len(states) - low)
         for i in range(size):
@@ -206,10 +212,23 @@ def _finish(
                 best[at] = value if stands else best[at]
                 others |= _index(not stands) << _index(i)
         while others:
-            i, others = np.int64(trailing_zeros(others)), others & (others - _ONE)
+            i, others = lowest_bit(others), others & (others - _ONE)
             agent = _index(low + i)
             own = bases[_index(states[agent])] + low + i
             _update(tables, own, actions[agent], rewards[_index(i)], 0.0, 0.0, alpha)
+
+
+@_inline
+def _summon(tables: Tables, own: int, reached: int) -> None:
+    """Ask for the memory that an update of the row `own` will need."""
+    q, best, rival, greedy, _ = tables
+    prefetch(q, own * q.shape[1])
+    prefetch(q, (own + 1) * q.shape[1] - 1)
+    prefetch(best, own)
+    prefetch(rival, own)
+    prefetch(greedy, own)
+    prefetch(best, reached)
+    prefetch(greedy, reached)
 
 
 @_inline
@@ -226,10 +245,13 @@ def _acts_in(bases: Array, state: int) -> bool:
 
 
 @_inline
-def _choice(tables: Tables, row: int, explore: Any, stream: Any) -> Any:
-    q, best, _, greedy = tables
+def _choice(tables: Tables, state: int, row: int, explore: Any, stream: Any) -> Any:
+    q, best, _, greedy, fresh = tables
     at = _index(row)
-    return rule.choose(q, at, q.shape[1], best[at], greedy[at], explore, stream)
+    if greedy[at] == rule.TIED:
+        return rule.choose(q, at, q.shape[1], best[at], rule.TIED, explore, stream)
+    # Without a tie, the choice only asks which actions are allowed, and `q` may be far away.
+    return rule.choose(fresh, _index(state), q.shape[1], 0.0, greedy[at], explore, stream)
 
 
 @_inline
@@ -242,7 +264,7 @@ def _update(
     best_next: float,
     alpha: float,
 ) -> None:
-    q, best, rival, greedy = tables
+    q, best, rival, greedy, _ = tables
     at, column = _index(row), _index(action)
     if action == greedy[at]:
         best[at] = value = rule.updated(best[at], reward, discount, best_next, alpha)
@@ -260,7 +282,7 @@ def _update(
 @_inline
 def _resurvey(tables: Tables, row: Any) -> None:
     """What `rule.survey` finds, and the second best value too, in one pass without a branch."""
-    q, best, rival, greedy = tables
+    q, best, rival, greedy, _ = tables
     first, second, leader = q[row, 0], -np.inf, 0
     for action in range(1, q.shape[1]):
         value = q[row, _index(action)]

@@ -34,41 +34,37 @@ class ArrayLifetime:
         size, choices = self.population.size, np.asarray(self.population.choices)
         # Steps use the two in turn, so an env may give back the actions that it was passed.
         self.onward = [np.zeros((3, size), np.int32) for _ in range(2)]
-        self.first_actions = self.onward[0][2]
         self.scene = Scene(self.env, final_actions=np.zeros(size, np.int32))
         self.ledger = ArrayLedger(task, reward, settings, self.scene)
 
-        allowed = np.arange(choices.max()) < choices[choices > 0, None]
-        q = np.where(allowed, settings.initial_q, -np.inf).repeat(size, axis=0)
-        self.tables = q, *(np.empty(len(q), kind) for kind in (np.float64, np.float32, np.int32))
+        fresh = np.where(np.arange(choices.max()) < choices[:, None], settings.initial_q, -np.inf)
+        q = fresh[choices > 0].repeat(size, axis=0)
+        summaries = (np.empty(len(q), kind) for kind in (np.float64, np.float32, np.int32))
+        self.tables = q, *summaries, fresh
         array_loop.summarise(self.tables)
         self.bases = np.where(choices > 0, (np.cumsum(choices > 0) - 1) * size, -1)
         self.rng = rule.streams(settings.seed, 1)
-        self.rates = settings.alpha, settings.gamma, settings.initial_q
         self.reset_seeds = settings.reset_seeds().tolist()
         self.epsilon = settings.epsilon
         self.steps = 0
-        self.outcomes: list[tuple[int, bool]] = []
+        self.lengths: list[int] = []
+        self.terminated: list[bool] = []
 
     def advance(self, until: float = 1.0, max_steps: int | None = None) -> Run:
-        settings, outcomes = self.settings, self.outcomes
-        episodes, steps = settings.pause_at(until, max_steps)
-        while len(outcomes) < episodes and self.steps < steps:
-            outcomes.append(self._play(self.reset_seeds[len(outcomes)]))
-            self.steps += outcomes[-1][0]
-            self.epsilon *= settings.epsilon_decay
-        lengths, terminated = np.array(outcomes, np.int64).reshape(-1, 2).T
+        settings = self.settings
+        self._play(*settings.pause_at(until, max_steps))
+        lengths = np.array(self.lengths, np.int64)
         situations, actions = self.tables[0].shape
         greedy = np.empty(situations, np.min_scalar_type(actions))
         array_loop.greedy_actions(self.tables, greedy)
         return Run(
             **self.ledger.episodes(),
             lengths=lengths,
-            terminated=terminated.astype(bool),
+            terminated=np.array(self.terminated, bool),
             ends=lengths.cumsum(),
             steps=self.steps,
             step_budget=settings.step_budget,
-            progress=len(outcomes) / settings.episodes,
+            progress=len(lengths) / settings.episodes,
             reward=self.reward,
             policy=ArrayPolicy(self.env, greedy),
             path="arrays",
@@ -78,41 +74,50 @@ class ArrayLifetime:
     def close(self) -> None:
         self.env.close()
 
-    def _play(self, seed: int) -> tuple[int, bool]:
-        scene, ledger, population = self.scene, self.ledger, self.population
-        agents, actions = ledger.everyone, self.first_actions
-        states, info = population.reset(seed)
-        states = per_row("reset's states", states, len(agents), np.int32)
-        tables, bases, rng, epsilon = self.tables, self.bases, self.rng, self.epsilon
-        if array_loop.begin(tables, bases, rng, epsilon, states, actions) < 0:
-            raise self._bad_state("reset")
-        ledger.open()
-        scene.previous = states, info
-        length, limit = 0, self.settings.max_length
-        while True:
-            scene.step = step = population.step(agents, actions)
-            rows = ledger.everyone[: len(step.states)] if step.rows is None else step.rows
-            if not len(step.states) <= len(rows) == len(agents):
-                raise InputError(
-                    f"A step of {len(agents)} agents gave rows for {len(rows)}, out of "
-                    f"{len(step.states)} rows. Each agent needs a row, and each row an agent."
-                )
-            scene.agents, scene.states, scene.actions, scene.rows = agents, states, actions, rows
-            ends = step.states, step.terminated, step.truncated
-            if (places := ledger.settle()) is not rows and step.rows is not None:
-                ends = step.states[rows], step.terminated[rows], step.truncated[rows]
-            length += 1
-            onward = self.onward[length % 2]
-            count, terminated = array_loop.learn(
-                tables, bases, rng, epsilon, self.rates, length == limit, agents, states, actions,
-                places, ledger.paid, *ends, onward, scene.final_actions,
-            )  # fmt: skip
+    def _play(self, episodes: int, max_steps: int) -> None:
+        """Play up to a pause. A small population's step takes microseconds, hence the locals."""
+        scene, ledger, settings = self.scene, self.ledger, self.settings
+        population, tables, bases, rng = self.population, self.tables, self.bases, self.rng
+        everyone, first_actions, size = ledger.everyone, self.onward[0][2], population.size
+        rates, limit = (settings.alpha, settings.gamma, settings.initial_q), settings.max_length
+        for seed in self.reset_seeds[len(self.lengths) : episodes]:
+            if self.steps >= max_steps:
+                break
+            states, info = population.reset(seed)
+            states = per_row("reset's states", states, size, np.int32)
+            agents, actions, count, length = everyone, first_actions, size, 0
+            if array_loop.begin(tables, bases, rng, self.epsilon, states, actions) < 0:
+                raise self._bad_state("reset")
+            ledger.open()
+            scene.previous = states, info
+            while True:
+                scene.step = step = population.step(agents, actions)
+                scene.agents, scene.states, scene.actions = agents, states, actions
+                reached, ended, cut = step.states, step.terminated, step.truncated
+                scene.rows = rows = everyone[: len(reached)] if step.rows is None else step.rows
+                if not len(reached) <= len(rows) == count:
+                    raise InputError(
+                        f"A step of {count} agents gave rows for {len(rows)}, out of "
+                        f"{len(reached)} rows. Each agent needs a row, and each row an agent."
+                    )
+                if (places := ledger.settle()) is not rows and step.rows is not None:
+                    reached, ended, cut = reached[rows], ended[rows], cut[rows]
+                length += 1
+                onward = self.onward[length % 2]
+                count, terminated = array_loop.learn(
+                    tables, bases, rng, self.epsilon, rates, length == limit, agents, states,
+                    actions, places, ledger.paid, reached, ended, cut, onward, scene.final_actions,
+                )  # fmt: skip
+                if count <= 0:
+                    break
+                agents, states, actions = onward[0, :count], onward[1, :count], onward[2, :count]
+                scene.previous = step
             if count < 0:
                 raise self._bad_state("step")
-            if count == 0:
-                return length, terminated
-            agents, states, actions = onward[0, :count], onward[1, :count], onward[2, :count]
-            scene.previous = step
+            self.lengths.append(length)
+            self.terminated.append(terminated)
+            self.steps += length
+            self.epsilon *= settings.epsilon_decay
 
     def _bad_state(self, method: str) -> InputError:
         return InputError(
