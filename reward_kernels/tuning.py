@@ -35,7 +35,7 @@ def tune(
     objectives: Any = None,
     trials: int = 200,
     seed: int = 0,
-    workers: int | None = None,
+    workers: Any = None,
     out: StrPath | None = None,
     agents: Iterable[Hashable] | None = None,
     sampler: Any = None,
@@ -57,6 +57,7 @@ def tune(
             ``final_return`` and ``mean_return``; or the two lengths, where every episode ends
             with the same return.
         workers: How many processes train; by default one per core. With 0, this process does.
+            For several machines, a Dask `Client` or the address of a scheduler.
         out: A folder for the study. The same study on the same folder goes on where it stopped.
         agents: The agents whose mean return counts. By default, all.
         sampler: "cma-es", "nsga-ii", "tpe", "random", an Optuna sampler, or a class or function
@@ -95,13 +96,13 @@ def tune(
 
 
 def run_study(
-    study: Study, *, workers: int | None = None, out: StrPath | None = None, quiet: bool = False
+    study: Study, *, workers: Any = None, out: StrPath | None = None, quiet: bool = False
 ) -> Result:
     """Run a study, or go on with it. See `tune`."""
     task, display = _checked_task(study), Display(quiet=quiet)
     with (
         files.opened(out, fingerprint(study, task) if out is not None else {}) as folder,
-        contextlib.closing(start_workers(study, workers)) as pool,
+        start_workers(study, workers) as pool,
         _optuna_quiet(),
     ):
         plan = (

@@ -1,27 +1,25 @@
-"""Where jobs run: in this process, or in workers that may hang or die without harm."""
+"""Where jobs run, and which worker gets which."""
 
-import math
-import os
-import pickle
-import signal
-import threading
-import time
-from collections import deque
-from collections.abc import Hashable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
-from functools import cache
+import contextlib
+from collections import Counter, deque
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from dataclasses import replace
 from typing import Any, Protocol
 
 import cloudpickle
 import loky
 
-from reward_kernels.envs.making import register_again, registrations
-from reward_kernels.errors import InputError, describe
 from reward_kernels.params import check_count
+from reward_kernels.search.cluster import Cluster
+from reward_kernels.search.parcel import pack
+from reward_kernels.search.process import Process, WorkerLostError, check_not_loading
 from reward_kernels.search.scoring import Job, Outcome, Scorer
 from reward_kernels.search.study import Study
 
-_ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL")}
+# Quick jobs are sent together, up to this many seconds of work.
+_CHUNK_SECONDS = 0.25
+_MOST_LOSSES = 4
 
 
 class Workers(Protocol):
@@ -30,15 +28,34 @@ class Workers(Protocol):
     def run(self, jobs: Sequence[Job], timeout: float | None) -> Iterator[tuple[int, Outcome]]:
         """Each job's position and outcome, as they finish. `timeout` is in seconds per job."""
 
+
+class Worker(Protocol):
+    """A `Process`, here or on another machine."""
+
+    def run(self, jobs: Sequence[bytes], timeout: float | None) -> list[Outcome]:
+        """The outcomes of pickled jobs. It raises `WorkerLostError` if the worker is gone."""
+
     def close(self) -> None:
-        """Stop the workers, whatever they are doing."""
+        """Stop the worker, whatever it is doing."""
 
 
-def start_workers(study: Study, workers: int | None) -> Workers:
-    """`workers` processes; one per core for None, and this process itself for 0."""
-    if workers is not None:
-        check_count("workers", workers, low=0)
-    return InProcess(study) if workers == 0 else Processes(study, workers or loky.cpu_count())
+@contextlib.contextmanager
+def start_workers(study: Study, workers: Any) -> Iterator[Workers]:
+    """The workers that `tune`'s argument of that name asks for."""
+    check_not_loading()
+    with contextlib.ExitStack() as stack:
+        if hasattr(workers, "scheduler_info") or (isinstance(workers, str) and ":" in workers):
+            cluster = stack.enter_context(contextlib.closing(Cluster(workers, pack(study))))
+            yield stack.enter_context(contextlib.closing(Pool(cluster.places, cluster.start)))
+            return
+        count = loky.cpu_count() if workers is None else workers
+        check_count("workers", count, low=0)
+        if count == 0:
+            yield InProcess(study)
+            return
+        parcel = pack(study)
+        pool = Pool(lambda: range(count), lambda place: Process(parcel))
+        yield stack.enter_context(contextlib.closing(pool))
 
 
 class InProcess:
@@ -50,133 +67,93 @@ class InProcess:
     def run(self, jobs: Sequence[Job], timeout: float | None) -> Iterator[tuple[int, Outcome]]:
         return enumerate(map(self._scorer, jobs))
 
-    def close(self) -> None:
-        """Nothing runs between jobs."""
+
+class _Seat:
+    """A worker, the thread that waits for it, and the paused lifetimes that it may forget."""
+
+    def __init__(self, worker: Worker) -> None:
+        self.worker, self.thread = worker, ThreadPoolExecutor(1, "reward-kernels")
+        self.forget: list[Hashable] = []
+
+    def submit(self, jobs: list[Job], timeout: float | None) -> Future[list[Outcome]]:
+        forget, self.forget = self.forget, []
+        jobs = [replace(job, forget=() if i else forget) for i, job in enumerate(jobs)]
+        return self.thread.submit(self.worker.run, list(map(cloudpickle.dumps, jobs)), timeout)
 
 
-class Processes:
-    """Worker processes on this machine. Each has its own pool, so one's death costs one job.
+class Pool:
+    """Deals jobs to workers that may come and go. The jobs of one that leaves go to another.
 
-    A job that kills its worker is tried once more, since the cause may have been outside it.
+    Args:
+        places: Tells where a worker can run at present.
+        start: Gives a new worker at one of those places.
     """
 
-    def __init__(self, study: Study, count: int) -> None:
-        self._payload = pickled(study)
-        self._pools: list[Any] = [None] * count
-        self._homes: dict[Hashable, int] = {}
+    def __init__(
+        self, places: Callable[[], Sequence[Hashable]], start: Callable[[Any], Worker]
+    ) -> None:
+        self._places, self._start = places, start
+        self._seats: dict[Hashable, _Seat] = {}
+        self._homes: dict[Hashable, Hashable] = {}
+        self._chunk = 1
 
     def run(self, jobs: Sequence[Job], timeout: float | None) -> Iterator[tuple[int, Outcome]]:
+        for name in (name for job in jobs for name in job.forget):
+            if seat := self._seats.get(self._homes.pop(name, None)):
+                seat.forget.append(name)
         waiting = deque(range(len(jobs)))
-        running: dict[int, tuple[Future[Outcome], int, float]] = {}
-        retried: set[int] = set()
+        running: dict[Future[list[Outcome]], tuple[Hashable, list[int]]] = {}
+        losses: Counter[int] = Counter()
         while waiting or running:
-            for worker in range(len(self._pools)):
-                if worker not in running and (index := self._take(waiting, jobs, worker)) >= 0:
-                    future = self._submit(worker, jobs[index])
-                    running[worker] = future, index, time.monotonic() + (timeout or math.inf)
-            futures, _, deadlines = zip(*running.values(), strict=True)
-            wait(futures, min(max(min(deadlines) - time.monotonic(), 0), 60), FIRST_COMPLETED)
-            for worker, (future, index, deadline) in list(running.items()):
-                if not future.done() and time.monotonic() < deadline:
+            places = self._places()
+            for place in self._seats.keys() - set(places):
+                self._dismiss(place)
+            busy = {place for place, _ in running.values()}
+            size = min(self._chunk, -(-len(waiting) // (2 * len(places))))
+            for place in places:
+                if place not in busy and (chunk := self._take(waiting, jobs, place, size)):
+                    if place not in self._seats:
+                        self._seats[place] = _Seat(self._start(place))
+                    future = self._seats[place].submit([jobs[i] for i in chunk], timeout)
+                    running[future] = place, chunk
+            for future in wait(running, 1, FIRST_COMPLETED).done:
+                place, chunk = running.pop(future)
+                try:
+                    outcomes = future.result()
+                except WorkerLostError:
+                    self._dismiss(place)
+                    self._chunk = 1
+                    losses.update(chunk)
+                    waiting.extendleft(i for i in chunk if losses[i] < _MOST_LOSSES)
+                    error = f"Its worker left the cluster, {_MOST_LOSSES} times in a row."
+                    yield from ((i, Outcome(error=error)) for i in chunk if i not in waiting)
                     continue
-                del running[worker]
-                if not future.done():
-                    self._stop(worker)
-                    yield index, Outcome(error=f"It hung: no end within {timeout:.0f} seconds.")
-                elif not isinstance(future.exception(), BrokenExecutor | SystemExit):
-                    yield index, future.result()
-                else:
-                    self._stop(worker)
-                    if index in retried:
-                        yield index, Outcome(error="It killed its worker, twice in a row.")
-                    else:
-                        retried.add(index)
-                        waiting.appendleft(index)
+                slowest = max(1e-4, *(outcome.seconds for outcome in outcomes))
+                self._chunk = max(1, min(int(_CHUNK_SECONDS / slowest), 2 * self._chunk))
+                yield from zip(chunk, outcomes, strict=True)
 
     def close(self) -> None:
-        for worker in range(len(self._pools)):
-            self._stop(worker)
+        """Stop the workers, whatever they are doing."""
+        for place in list(self._seats):
+            self._dismiss(place)
 
-    def _take(self, waiting: deque[int], jobs: Sequence[Job], worker: int) -> int:
-        """The first waiting job that is not paused on another worker, or -1."""
+    def _take(
+        self, waiting: deque[int], jobs: Sequence[Job], place: Hashable, size: int
+    ) -> list[int]:
+        """Take the first `size` waiting jobs that are not paused elsewhere."""
+        chunk: list[int] = []
         for index in waiting:
             name = jobs[index].paused_as
-            if name is None or self._homes.setdefault(name, worker) == worker:
-                waiting.remove(index)
-                return index
-        return -1
+            if name is None or self._homes.setdefault(name, place) == place:
+                chunk.append(index)
+                if len(chunk) == size:
+                    break
+        for index in chunk:
+            waiting.remove(index)
+        return chunk
 
-    def _submit(self, worker: int, job: Job) -> Future[Outcome]:
-        try:
-            if self._pools[worker] is None:
-                self._pools[worker] = loky.ProcessPoolExecutor(
-                    1, initializer=_adopt, initargs=(os.getpid(), self._payload), env=_ONE_THREAD
-                )
-                # A job's time starts when the worker is ready.
-                self._pools[worker].submit(_load).result()
-            return self._pools[worker].submit(_score, job)
-        except BrokenExecutor as error:
-            failed: Future[Outcome] = Future()
-            failed.set_exception(error)
-            return failed
-
-    def _stop(self, worker: int) -> None:
-        if pool := self._pools[worker]:
-            pool.shutdown(kill_workers=True)
-        self._pools[worker] = None
-
-
-def pickled(study: Study) -> bytes:
-    """The study as workers load it, with the env ids that this process has registered."""
-    try:
-        return cloudpickle.dumps((registrations(), study))
-    except Exception as error:
-        raise InputError(
-            f"The study cannot be sent to workers: {describe(error)}\n"
-            "Build what cannot be pickled inside the env factory, or pass workers=0."
-        ) from error
-
-
-def scorer_from(payload: bytes) -> Scorer:
-    """The scorer of a `pickled` study, in a worker."""
-    try:
-        registered, study = pickle.loads(payload)
-    except (ImportError, AttributeError) as error:
-        raise InputError(
-            f"A worker cannot load the study's code: {error}. Put the module where workers can "
-            "import it, or pass workers=0."
-        ) from None
-    register_again(registered)
-    return Scorer(study)
-
-
-_payload = b""
-
-
-def _adopt(parent: int, payload: bytes) -> None:
-    """Set up a worker: it leaves Ctrl-C to its parent, and does not outlive it."""
-    global _payload
-    _payload = payload
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    # Tables and paused learners grow on purpose, and loky would take that for a leak.
-    loky.process_executor._MAX_MEMORY_LEAK_SIZE = math.inf
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
-
-
-@cache
-def _scorer() -> Scorer:
-    return scorer_from(_payload)
-
-
-def _load() -> None:
-    _scorer()
-
-
-def _score(job: Job) -> Outcome:
-    return _scorer()(job)
+    def _dismiss(self, place: Hashable) -> None:
+        if seat := self._seats.pop(place, None):
+            seat.worker.close()
+            seat.thread.shutdown(wait=False)
+        self._homes = {name: home for name, home in self._homes.items() if home != place}
