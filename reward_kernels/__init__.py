@@ -24,10 +24,12 @@ from reward_kernels.values import Value
 from reward_kernels.wrappers import set_weights, shape
 
 if TYPE_CHECKING:
+    from reward_kernels.search.hyperband import Hyperband
     from reward_kernels.tuning import tune
 
 # These load Optuna, SciPy, Numba or torch, so they are imported on first use.
 _LAZY = {
+    "Hyperband": "search.hyperband",
     "ShapingCallback": "learners.sb3.callback",
     "SkipIdle": "learners.sb3.idle",
     "tune": "tuning",
@@ -43,6 +45,7 @@ __all__ = [
     "Event",
     "Feature",
     "FirstActive",
+    "Hyperband",
     "Info",
     "InputError",
     "Novelty",

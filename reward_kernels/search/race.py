@@ -137,11 +137,13 @@ class Race:
         space = (self.tuning if entrant.trial is None else self.search).space
         columns = zip(self.plan.objectives, np.transpose(outcome.values), strict=True)
         runs = [run for run in outcome.details if run["episodes"]]
+        notes = {} if entrant.trial is None else self.search.trials[entrant.trial].user_attrs
         return Candidate(
             *space.at(entrant.params),
             params=entrant.params,
             scores={objective.label: Score.of(column) for objective, column in columns},
             trial=entrant.trial,
+            parents=tuple(notes.get("parents", ())),
             curves={
                 name: [Score.of(point) for point in np.transpose([run[name] for run in runs])]
                 for name in ("returns", "lengths")

@@ -28,6 +28,7 @@ class Candidate:
         params: Its parameters, by path.
         scores: For each objective, the `mean` and its 95% interval, from `low` to `high`.
         trial: Its number in the Optuna study; None for the baseline.
+        parents: The numbers of the trials that `Hyperband` bred it from.
         curves: For the best and the baseline, `Score`s of "returns" and "lengths" over training.
         paid: For those two, each term's absolute payments in a lifetime.
     """
@@ -37,6 +38,7 @@ class Candidate:
     params: Params
     scores: Mapping[str, Score]
     trial: int | None
+    parents: tuple[int, ...] = ()
     curves: Mapping[str, list[Score]] = field(default_factory=dict, repr=False)
     paid: Mapping[str, float] = field(default_factory=dict, repr=False)
 
@@ -46,6 +48,7 @@ class Candidate:
             "params": dict(self.params),
             "scores": {name: score._asdict() for name, score in self.scores.items()},
             "trial": self.trial,
+            "parents": list(self.parents),
             "reward": codec.encode(self.reward),
             "learner": codec.encode(self.learner),
             "curves": self.curves,

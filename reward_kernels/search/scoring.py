@@ -36,6 +36,7 @@ class Job:
             that name to go on. If they were lost, they are trained again, to the same result.
         forget: Names of paused lifetimes that will not be needed again.
         reported: Whether its figures will be reported, so that resets must be fresh.
+        tie_breaks: More figures to take of each run, which never prolong it.
         detailed: Whether to describe each run, for the pilot and the report.
     """
 
@@ -47,6 +48,7 @@ class Job:
     until: float = 1.0
     paused_as: Hashable | None = None
     forget: Sequence[Hashable] = ()
+    tie_breaks: Sequence[Objective] = ()
     reported: bool = False
     detailed: bool = False
 
@@ -59,12 +61,16 @@ class Outcome:
         values: For each seed, each objective's figure.
         steps: The env steps of these lifetimes so far.
         progress: 1, or how far the lifetime had come that was given up; later seeds are skipped.
+        tie_costs: For each seed, each tie-break's figure, turned so that less is better.
+        settled: Whether the figures are those of whole lifetimes, though the job asked for less.
         error: Why the job failed, if it did.
     """
 
     values: list[list[float]] = field(default_factory=list)
     steps: int = 0
     progress: float = 1.0
+    tie_costs: list[list[float]] = field(default_factory=list)
+    settled: bool = True
     path: str = ""
     why: str = ""
     seconds: float = 0.0
@@ -106,6 +112,8 @@ class Scorer:
             outcome.steps += run.steps
             outcome.path, outcome.why = run.path, run.why
             outcome.values.append([objective(run) for objective in job.objectives])
+            outcome.tie_costs.append([one.sign * one(run) for one in job.tie_breaks])
+            outcome.settled &= all(objective.is_settled(run) for objective in job.objectives)
             if job.detailed:
                 outcome.details.append(_details(run))
             if given_up:
@@ -130,6 +138,9 @@ def _train(lifetime: Lifetime, job: Job) -> tuple[Run, bool]:
             run = lifetime.advance(until, max_steps)
         if all(objective.is_settled(run) for objective in job.objectives):
             break
+    # A short rung may see no episode end, and has no figures until one does.
+    while job.tie_breaks and not len(run.returns) and run.progress < 1:
+        run = lifetime.advance(min(2 * run.progress, 1.0))
     return run, False
 
 

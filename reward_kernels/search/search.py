@@ -6,7 +6,8 @@ those outcomes in the journal.
 
 import hashlib
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import asdict, replace
 from datetime import datetime, timedelta
 from typing import Any
@@ -51,6 +52,7 @@ class Search:
         self.trials: list[FrozenTrial] = []
         self.on_progress: Callable[[int], None] = lambda count: None
         self._workers = workers
+        self._paused_steps: Counter[Hashable] = Counter()
         self._distributions = {
             path: _distribution(parameter) for path, parameter in self.space.parameters.items()
         }
@@ -70,7 +72,8 @@ class Search:
     ) -> list[FrozenTrial]:
         """Run each job as the next trial, unless the journal has it.
 
-        A job that trains only part of a lifetime gives a trial in the state PRUNED.
+        A job that trains only part of a lifetime gives a trial in the state PRUNED, unless
+        its figures are already settled.
 
         Args:
             user_attrs, system_attrs: For each job, more to record with its trial.
@@ -91,6 +94,9 @@ class Search:
             self._stop_if_hopeless(finished)
             self.journal.add(finished)
         self.trials += self.journal.trials[start : start + len(jobs)]
+        for job, trial in zip(jobs, self.trials[start:], strict=True):
+            if job.paused_as is not None:
+                self._paused_steps[job.paused_as] += trial.user_attrs["steps"]
         return self.trials[start:]
 
     def outcomes(self, jobs: Sequence[Job], on_done: Callable[[], None]) -> list[Outcome]:
@@ -111,12 +117,16 @@ class Search:
         return self._workers.run(jobs, timeout or 60 + 20 * self.plan.pilot_seconds * lifetimes)
 
     def _trial(self, job: Job, outcome: Outcome) -> FrozenTrial:
-        user_attrs: dict[str, Any] = {"steps": outcome.steps}
+        user_attrs: dict[str, Any] = {
+            "steps": max(outcome.steps - self._paused_steps[job.paused_as], 0)
+        }
         values: Any = None
         if outcome.error:
             state, user_attrs["error"] = TrialState.FAIL, outcome.error
         else:
-            state = TrialState.COMPLETE if job.until == 1 else TrialState.PRUNED
+            state = TrialState.COMPLETE if job.until == 1 or outcome.settled else TrialState.PRUNED
+            if job.tie_breaks:
+                user_attrs["tie_costs"] = np.mean(outcome.tie_costs, axis=0).tolist()
             # A lifetime that was given up speaks for its trial: a mean would hide how bad it was.
             given_up = outcome.progress < 1
             values = outcome.values[-1] if given_up else np.mean(outcome.values, axis=0).tolist()

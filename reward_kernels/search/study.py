@@ -79,9 +79,12 @@ class Study(Value):
                 raise unknown("pool of seeds", pool, POOLS)
             check_count(f"seeds.{pool}", count, low=1 if pool == "search" else 2)
 
+        if hasattr(self.schedule, "check_study"):
+            self.schedule.check_study(self)
+
     def space(self) -> Space:
-        """What the study searches."""
-        return Space(self.reward, self.learner)
+        """What the study searches. A schedule may widen it."""
+        return getattr(self.schedule, "space", Space)(self.reward, self.learner)
 
     def baseline_space(self) -> Space:
         """The env's own reward, with the same tuning of the learner.

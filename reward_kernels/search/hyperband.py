@@ -1,0 +1,218 @@
+"""Repeated Hyperband, the search of GOV-REK (Rana, Oesterle and Brinkmann 2024)."""
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from optuna.trial import FrozenTrial, TrialState
+
+from reward_kernels.errors import InputError
+from reward_kernels.learners.task import Task
+from reward_kernels.learners.training import Learner
+from reward_kernels.params import check_count, check_number
+from reward_kernels.rewards.reward import Reward
+from reward_kernels.search.brackets import Bracket, cost, one_round, smallest
+from reward_kernels.search.breeding import Breeder, Offspring
+from reward_kernels.search.objectives import Objective, as_objectives
+from reward_kernels.search.plan import Plan
+from reward_kernels.search.ranking import preferred, undominated
+from reward_kernels.search.search import Search
+from reward_kernels.search.study import Space, Study
+from reward_kernels.search.superposing import Superposable
+from reward_kernels.values import Value
+
+_PARENTS = 4
+
+
+class Hyperband(Value, kw_only=True):
+    """A schedule for `tune`: rounds of Hyperband, each bred from the best of the one before.
+
+    The study's `trials` is the budget, in whole lifetimes. Each rung of each candidate is one
+    Optuna trial, whose `user_attrs` give its `round`, `bracket`, `until`, `origin` and `parents`.
+
+    Args:
+        rounds: With 1, this is plain Hyperband (Li et al. 2018).
+        rungs: The most rungs of a bracket.
+        brackets: How many kinds of bracket a round has, from the one with the most rungs. By
+            default all of them; with 1, a round is successive halving.
+        eta: A rung keeps one candidate in `eta`, and trains it `eta` times as far.
+        growth: Each round trains this many times as far as the one before; the last, to the end.
+        mutation: The standard deviation of a mutation, as a share of the parameter's range.
+        tie_break: Objectives that rank runs which tie, as when none has had a reward yet. By
+            default ``mean_return``, then the metric ``progress`` if the env declares it.
+
+    >>> [bracket[0] for bracket in Hyperband(rounds=1).plan(trials=8)[0]]
+    [Rung(count=11, until=0.1111111111111111), Rung(count=5, until=0.3333333333333333), \
+Rung(count=3, until=1.0)]
+    """
+
+    rounds: int = 3
+    rungs: int = 3
+    brackets: int | None = None
+    eta: int = 3
+    growth: float = 2.0
+    mutation: float = 0.15
+    tie_break: Any = None
+
+    def check(self) -> None:
+        if searched := self.parameters():
+            raise InputError(f"A schedule is never searched, but {', '.join(searched)} would be.")
+        check_number("rounds", self.rounds, low=1, high=100, integer=True)
+        check_number("rungs", self.rungs, low=1, high=10, integer=True)
+        check_number("eta", self.eta, low=2, high=10, integer=True)
+        check_number("growth", self.growth, low=1, high=10)
+        check_number("mutation", self.mutation, low=0, high=1)
+        if self.brackets is not None:
+            check_number("brackets", self.brackets, low=1, high=self.rungs, integer=True)
+        if self.tie_break is not None:
+            object.__setattr__(self, "tie_break", as_objectives(self.tie_break))
+
+    def plan(self, trials: int) -> list[list[Bracket]]:
+        """The brackets of each round, which together train at most `trials` lifetimes."""
+        check_count("trials", trials)
+        tops = [self.growth ** (number + 1 - self.rounds) for number in range(self.rounds)]
+        needs = [smallest(self.rungs, top, self.eta) for top in tops]
+        if (spare := trials - sum(needs)) < -1e-9:
+            raise InputError(
+                f"A budget of {trials} trials is too small for one bracket in each round of "
+                f"{self!r}. Give at least {math.ceil(sum(needs) - 1e-9)} (also as "
+                "baseline_trials), or fewer rounds or rungs."
+            )
+        rounds = []
+        for number, (top, need) in enumerate(zip(tops, needs, strict=True)):
+            budget = need + spare / (self.rounds - number)
+            rounds.append(one_round(budget, self.rungs, self.brackets or self.rungs, top, self.eta))
+            spare -= sum(map(cost, rounds[-1])) - need
+        return rounds
+
+    def space(self, reward: Reward, learner: Learner) -> Space:
+        """The study's space, with room to superpose kernels."""
+        return Superposable(reward, learner)
+
+    def check_study(self, study: Study) -> None:
+        """Refuse, before any training, what this schedule cannot run."""
+        if study.sampler is not None:
+            raise InputError("Hyperband draws its own candidates: give a sampler or a schedule.")
+        self.plan(study.trials)
+        if study.baseline_trials and study.baseline_space().parameters:
+            self.plan(study.baseline_trials)
+
+    def tie_breaks(self, task: Task) -> list[Objective]:
+        """The figures that rank tied runs. None of them is the shaped return."""
+        default = ["mean_return", *(name for name in task.metrics if name == "progress")]
+        return [objective.fitted_to(task) for objective in self.tie_break or as_objectives(default)]
+
+    def size(self, search: Search, trials: int) -> int:
+        """The most trials that `run` records."""
+        for trial in search.journal.trials[:1]:
+            if (budget := trial.user_attrs["budget"]) != trials:
+                raise InputError(
+                    f"This study's brackets were planned for {budget} trials, and cannot be "
+                    f"stretched to {trials}. Go on with {budget}, or choose another folder."
+                )
+        return sum(rung.count for one in self.plan(trials) for rungs in one for rung in rungs)
+
+    def run(self, search: Search, trials: int) -> None:
+        """Spend the budget. See `Schedule`."""
+        task = Task(search.study.env, search.study.agents)
+        halving = _Halving(search, self.tie_breaks(task), trials)
+        parents: list[FrozenTrial] = []
+        for number, brackets in enumerate(self.plan(trials)):
+            rng = np.random.default_rng([search.plan.seed, search.baseline, number])
+            breeder = Breeder(search.space, parents, self.mutation, rng)
+            ends = []
+            for place, rungs in enumerate(brackets):
+                entrants = [breeder.draw() for _ in range(rungs[0].count)]
+                ends += halving.run(entrants, rungs, {"round": number, "bracket": place})
+            parents = _best_of_round(ends, search.plan) or parents
+
+
+@dataclass
+class _Entrant:
+    """A candidate in a bracket, numbered by its first trial, and its latest one."""
+
+    number: int
+    offspring: Offspring
+    trial: Any = None
+
+
+class _Halving:
+    """Runs brackets, and tells the workers which paused lifetimes they may drop."""
+
+    def __init__(self, search: Search, tie_breaks: list[Objective], budget: int) -> None:
+        self.search, self.tie_breaks, self.budget = search, tie_breaks, budget
+        self._dropped: list[Hashable] = []
+
+    def run(
+        self, drawn: list[Offspring], rungs: Bracket, where: dict[str, int]
+    ) -> list[FrozenTrial]:
+        """Each candidate's last trial."""
+        search = self.search
+        field = everyone = [_Entrant(len(search.trials) + i, one) for i, one in enumerate(drawn)]
+        for rung, later in zip(rungs, [*rungs[1:], None], strict=True):
+            unsettled = [e for e in field if e.trial is None or e.trial.state == TrialState.PRUNED]
+            batch = 4 * search.plan.batch
+            for start in range(0, len(unsettled), batch):
+                self._train(unsettled[start : start + batch], rung.until, where)
+            by_trial = {entrant.trial.number: entrant for entrant in field}
+            best = ranked([entrant.trial for entrant in field], search.plan)
+            field = [by_trial.pop(trial.number) for trial in best[: later.count if later else 0]]
+            self._dropped += map(self._name, by_trial.values())
+            search.on_progress(rung.count - len(unsettled))
+        return [entrant.trial for entrant in everyone]
+
+    def _train(self, entrants: list[_Entrant], until: float, where: dict[str, int]) -> None:
+        jobs, notes = [], []
+        for entrant in entrants:
+            params, origin, parents = entrant.offspring
+            changes = {"until": until, "paused_as": self._name(entrant), "forget": self._dropped}
+            jobs.append(
+                self.search.job(params, entrant.number, tie_breaks=self.tie_breaks, **changes)
+            )
+            lineage = {"candidate": entrant.number, "origin": origin, "parents": list(parents)}
+            notes.append({**where, **lineage, "until": until, "budget": self.budget})
+            self._dropped = []
+        for entrant, trial in zip(entrants, self.search.run_batch(jobs, notes), strict=True):
+            entrant.trial = trial
+
+    def _name(self, entrant: _Entrant) -> Hashable:
+        return self.search.baseline, entrant.number
+
+
+def ranked(trials: Sequence[FrozenTrial], plan: Plan) -> list[FrozenTrial]:
+    """The trials from best to worst, without those that failed or were given up.
+
+    The order is the study's own: by the first objective, with ties going to the next. Unfinished
+    runs that tie for last place on the first have shown nothing yet, so the tie-breaks come
+    first for them. With several objectives, every third place goes to the Pareto front.
+    """
+    live = [trial for trial in trials if trial.values and "progress" not in trial.user_attrs]
+    if not live:
+        return []
+    costs = plan.costs([trial.values for trial in live])
+    ties = np.array([trial.user_attrs["tie_costs"] for trial in live])
+    stuck = (costs[:, 0] == costs[:, 0].max()) & [t.state == TrialState.PRUNED for t in live]
+    early = np.where(stuck[:, None], ties, ties.min(axis=0))
+    first, *rest = (objective.tolerance for objective in plan.objectives)
+    exact = [0.0] * ties.shape[1]
+    columns = np.hstack([costs[:, :1], early, costs[:, 1:], ties])
+    order = preferred(columns, [first, *exact, *rest, *exact]).tolist()
+    front = set(undominated(costs).tolist()) - set(np.flatnonzero(stuck).tolist()) if rest else ()
+    for place in range(2, len(order), 3):
+        if waiting := [row for row in order[place:] if row in front]:
+            order.remove(waiting[0])
+            order.insert(place, waiting[0])
+    return [live[row] for row in order]
+
+
+def _best_of_round(ends: list[FrozenTrial], plan: Plan) -> list[FrozenTrial]:
+    """The parents of the next round. Only runs that were trained equally far are compared."""
+    top = max(trial.user_attrs["until"] for trial in ends)
+    by_reach: dict[float, list[FrozenTrial]] = {}
+    for trial in ends:
+        reach = top if trial.state == TrialState.COMPLETE else trial.user_attrs["until"]
+        by_reach.setdefault(round(reach, 12), []).append(trial)
+    groups = [ranked(by_reach[reach], plan) for reach in sorted(by_reach, reverse=True)]
+    return [trial for group in groups for trial in group][:_PARENTS]
