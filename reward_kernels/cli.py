@@ -33,11 +33,21 @@ def tune(
     trials: Annotated[int | None, typer.Option(help="Overrides the study file's trials.")] = None,
     seed: Seed = None,
     workers: Annotated[int | None, typer.Option(help="Processes; by default one per core.")] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Train on this Dask scheduler's workers.")
+    ] = None,
 ) -> None:
     """Search a reward, and race the finalists against the env's own."""
     from reward_kernels.tuning import run_study
 
-    run_study(_study(file, trials=trials, seed=seed), workers=workers, out=out)
+    if scheduler is not None and (workers is not None or ":" not in scheduler):
+        raise InputError("--scheduler takes an address such as tcp://HOST:8786, and no --workers.")
+    study = _study(file, trials=trials, seed=seed)
+    try:
+        run_study(study, workers=scheduler or workers, out=out)
+    except KeyboardInterrupt:
+        print("\nStopped. The same command goes on from here.", file=sys.stderr)
+        raise
 
 
 @app.command()

@@ -22,9 +22,9 @@ from reward_kernels.search.race import Race
 from reward_kernels.search.result import Result
 from reward_kernels.search.samplers import check_sampler
 from reward_kernels.search.schedule import Sampling, Schedule
-from reward_kernels.search.search import Search
+from reward_kernels.search.search import Search, check_hope
 from reward_kernels.search.study import Study
-from reward_kernels.search.workers import Workers, start_workers
+from reward_kernels.search.workers import start_workers
 
 
 def tune(
@@ -100,19 +100,24 @@ def run_study(
 ) -> Result:
     """Run a study, or go on with it. See `tune`."""
     task, display = _checked_task(study), Display(quiet=quiet)
-    with (
-        files.opened(out, fingerprint(study, task) if out is not None else {}) as folder,
-        start_workers(study, workers) as pool,
-        _optuna_quiet(),
-    ):
+    with files.locked(out) as path, contextlib.ExitStack() as stack:
+        folder = files.Folder(path, fingerprint(study, task) if path else {})
+        pool = stack.enter_context(start_workers(study, workers))
+        stack.enter_context(_optuna_quiet())
         plan = (
             Plan.from_data(folder.plan, study, task)
             if folder.plan
             else make_plan(study, task, pool)
         )
+        search, tuning = (
+            Search(study, plan, pool, Journal(folder.file(name), plan.directions), baseline=is_base)
+            for name, is_base in ((files.JOURNAL, False), (files.BASELINE_JOURNAL, True))
+        )
+        sizes = [_size(search, folder), _size(tuning, folder)]
+        folder.claim(study, plan, sizes[0])
         display.plan(plan)
-        search = _search(study, plan, pool, folder, display, baseline=False)
-        tuning = _search(study, plan, pool, folder, display, baseline=True)
+        _complete(search, sizes[0], display)
+        _complete(tuning, sizes[1], display)
         _check_varied(search)
         result = Race(search, tuning, display.stage).result()
         folder.write(files.BEST, result.best_as_data())
@@ -138,25 +143,25 @@ def _checked_task(study: Study) -> Task:
     return task
 
 
-def _search(
-    study: Study, plan: Plan, pool: Workers, folder: files.Folder, display: Display, baseline: bool
-) -> Search:
-    """The finished search of the study's space, or of the baseline's."""
-    name = files.BASELINE_JOURNAL if baseline else files.JOURNAL
-    journal = Journal(folder.file(name), plan.directions, lambda: folder.claim(plan.as_data()))
-    search = Search(study, plan, pool, journal, baseline=baseline)
-    if search.space.parameters:
-        schedule = study.schedule or Sampling()
-        trials = (baseline and study.baseline_trials) or study.trials
-        size = schedule.size(search, trials)
-        if size < len(journal.trials):
-            raise InputError(
-                f"{folder.path} already holds {len(journal.trials)} trials, and is left as it is. "
-                "Ask for at least as many, or choose another folder."
-            )
-        with display.stage("Baseline" if baseline else "Search", size) as search.on_progress:
-            schedule.run(search, trials)
-    return search
+def _size(search: Search, folder: files.Folder) -> int:
+    """How many trials a search will record, which may not be fewer than it has."""
+    if not search.space.parameters:
+        return 0
+    size = (search.study.schedule or Sampling()).size(search, search.budget)
+    if size < len(search.journal.trials):
+        raise InputError(
+            f"{folder.path} already holds {len(search.journal.trials)} trials"
+            f"{' of the baseline' * search.baseline}, and is left as it is. "
+            "Ask for at least as many, or choose another folder."
+        )
+    return size
+
+
+def _complete(search: Search, size: int, display: Display) -> None:
+    if size:
+        with display.stage("Baseline" if search.baseline else "Search", size) as search.on_progress:
+            (search.study.schedule or Sampling()).run(search, search.budget)
+        check_hope(search.trials)
 
 
 def _check_varied(search: Search) -> None:

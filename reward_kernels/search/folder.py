@@ -1,6 +1,9 @@
 """A study's folder: whose it is, who may write to it, and what lies in it."""
 
 import contextlib
+import errno
+import json
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -9,7 +12,11 @@ import filelock
 
 from reward_kernels import codec
 from reward_kernels.errors import InputError
-from reward_kernels.search.fingerprint import differences
+from reward_kernels.rewards import reward
+from reward_kernels.search import result
+from reward_kernels.search.fingerprint import Fingerprint, differences
+from reward_kernels.search.plan import Plan
+from reward_kernels.search.study import Study
 
 FORMAT = 1
 
@@ -20,30 +27,38 @@ RESULT = "result.json"
 BEST = "best.json"
 REPORT = "report.html"
 
+_SETUP_KEYS = ("fingerprint", "plan", "directions", "trials", "env", "reward", "versions")
+_MOST_DIFFERENCES = 12
+
 
 class Folder:
-    """Where a study is stored. With no path, nothing is."""
+    """Where a study is stored. With no path, nothing is.
 
-    def __init__(self, path: Path | None, fingerprint: dict[str, Any]) -> None:
+    Attributes:
+        plan: What the pilot settled, if this study has run here before.
+    """
+
+    def __init__(self, path: Path | None, fingerprint: Fingerprint) -> None:
         self.path, self._fingerprint = path, fingerprint
         self.plan: dict[str, Any] | None = None
         if path is None:
             return
-        if (path / SETUP).exists():
-            setup = codec.read_json(path / SETUP, FORMAT)
-            if changed := differences(setup["fingerprint"], fingerprint):
-                raise InputError(
-                    f"{path} holds a different study, which is left as it is:\n"
-                    + "".join(f"  {change}\n" for change in changed[:12])
-                    + "Restore those to resume it, or choose another folder."
-                )
-            self.plan = setup["plan"]
-        for name in (JOURNAL, BASELINE_JOURNAL, RESULT, BEST, REPORT):
-            if self.plan is None and (path / name).exists():
+        held = [name for name in (JOURNAL, BASELINE_JOURNAL, RESULT, BEST) if _holds(path / name)]
+        if not (path / SETUP).exists():
+            for name in [*held, *([REPORT] if _holds(path / REPORT) else [])]:
                 raise InputError(
                     f"{path} already holds a {name}, but no {SETUP} to resume from. "
                     "It is left as it is: choose another folder."
                 )
+            return
+        setup = read_setup(path)
+        if not (changed := differences(setup["fingerprint"], fingerprint)):
+            self.plan, self._fingerprint = setup["plan"], setup["fingerprint"]
+        elif held:
+            raise _different(path, changed)
+        # Otherwise the other study never finished a trial, and this one takes its place.
+        for name, newest in ((RESULT, result.FORMAT), (BEST, reward.FORMAT)):
+            _check_not_newer(path / name, newest)
 
     def file(self, name: str) -> Path | None:
         """The path of one of the study's files."""
@@ -54,18 +69,34 @@ class Folder:
         if self.path:
             codec.write_json(self.path / name, data)
 
-    def claim(self, plan: dict[str, Any]) -> None:
-        """Make the folder this study's, with what its pilot settled."""
-        self.write(SETUP, {"format": FORMAT, "fingerprint": self._fingerprint, "plan": plan})
+    def claim(self, study: Study, plan: Plan, trials: int) -> None:
+        """Make the folder this study's, which will record `trials` trials."""
+        if not self.path:
+            return
+        setup = {
+            "format": FORMAT,
+            "trials": trials,
+            "directions": plan.directions,
+            "plan": plan.as_data(),
+            "env": _storable(study.env),
+            "reward": _storable(study.reward),
+            "fingerprint": self._fingerprint,
+            "versions": result.versions(),
+        }
+        self.write(SETUP, setup)
+        # After a power cut, no journal may be there without this file.
+        with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+            stack.callback(os.close, directory := os.open(self.path, os.O_RDONLY))
+            os.fsync(directory)
 
 
 @contextlib.contextmanager
-def opened(out: codec.StrPath | None, fingerprint: dict[str, Any]) -> Iterator[Folder]:
-    """The folder, under a lock that the operating system frees if this process dies."""
+def locked(out: codec.StrPath | None) -> Iterator[Path | None]:
+    """The folder's path, under a lock that the operating system frees if this process dies."""
     if out is None:
-        yield Folder(None, fingerprint)
+        yield None
         return
-    path = Path(out).absolute()
+    path = Path(out).expanduser().absolute()
     try:
         path.mkdir(parents=True, exist_ok=True)
         lock = filelock.FileLock(path / ".lock").acquire(blocking=False)
@@ -73,5 +104,47 @@ def opened(out: codec.StrPath | None, fingerprint: dict[str, Any]) -> Iterator[F
         raise InputError(f"Another process is running the study in {path}.") from None
     except OSError as error:
         raise InputError(f"Cannot use {path} as the study's folder: {error.strerror}.") from None
-    with lock:
-        yield Folder(path, fingerprint)
+    try:
+        with lock:
+            yield path
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        advice = f"Make room for {path} and run the study again: it goes on where it stopped."
+        raise OSError(error.errno, f"{error.strerror}. {advice}") from None
+
+
+def read_setup(path: Path) -> dict[str, Any]:
+    """The content of a folder's ``study.json``."""
+    setup = codec.read_json(path / SETUP, FORMAT)
+    if missing := [key for key in _SETUP_KEYS if key not in setup]:
+        raise InputError(f"{path / SETUP} is damaged: it lacks {', '.join(missing)}.")
+    return setup
+
+
+def _holds(file: Path) -> bool:
+    return file.exists() and file.stat().st_size > 0
+
+
+def _storable(item: Any) -> Any:
+    """`item` for the report, with any infinity or NaN, which JSON lacks, as text."""
+    return json.loads(json.dumps(codec.encode(item)), parse_constant=str)
+
+
+def _check_not_newer(file: Path, newest: int) -> None:
+    """A result is made from the journal, so anything but a later release's may be replaced."""
+    try:
+        version = json.loads(file.read_bytes())["format"]
+    except (OSError, ValueError, TypeError, KeyError):
+        return
+    codec.check_format(file, version, newest)
+
+
+def _different(path: Path, changed: list[str]) -> InputError:
+    shown, rest = changed[:_MOST_DIFFERENCES], changed[_MOST_DIFFERENCES:]
+    return InputError(
+        f"{path} holds a different study, which is left as it is:\n"
+        + "".join(f"  {change}\n" for change in shown)
+        + (f"  and {len(rest)} more\n" if rest else "")
+        + "Restore those to resume it, or choose another folder."
+    )

@@ -1,15 +1,15 @@
 """A standard Optuna journal that is written a batch at a time, and survives any crash.
 
-Each batch ends in a record that holds its checksum. On opening, an unfinished batch at the end
-is cut off; damage anywhere else is an error, and nothing is changed.
+Each batch ends in a record with a checksum of all batches so far. On opening, an unfinished batch
+at the end is cut off; damage anywhere else is an error, and nothing is changed.
 """
 
 import json
 import os
 import zlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import optuna
 from optuna.storages import JournalStorage
@@ -24,7 +24,7 @@ STUDY_NAME = "reward-kernels"
 # Every record of ours names this writer, which tells it from what Optuna's own tools append.
 _WRITER = "reward-kernels"
 _CHECKSUM = "reward-kernels:checksum"
-_NOTE = "reward-kernels:note:"
+_NOTES = "reward-kernels:notes"
 _SET_STUDY_SYSTEM_ATTR = 3
 
 Log = dict[str, Any]
@@ -33,112 +33,131 @@ Log = dict[str, Any]
 class Journal:
     """The finished trials of one search, and notes of whatever else must not be done twice.
 
+    It is the file's only writer. What is added stays in memory until `commit`.
+
     Args:
         path: The file, or None to keep nothing on disk.
         directions: Each objective's, by name; needed only if the journal is new.
-        before_writing: Called before the file is created, which waits for the first batch.
+        read_only: Leave an unfinished batch in the file, since its writer may be running.
     """
 
     def __init__(
-        self,
-        path: Path | None,
-        directions: dict[str, str],
-        before_writing: Callable[[], None] = lambda: None,
+        self, path: Path | None, directions: Mapping[str, str], *, read_only: bool = False
     ) -> None:
-        self._backend = _Backend(path, before_writing)
+        stored = _read(path) if path and path.exists() else _Stored([], {}, 0, 0)
+        self._path, self._checksum = None if read_only else path, stored.checksum
+        if self._path and self._path.exists() and stored.size < self._path.stat().st_size:
+            os.truncate(self._path, stored.size)
+        self.notes = stored.notes
+        self._new_notes: dict[str, Any] = {}
+        self._backend = _Backend(stored.lines)
+        self._committed = len(stored.lines)
         self._storage = JournalStorage(self._backend)
-        if not self._storage.get_all_studies():
+        if not stored.lines:
             ways = [StudyDirection[direction.upper()] for direction in directions.values()]
             self._storage.create_new_study(ways, STUDY_NAME)
             self._storage.set_study_system_attr(0, "study:metric_names", list(directions))
-        self.study = optuna.load_study(storage=self._storage, study_name=STUDY_NAME)
+        try:
+            self.study = optuna.load_study(storage=self._storage, study_name=STUDY_NAME)
+        except KeyError:
+            raise _damaged(path, "another program has deleted the study, in a late line") from None
         self.trials: list[FrozenTrial] = [
             trial for trial in self.study.get_trials(deepcopy=False) if "steps" in trial.user_attrs
         ]
 
     def add(self, trials: Sequence[FrozenTrial]) -> None:
-        """Store a batch of finished trials durably: all of it, or none."""
+        """Append finished trials."""
         for trial in trials:
             self.trials.append(self._storage.get_trial(self._storage.create_new_trial(0, trial)))
-        self._backend.commit()
 
-    def note(self, key: str) -> Any:
-        """What `keep` stored under `key`, or None."""
-        return self._storage.get_study_system_attrs(0).get(_NOTE + key)
+    def note(self, key: str, data: Any) -> None:
+        """Put JSON data among the `notes`."""
+        self.notes[key] = self._new_notes[key] = data
 
-    def keep(self, key: str, data: Any) -> None:
-        """Store JSON data durably."""
-        self._storage.set_study_system_attr(0, _NOTE + key, data)
-        self._backend.commit()
+    def commit(self) -> None:
+        """Store what was added as one batch, durably: all of it, or none."""
+        lines = self._backend.lines[self._committed :]
+        if self._path and (lines or self._new_notes):
+            logs = [{**json.loads(line), "worker_id": _WRITER} for line in lines]
+            logs += [_attribute(_NOTES, self._new_notes)] if self._new_notes else []
+            batch = b"".join(map(_line, logs))
+            checksum = zlib.crc32(batch, self._checksum)
+            with self._path.open("ab") as file:
+                file.write(batch + _line(_attribute(_CHECKSUM, checksum)))
+                file.flush()
+                os.fsync(file.fileno())
+            self._checksum = checksum
+        self._committed += len(lines)
+        self._new_notes = {}
 
 
 class _Backend(BaseJournalBackend):
-    """Holds records until they are read once and committed. It is the file's only writer."""
+    """Records in memory, as text, so that a trial reads the same before and after a restart."""
 
-    def __init__(self, path: Path | None, before_writing: Callable[[], None]) -> None:
-        self._path, self._before_writing = path, before_writing
-        self._unread: list[Log] = []
-        self._unwritten: list[str] = []
-        if path and path.exists():
-            self._unread, whole = read_logs(path)
-            if whole < path.stat().st_size:
-                os.truncate(path, whole)
+    def __init__(self, lines: list[bytes]) -> None:
+        self.lines = lines
 
     def read_logs(self, log_number_from: int) -> Iterable[Log]:
-        logs, self._unread = self._unread, []
-        return logs
+        return map(json.loads, self.lines[log_number_from:])
 
     def append_logs(self, logs: list[Log]) -> None:
-        self._unread += logs
-        if self._path:
-            self._unwritten += [_line({**log, "worker_id": _WRITER}) for log in logs]
-
-    def commit(self) -> None:
-        if not self._path:
-            return
-        if not self._path.exists():
-            self._before_writing()
-        batch = "".join(self._unwritten).encode()
-        end = {"op_code": _SET_STUDY_SYSTEM_ATTR, "worker_id": _WRITER, "study_id": 0}
-        with self._path.open("ab") as file:
-            file.write(
-                batch + _line({**end, "system_attr": {_CHECKSUM: zlib.crc32(batch)}}).encode()
-            )
-            file.flush()
-            os.fsync(file.fileno())
-        self._unwritten.clear()
+        self.lines += map(_line, logs)
 
 
-def read_logs(path: Path) -> tuple[list[Log], int]:
-    """The records of all whole batches, and the number of bytes that they fill."""
-    logs: list[Log] = []
-    kept = whole = size = checksum = 0
-    with path.open("rb") as file:
-        for number, line in enumerate(file, 1):
-            if not line.endswith(b"\n"):
+class _Stored(NamedTuple):
+    """A file's whole batches: Optuna's records, our notes, their size in bytes, their checksum."""
+
+    lines: list[bytes]
+    notes: dict[str, Any]
+    size: int
+    checksum: int
+
+
+def _read(path: Path) -> _Stored:
+    *lines, unfinished = path.read_bytes().split(b"\n")
+    records: list[bytes] = []
+    notes: list[dict[str, Any]] = []
+    whole = running = checksum = 0
+    kept = 0, 0
+    for number, line in enumerate(lines, 1):
+        try:
+            log = json.loads(line)
+            ours, attribute = log["worker_id"] == _WRITER, dict(log.get("system_attr", {}))
+        except (ValueError, TypeError, KeyError):
+            if 1 < number == len(lines) and not unfinished:
                 break
-            try:
-                log = json.loads(line)
-                ours, closing = (
-                    log["worker_id"] == _WRITER,
-                    log.get("system_attr", {}).get(_CHECKSUM),
-                )
-            except (ValueError, TypeError, KeyError, AttributeError):
-                raise _damaged(path, f"line {number} is not a record") from None
-            if (closing is not None and closing != checksum) or (not ours and kept < len(logs)):
-                raise _damaged(path, f"the batch in lines {kept + 1} to {number} has changed")
-            logs.append(log)
-            size, checksum = size + len(line), zlib.crc32(line, checksum)
-            if closing is not None or not ours:
-                kept, whole, checksum = len(logs), size, 0
-    return logs[:kept], whole
+            raise _damaged(path, f"line {number} is not a record") from None
+        # Other programs may append, but only after a whole batch.
+        broken_into = not ours and (number == 1 or whole < number - 1)
+        if broken_into or attribute.get(_CHECKSUM, running) != running:
+            raise _damaged(path, f"the batch in lines {whole + 1} to {number} has changed")
+        if _NOTES in attribute:
+            notes.append(attribute[_NOTES])
+        elif _CHECKSUM not in attribute:
+            records.append(line)
+        if _CHECKSUM in attribute or not ours:
+            whole, checksum, kept = number, running, (len(records), len(notes))
+        else:
+            running = zlib.crc32(line + b"\n", running)
+    merged = {key: data for batch in notes[: kept[1]] for key, data in batch.items()}
+    return _Stored(records[: kept[0]], merged, sum(map(len, lines[:whole])) + whole, checksum)
 
 
-def _line(log: Log) -> str:
-    return json.dumps(log, separators=(",", ":")) + "\n"
+def _attribute(key: str, value: Any) -> Log:
+    """A record that Optuna takes for setting an attribute of the study."""
+    return {
+        "op_code": _SET_STUDY_SYSTEM_ATTR,
+        "worker_id": _WRITER,
+        "study_id": 0,
+        "system_attr": {key: value},
+    }
 
 
-def _damaged(path: Path, where: str) -> InputError:
+def _line(log: Log) -> bytes:
+    return json.dumps(log, separators=(",", ":")).encode() + b"\n"
+
+
+def _damaged(path: Path | None, where: str) -> InputError:
     return InputError(
         f"{path} is damaged: {where}. Nothing was changed. Restore it from a backup, or keep a "
         "copy and delete the lines from there on, to run those trials again."

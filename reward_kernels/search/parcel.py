@@ -35,9 +35,9 @@ class _Source(NamedTuple):
 
 
 def pack(study: Study) -> bytes:
-    """The study as `unpack` takes it. What chooses the candidates stays behind."""
+    """The study as `unpack` takes it. Its sampler stays behind, since not all can be pickled."""
     try:
-        pickled = cloudpickle.dumps(study.replace(sampler=None, schedule=None))
+        pickled = cloudpickle.dumps(study.replace(sampler=None))
     except Exception as error:
         raise InputError(
             f"The study cannot be sent to workers: {describe(error)}\n"

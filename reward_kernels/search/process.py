@@ -129,7 +129,9 @@ class Process:
         if waited >= timeout:
             raise TimeoutError
         code = child.exitcode or 0
-        raise _DiedError(f"exit code {code}" if code >= 0 else f"signal {signal.strsignal(-code)!r}")
+        raise _DiedError(
+            f"exit code {code}" if code >= 0 else f"signal {signal.strsignal(-code)!r}"
+        )
 
     def _kill(self) -> None:
         with self._lock:

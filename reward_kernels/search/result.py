@@ -97,7 +97,7 @@ class Result:
             "steps": self.steps,
             "feature_use": self.feature_use,
             "notes": self.notes,
-            "versions": {name: version(name) for name in _LIBRARIES},
+            "versions": versions(),
         }
 
     def best_as_data(self) -> dict[str, Any]:
@@ -112,3 +112,8 @@ class Result:
 
     def __repr__(self) -> str:
         return f"Result(improved={self.improved}, best={self.best})"
+
+
+def versions() -> dict[str, str]:
+    """The releases of the libraries that a result depends on."""
+    return {name: version(name) for name in _LIBRARIES}

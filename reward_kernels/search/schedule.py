@@ -36,9 +36,11 @@ class Sampling:
         # Samplers read their history from this copy, so that only results reach the journal.
         storage = optuna.storages.InMemoryStorage()
         history = optuna.create_study(storage=storage, directions=list(plan.directions.values()))
+        # Any other sampler may have a memory of its own, so it draws the stored trials again.
+        reads_history_only = search.study.sampler in (None, "cma-es", "tpe", "random")
         for start in range(0, trials, plan.batch):
             numbers = range(start, min(start + plan.batch, trials))
-            if numbers.stop <= len(stored):
+            if numbers.stop <= len(stored) and reads_history_only:
                 jobs = [search.job(stored[number].params, number) for number in numbers]
                 history.add_trials(search.run_batch(jobs))
                 continue
@@ -46,7 +48,14 @@ class Sampling:
             asked, jobs, attrs = [], [], []
             for number in numbers:
                 asked.append(trial := history.ask())
-                jobs.append(search.job(search.space.draw(suggested_by(trial)), number))
+                params = search.space.draw(suggested_by(trial))
+                if number < len(stored) and params != stored[number].params:
+                    # An unseeded sampler draws anew, and must learn what was really tried.
+                    params = stored[number].params
+                    for path, kind in stored[number].distributions.items():
+                        internal = kind.to_internal_repr(params[path])
+                        storage.set_trial_param(number, path, internal, kind)
+                jobs.append(search.job(params, number))
                 attrs.append(storage.get_trial_system_attrs(number))
             for trial, done in zip(asked, search.run_batch(jobs, system_attrs=attrs), strict=True):
                 for key, value in done.user_attrs.items():

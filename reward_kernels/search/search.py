@@ -7,7 +7,7 @@ those outcomes in the journal.
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from datetime import datetime, timedelta
 from typing import Any
@@ -29,11 +29,17 @@ from reward_kernels.search.scoring import Job, Outcome
 from reward_kernels.search.study import Params, Space, Study
 from reward_kernels.search.workers import Workers
 
+# How many trials must fail, with no success before them, for a search to stop.
+_HOPELESS = 8
+# Outcomes wait for the end of their batch only while they took less than this in all.
+_SECONDS_AT_RISK = 1.0
+
 
 class Search:
     """The study's search or the baseline's, as a schedule drives it.
 
     Attributes:
+        budget: The whole trials that it may spend.
         trials: The finished trials that the schedule has come to. A trial's `user_attrs` hold its
             env `steps`, its `error` if it failed, and its `progress` if it was given up.
     """
@@ -49,6 +55,7 @@ class Search:
     ) -> None:
         self.study, self.plan, self.journal, self.baseline = study, plan, journal, baseline
         self.space: Space = study.baseline_space() if baseline else study.space()
+        self.budget = (baseline and study.baseline_trials) or study.trials
         self.trials: list[FrozenTrial] = []
         self.on_progress: Callable[[int], None] = lambda count: None
         self._workers = workers
@@ -79,20 +86,28 @@ class Search:
             user_attrs, system_attrs: For each job, more to record with its trial.
         """
         start = len(self.trials)
-        stored = min(len(jobs), len(self.journal.trials) - start)
-        self.on_progress(stored)
-        outcomes = {}
-        for index, outcome in self._run(jobs[stored:]):
-            outcomes[stored + index] = outcome
+        stored = self.journal.trials[start : start + len(jobs)]
+        for job, trial in zip(jobs, stored, strict=False):
+            if trial.params != job.params:
+                raise InputError(
+                    f"The folder's trial {trial.number} is not the one that this schedule asks "
+                    "for. It is left as it is: resume with its own budget, or in another folder."
+                )
+        self.on_progress(len(stored))
+        finished: dict[int, FrozenTrial] = {}
+        for index, outcome in self._run(jobs[len(stored) :], all_noted=False):
+            index += len(stored)
+            finished[index] = trial = self._trial(jobs[index], outcome)
+            trial.user_attrs.update(user_attrs[index] if user_attrs else {})
+            trial.system_attrs.update(system_attrs[index] if system_attrs else {})
             self.on_progress(1)
-        if outcomes:
-            finished = [self._trial(jobs[index], outcomes[index]) for index in sorted(outcomes)]
-            for trial, more in zip(finished, user_attrs[stored:], strict=False):
-                trial.user_attrs.update(more)
-            for trial, more in zip(finished, system_attrs[stored:], strict=False):
-                trial.system_attrs.update(more)
-            self._stop_if_hopeless(finished)
-            self.journal.add(finished)
+            if start < _HOPELESS:
+                first = [*self.trials, *stored, *map(finished.get, range(len(stored), _HOPELESS))]
+                check_hope(first[:_HOPELESS])
+        self.journal.add([finished[index] for index in sorted(finished)])
+        # Failures alone are not stored, so that the mended study starts clean.
+        if any(trial.state != TrialState.FAIL for trial in self.journal.trials):
+            self.journal.commit()
         self.trials += self.journal.trials[start : start + len(jobs)]
         for job, trial in zip(jobs, self.trials[start:], strict=True):
             if job.paused_as is not None:
@@ -100,21 +115,48 @@ class Search:
         return self.trials[start:]
 
     def outcomes(self, jobs: Sequence[Job], on_done: Callable[[], None]) -> list[Outcome]:
-        """Run jobs that are not trials, as the race's are. Each is stored as it ends."""
-        keys = [_key(job) for job in jobs]
-        missing = [index for index, key in enumerate(keys) if self.journal.note(key) is None]
-        for _ in range(len(jobs) - len(missing)):
+        """Run jobs that are not trials, as the race's are, unless the journal has them."""
+        found = {}
+        for index, outcome in self._run(jobs, all_noted=True):
+            found[index] = outcome
             on_done()
-        for index, outcome in self._run([jobs[index] for index in missing]):
-            self.journal.keep(keys[missing[index]], asdict(outcome))
-            on_done()
-        return [Outcome(**self.journal.note(key)) for key in keys]
+        # The baseline's failure ends the study, so it must be tried again.
+        for index, job in enumerate(jobs):
+            if found[index].error and not job.baseline and _key(job) not in self.journal.notes:
+                self.journal.note(_key(job), asdict(found[index]))
+        self.journal.commit()
+        return [found[index] for index in range(len(jobs))]
 
-    def _run(self, jobs: Sequence[Job]) -> Any:
+    def _run(self, jobs: Sequence[Job], *, all_noted: bool) -> Iterator[tuple[int, Outcome]]:
+        """Each job's outcome, from the notes or a worker. Slow work is stored as it ends."""
+        missing = []
+        for index, job in enumerate(jobs):
+            if self.journal.notes and (noted := self.journal.notes.get(_key(job))):
+                yield index, Outcome(**noted)
+            else:
+                missing.append(index)
         lifetimes = max((len(job.seeds) for job in jobs), default=0)
         if timeout := self.study.trial_timeout:
             timeout *= max(1, lifetimes / self.plan.seeds["search"])
-        return self._workers.run(jobs, timeout or 60 + 20 * self.plan.pilot_seconds * lifetimes)
+        timeout = timeout or 60 + 20 * self.plan.pilot_seconds * lifetimes
+        unsaved: dict[int, Outcome] = {}
+        seconds = 0.0
+        for position, outcome in self._workers.run([jobs[index] for index in missing], timeout):
+            yield missing[position], outcome
+            if not outcome.error:
+                unsaved[missing[position]] = outcome
+                seconds += outcome.seconds
+            if seconds >= _SECONDS_AT_RISK:
+                self._note(jobs, unsaved)
+                self.journal.commit()
+                seconds = 0.0
+        if all_noted:
+            self._note(jobs, unsaved)
+
+    def _note(self, jobs: Sequence[Job], unsaved: dict[int, Outcome]) -> None:
+        while unsaved:
+            index, outcome = unsaved.popitem()
+            self.journal.note(_key(jobs[index]), asdict(outcome))
 
     def _trial(self, job: Job, outcome: Outcome) -> FrozenTrial:
         user_attrs: dict[str, Any] = {
@@ -150,12 +192,12 @@ class Search:
             intermediate_values={},
         )
 
-    def _stop_if_hopeless(self, finished: list[FrozenTrial]) -> None:
-        """Stop before storing anything, so that the mended study starts clean."""
-        if not self.journal.trials and all(trial.state == TrialState.FAIL for trial in finished):
-            raise InputError(
-                f"The first {len(finished)} trials all failed. {finished[0].user_attrs['error']}"
-            )
+
+def check_hope(first: Sequence[FrozenTrial | None]) -> None:
+    """Stop a search whose first trials all failed. None stands for one that has not ended."""
+    errors = [trial and trial.user_attrs.get("error") for trial in first]
+    if errors and all(errors):
+        raise InputError(f"The first {len(errors)} trials all failed. {errors[0]}")
 
 
 def _distribution(parameter: Parameter) -> BaseDistribution:
@@ -168,5 +210,5 @@ def _distribution(parameter: Parameter) -> BaseDistribution:
 
 def _key(job: Job) -> str:
     labels = [objective.label for objective in job.objectives]
-    named = json.dumps([job.params, list(job.seeds), labels, job.baseline, job.detailed])
+    named = json.dumps([job.params, list(job.seeds), labels, job.baseline, job.detailed, job.until])
     return hashlib.sha256(named.encode()).hexdigest()[:16]

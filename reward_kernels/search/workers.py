@@ -1,6 +1,7 @@
 """Where jobs run, and which worker gets which."""
 
 import contextlib
+import math
 from collections import Counter, deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
@@ -128,7 +129,7 @@ class Pool:
                     error = f"Its worker left the cluster, {_MOST_LOSSES} times in a row."
                     yield from ((i, Outcome(error=error)) for i in chunk if i not in waiting)
                     continue
-                slowest = max(1e-4, *(outcome.seconds for outcome in outcomes))
+                slowest = max(math.inf if one.error else one.seconds + 1e-4 for one in outcomes)
                 self._chunk = max(1, min(int(_CHUNK_SECONDS / slowest), 2 * self._chunk))
                 yield from zip(chunk, outcomes, strict=True)
 
