@@ -65,17 +65,30 @@ def train(
     from reward_kernels.search.ranking import Score
 
     study = _fixed(_study(file, seed=seed), reward, unshaped)
-    task = Task(study.env, study.agents)
-    given = study.objectives or as_objectives(RETURNS + LENGTHS)
-    objectives = [objective.fitted_to(task) for objective in given]
-    chosen = range(study.seed, study.seed + seeds)
-    runs = evaluate(study.env, study.reward, study.learner, chosen, agents=study.agents)
-    print(f"Path: {runs[0].path}, since {runs[0].why}.")
-    for objective in objectives:
-        figures = [objective(run) for run in runs]
-        print(f"{objective.label}: {Score.of(figures) if seeds > 1 else f'{figures[0]:.6g}'}")
+    for number, env in enumerate(study.envs):
+        if len(study.envs) > 1:
+            print(f"On env {number}:")
+        task = Task(env, study.agents)
+        given = study.objectives or as_objectives(RETURNS + LENGTHS)
+        objectives = [objective.fitted_to(task) for objective in given]
+        chosen = range(study.seed, study.seed + seeds)
+        runs = evaluate(env, study.reward, study.learner, chosen, agents=study.agents)
+        print(f"Path: {runs[0].path}, since {runs[0].why}.")
+        for objective in objectives:
+            figures = [objective(run) for run in runs]
+            print(f"{objective.label}: {Score.of(figures) if seeds > 1 else f'{figures[0]:.6g}'}")
     if seeds > 1:
         print(f"Means over {seeds} seeds, with 95% intervals.")
+
+
+@app.command()
+def report(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A study's folder.")],
+) -> None:
+    """Write report.html for a study, finished or not."""
+    from reward_kernels.report.page import write_report
+
+    print(f"Wrote {write_report(folder)}.")
 
 
 def _study(file: Path, **overrides: Any) -> "Study":

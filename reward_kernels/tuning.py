@@ -1,22 +1,24 @@
 """`tune`: a whole study, from the pilot to the files."""
 
 import contextlib
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+import logging
+import shlex
+from collections.abc import Collection, Hashable, Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-import optuna
 
 from reward_kernels.codec import StrPath
 from reward_kernels.envs.making import EnvFactory
-from reward_kernels.errors import InputError
+from reward_kernels.errors import InputError, describe
 from reward_kernels.learners.task import Task
 from reward_kernels.learners.training import Learner
 from reward_kernels.report.console import Display
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.search import folder as files
 from reward_kernels.search.fingerprint import fingerprint
-from reward_kernels.search.journal import Journal
+from reward_kernels.search.journal import Journal, optuna_quiet
 from reward_kernels.search.plan import Plan, make_plan
 from reward_kernels.search.race import Race
 from reward_kernels.search.result import Result
@@ -28,7 +30,7 @@ from reward_kernels.search.workers import start_workers
 
 
 def tune(
-    env_factory: EnvFactory,
+    env_factory: EnvFactory | Collection[EnvFactory],
     reward: Reward,
     learner: Learner,
     *,
@@ -52,7 +54,8 @@ def tune(
     same tuning of the learner. The result depends on `seed`, and not on `workers`.
 
     Args:
-        env_factory: An env id, or a function of no arguments that builds the env.
+        env_factory: An env id, or a function of no arguments that builds the env. Given a list
+            of them, every candidate trains on each, and an objective is its mean over them.
         objectives: Names, functions of a `Run`, or `Objective`s, most important first. By default
             ``final_return`` and ``mean_return``; or the two lengths, where every episode ends
             with the same return.
@@ -103,7 +106,7 @@ def run_study(
     with files.locked(out) as path, contextlib.ExitStack() as stack:
         folder = files.Folder(path, fingerprint(study, task) if path else {})
         pool = stack.enter_context(start_workers(study, workers))
-        stack.enter_context(_optuna_quiet())
+        stack.enter_context(optuna_quiet())
         plan = (
             Plan.from_data(folder.plan, study, task)
             if folder.plan
@@ -113,34 +116,36 @@ def run_study(
             Search(study, plan, pool, Journal(folder.file(name), plan.directions), baseline=is_base)
             for name, is_base in ((files.JOURNAL, False), (files.BASELINE_JOURNAL, True))
         )
-        sizes = [_size(search, folder), _size(tuning, folder)]
-        folder.claim(study, plan, sizes[0])
+        budget = {"search": _size(search, folder), "baseline": _size(tuning, folder)}
+        folder.claim(study, plan, budget)
         display.plan(plan)
-        _complete(search, sizes[0], display)
-        _complete(tuning, sizes[1], display)
+        _complete(search, budget["search"], display)
+        _complete(tuning, budget["baseline"], display)
         _check_varied(search)
         result = Race(search, tuning, display.stage).result()
-        folder.write(files.BEST, result.best_as_data())
-        folder.write(files.RESULT, result.as_data())
+        folder.finish(result)
     display.summary(result)
     if folder.path:
+        _report(folder.path)
         display.say(f"Saved in {out}.")
     return result
 
 
 def _checked_task(study: Study) -> Task:
-    """The study's task, after every check that needs no training."""
+    """The study's first task, after every check that needs no training."""
     check_sampler(study.sampler)
     if not study.space().parameters:
         raise InputError(
             "There is nothing to search: give the reward or the learner a Range, a Choice or an "
             "optional term. To score a fixed reward, use evaluate."
         )
-    task = Task(study.env, study.agents)
-    study.reward.check_agents(task.agents)
+    tasks = [Task(env, study.agents) for env in study.envs]
+    for task in tasks:
+        study.reward.check_agents(task.agents)
     for objective in study.objectives or ():
-        objective.fitted_to(task)
-    return task
+        if len({objective.fitted_to(task).threshold for task in tasks}) > 1:
+            raise InputError("The envs declare different thresholds: give the objective its own.")
+    return tasks[0]
 
 
 def _size(search: Search, folder: files.Folder) -> int:
@@ -176,11 +181,17 @@ def _check_varied(search: Search) -> None:
         )
 
 
-@contextlib.contextmanager
-def _optuna_quiet() -> Iterator[None]:
-    verbosity = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
+def _report(folder: Path) -> None:
+    """Write the report. The result is stored by now, and no failure here may hide it."""
     try:
-        yield
-    finally:
-        optuna.logging.set_verbosity(verbosity)
+        from reward_kernels.report.page import write_report
+
+        write_report(folder)
+    except Exception as error:
+        # An earlier run's report would pass for this one's.
+        with contextlib.suppress(OSError):
+            (folder / files.REPORT).unlink()
+        logging.getLogger(__name__).warning(
+            "The result is saved, but its report is not. To try again, run: "
+            f"reward-kernels report {shlex.quote(str(folder))}\n{describe(error)}"
+        )

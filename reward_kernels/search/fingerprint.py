@@ -35,7 +35,8 @@ def fingerprint(study: Study, task: Task) -> Fingerprint:
     """The study's settings, its functions' code and its env's behaviour, as flat data."""
     given = {name: item for name, item in study.arguments().items() if name not in _FREE}
     given["env"] = Env(study.env) if isinstance(study.env, str) else study.env
-    ingredients, settings, files = Ingredients(), {}, {}
+    ingredients, files = Ingredients(), {}
+    settings: dict[str, Label] = {}
     for path, item in _leaves({name: item for name, item in given.items() if item is not None}, ""):
         if isinstance(item, BaseSampler):
             settings[path] = type(item).__name__
@@ -45,11 +46,13 @@ def fingerprint(study: Study, task: Task) -> Fingerprint:
         if isinstance(item, str | Path) and portable(item) != str(item):
             with contextlib.suppress(OSError), Path(item).open("rb") as file:
                 files[f"the file {path}"] = hashlib.file_digest(file, "sha256").hexdigest()[:12]
-    for layer in layers(task.sample):
+    tasks = [task, *(Task(env, study.agents) for env in study.envs[1:])]
+    for layer in (layer for one in tasks for layer in layers(one.sample)):
         ingredients.add(type(layer), "env")
     evidence = {**ingredients.found(), **files}
-    if (played := _played(task)) and played == _played(task):
-        evidence["the env's behaviour"] = played
+    for number, one in enumerate(tasks):
+        if (played := _played(one)) and played == _played(one):
+            evidence[f"env {number}'s behaviour" if number else "the env's behaviour"] = played
     return {"settings": settings, "evidence": evidence}
 
 

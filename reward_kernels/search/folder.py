@@ -27,7 +27,7 @@ RESULT = "result.json"
 BEST = "best.json"
 REPORT = "report.html"
 
-_SETUP_KEYS = ("fingerprint", "plan", "directions", "trials", "env", "reward", "versions")
+_SETUP_KEYS = ("fingerprint", "plan", "directions", "budget", "env", "reward", "versions")
 _MOST_DIFFERENCES = 12
 
 
@@ -41,6 +41,7 @@ class Folder:
     def __init__(self, path: Path | None, fingerprint: Fingerprint) -> None:
         self.path, self._fingerprint = path, fingerprint
         self.plan: dict[str, Any] | None = None
+        self._budget: dict[str, int] = {}
         if path is None:
             return
         held = [name for name in (JOURNAL, BASELINE_JOURNAL, RESULT, BEST) if _holds(path / name)]
@@ -64,30 +65,32 @@ class Folder:
         """The path of one of the study's files."""
         return self.path and self.path / name
 
-    def write(self, name: str, data: dict[str, Any]) -> None:
-        """Replace one of the JSON files."""
-        if self.path:
-            codec.write_json(self.path / name, data)
-
-    def claim(self, study: Study, plan: Plan, trials: int) -> None:
-        """Make the folder this study's, which will record `trials` trials."""
+    def claim(self, study: Study, plan: Plan, budget: dict[str, int]) -> None:
+        """Make the folder this study's. `budget` has the trials of the "search" and "baseline"."""
+        self._budget = budget
         if not self.path:
             return
         setup = {
             "format": FORMAT,
-            "trials": trials,
+            "budget": budget,
             "directions": plan.directions,
             "plan": plan.as_data(),
-            "env": _storable(study.env),
+            "env": _storable(study.envs[0]),
             "reward": _storable(study.reward),
             "fingerprint": self._fingerprint,
             "versions": result.versions(),
         }
-        self.write(SETUP, setup)
+        codec.write_json(self.path / SETUP, setup)
         # After a power cut, no journal may be there without this file.
         with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
             stack.callback(os.close, directory := os.open(self.path, os.O_RDONLY))
             os.fsync(directory)
+
+    def finish(self, found: result.Result) -> None:
+        """Store the result. It names its budget, which tells it from that of an extension."""
+        if self.path:
+            codec.write_json(self.path / BEST, found.best_as_data())
+            codec.write_json(self.path / RESULT, {**found.as_data(), "budget": self._budget})
 
 
 @contextlib.contextmanager

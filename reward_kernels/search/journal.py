@@ -4,10 +4,11 @@ Each batch ends in a record with a checksum of all batches so far. On opening, a
 at the end is cut off; damage anywhere else is an error, and nothing is changed.
 """
 
+import contextlib
 import json
 import os
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -89,6 +90,17 @@ class Journal:
             self._checksum = checksum
         self._committed += len(lines)
         self._new_notes = {}
+
+
+@contextlib.contextmanager
+def optuna_quiet() -> Iterator[None]:
+    """Keep Optuna from logging each study and trial."""
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    try:
+        yield
+    finally:
+        optuna.logging.set_verbosity(verbosity)
 
 
 class _Backend(BaseJournalBackend):

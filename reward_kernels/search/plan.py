@@ -83,12 +83,11 @@ def make_plan(study: Study, task: Task, workers: Workers) -> Plan:
         Job(study.baseline_space().draw(centre), seeds, objectives, baseline=True, detailed=True),
         Job(study.space().draw(centre), seeds, [Objective("terms")], until=1e-6),
     ]
-    pilot, probe = Outcome(), Outcome()
-    for index, outcome in workers.run(jobs, study.trial_timeout and study.trial_timeout + 60):
-        pilot, probe = (outcome, probe) if index == 0 else (pilot, outcome)
+    ((_, pilot),) = workers.run(jobs[:1], study.trial_timeout)
     if pilot.error:
         raise InputError(pilot.error)
-    figures = {one.label: figure for one, figure in zip(objectives, pilot.values[0], strict=True)}
+    ((_, probe),) = workers.run(jobs[1:], 60 + (study.trial_timeout or 20 * pilot.seconds))
+    labels = [objective.label for objective in objectives]
     if study.objectives is None:
         objectives = list(as_objectives(LENGTHS if _always_arrives(pilot) else RETURNS))
     ran = pilot if probe.error else probe
@@ -101,7 +100,7 @@ def make_plan(study: Study, task: Task, workers: Workers) -> Plan:
         sampler="tpe",
         batch=4,
         finalists=4,
-        patience=Patience(_PATIENCE * pilot.steps, figures[objectives[0].label]),
+        patience=_patience(pilot, labels.index(objectives[0].label)),
         path=ran.path,
         why=ran.why,
         pilot_steps=pilot.steps + probe.steps,
@@ -118,6 +117,13 @@ def make_plan(study: Study, task: Task, workers: Workers) -> Plan:
             finalists=24,
         )
     return replace(plan, seeds={**plan.seeds, **study.seeds}, batch=study.batch or plan.batch)
+
+
+def _patience(pilot: Outcome, first: int) -> Patience:
+    """Some multiple of the baseline's steps, and its figure on the objective `first`."""
+    envs = zip(pilot.details[0]["steps"], pilot.by_env[0], strict=True) if pilot.by_env else ()
+    by_env = [(_PATIENCE * steps, figures[first]) for steps, figures in envs]
+    return Patience(_PATIENCE * pilot.steps, pilot.values[0][first], by_env)
 
 
 def _always_arrives(pilot: Outcome) -> bool:

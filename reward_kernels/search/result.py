@@ -1,6 +1,6 @@
 """What a study found."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from typing import Any
@@ -27,6 +27,7 @@ class Candidate:
     Attributes:
         params: Its parameters, by path.
         scores: For each objective, the `mean` and its 95% interval, from `low` to `high`.
+        by_env: In a study of several envs, whose mean `scores` is, the scores on each.
         trial: Its number in the Optuna study; None for the baseline.
         parents: The numbers of the trials that `Hyperband` bred it from.
         curves: For the best and the baseline, `Score`s of "returns" and "lengths" over training.
@@ -39,6 +40,7 @@ class Candidate:
     scores: Mapping[str, Score]
     trial: int | None
     parents: tuple[int, ...] = ()
+    by_env: Sequence[Mapping[str, Score]] = field(default=(), repr=False)
     curves: Mapping[str, list[Score]] = field(default_factory=dict, repr=False)
     paid: Mapping[str, float] = field(default_factory=dict, repr=False)
 
@@ -47,9 +49,11 @@ class Candidate:
         return {
             "params": dict(self.params),
             "scores": {name: score._asdict() for name, score in self.scores.items()},
+            "by_env": [{name: s._asdict() for name, s in one.items()} for one in self.by_env],
             "trial": self.trial,
             "parents": list(self.parents),
             "reward": codec.encode(self.reward),
+            "gamma": self.learner.gamma,
             "learner": codec.encode(self.learner),
             "curves": self.curves,
             "paid": self.paid,

@@ -3,6 +3,7 @@
 from typing import Protocol
 
 import optuna
+from optuna.study import StudyDirection
 
 from reward_kernels.search.samplers import sampler_per_batch
 from reward_kernels.search.search import Search
@@ -35,7 +36,8 @@ class Sampling:
         sampler_for = sampler_per_batch(search.study.sampler, search.space, plan)
         # Samplers read their history from this copy, so that only results reach the journal.
         storage = optuna.storages.InMemoryStorage()
-        history = optuna.create_study(storage=storage, directions=list(plan.directions.values()))
+        ways = [StudyDirection[way.upper()] for way in plan.directions.values()]
+        history = optuna.create_study(storage=storage, directions=ways)
         # Any other sampler may have a memory of its own, so it draws the stored trials again.
         reads_history_only = search.study.sampler in (None, "cma-es", "tpe", "random")
         for start in range(0, trials, plan.batch):

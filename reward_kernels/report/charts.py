@@ -1,0 +1,127 @@
+"""The report's pictures, each as a data URL."""
+
+import base64
+import contextlib
+import io
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from reward_kernels.kernels import Kernel
+
+_BEST, _BASELINE, _FRONT, _TRIAL = "#0b6bcb", "#c2570c", "#1f2933", "#a9b4c0"
+_STYLE: Any = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "reward-kernels",
+    "text.parse_math": False,
+    "font.size": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "#edf0f3",
+    "legend.frameon": False,
+}
+
+
+@contextlib.contextmanager
+def drawing() -> Iterator[None]:
+    """The report's style, whatever the user's own is."""
+    with matplotlib.rc_context(), warnings.catch_warnings():
+        matplotlib.rcdefaults()
+        matplotlib.rcParams.update(_STYLE)
+        # Text stays text, for the browser to draw in a font that has these glyphs.
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        yield
+
+
+def learning_curves(curves: Mapping[str, Any], label: str) -> str:
+    """Means with their intervals, over training, for "Baseline" and perhaps "Best"."""
+    axes = _axes("share of training episodes (%)", label)
+    for name, points in curves.items():
+        mean, low, high = np.transpose(points)
+        shares = 100 * (np.arange(len(mean)) + 0.5) / len(mean)
+        colour, dashes = (_BEST, "-") if name == "Best" else (_BASELINE, "--")
+        axes.plot(shares, mean, dashes, color=colour, label=name)
+        axes.fill_between(shares, low, high, color=colour, alpha=0.2, linewidth=0)
+    return _svg(axes)
+
+
+def front(groups: Mapping[str, Sequence[Any]], names: Sequence[str]) -> str:
+    """Candidates on two objectives, with their intervals. `groups` gives them by role."""
+    axes = _axes(*names)
+    looks = {"Front": (_FRONT, "o", 4), "Baseline": (_BASELINE, "s", 7), "Best": (_BEST, "*", 13)}
+    for role, candidates in groups.items():
+        colour, marker, size = looks[role]
+        x, y = ([one["scores"][name] for one in candidates] for name in names)
+        axes.errorbar(
+            *([score["mean"] for score in scores] for scores in (x, y)),
+            xerr=[score["high"] - score["mean"] for score in x],
+            yerr=[score["high"] - score["mean"] for score in y],
+            fmt=marker,
+            color=colour,
+            markersize=size,
+            elinewidth=0.8,
+            label=role,
+        )
+    return _svg(axes)
+
+
+def history(numbers: Sequence[int], values: Sequence[float], name: str, direction: str) -> str:
+    """Each trial's figure on one objective, and the best so far."""
+    axes = _axes("trial", name)
+    record = (np.minimum if direction == "minimize" else np.maximum).accumulate(values)
+    many = len(values) > 300
+    axes.plot(
+        numbers, values, ".", color=_TRIAL, ms=3 if many else 6, rasterized=many, label="Trial"
+    )
+    axes.step(numbers, record, where="post", color=_BEST, label="Best so far")
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    if min(values) > 0 and max(values) > 20 * min(values):
+        axes.set_yscale("log")
+        axes.yaxis.set_major_formatter("{x:g}")
+    return _svg(axes)
+
+
+def kernel(shown: Kernel) -> str:
+    """The kernel's own plot."""
+    from matplotlib import pyplot
+
+    with pyplot.ioff():
+        figure = shown.plot()
+    try:
+        figure.suptitle("").set_in_layout(False)
+        figure.set_size_inches(figure.get_size_inches() * 0.65)
+        for axes in figure.axes:
+            axes.grid(visible=False)
+        return _url(figure, "png", "image/png")
+    finally:
+        pyplot.close(figure)
+
+
+def _axes(x_label: str, y_label: str) -> Axes:
+    """Axes that are narrow enough to read on a phone."""
+    axes = Figure(figsize=(4.4, 3.2), layout="constrained").subplots()
+    axes.set(xlabel=_printable(x_label), ylabel=_printable(y_label))
+    axes.xaxis.set_major_locator(MaxNLocator(5))
+    return axes
+
+
+def _printable(text: str) -> str:
+    return "".join(char if char.isprintable() else " " for char in text)
+
+
+def _svg(axes: Axes) -> str:
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, borderaxespad=0.1)
+    return _url(axes.figure, "svg", "image/svg+xml", metadata={"Date": None})
+
+
+def _url(figure: Any, kind: str, media_type: str, **options: Any) -> str:
+    figure.savefig(image := io.BytesIO(), format=kind, dpi=160, **options)
+    return f"data:{media_type};base64,{base64.b64encode(image.getvalue()).decode()}"

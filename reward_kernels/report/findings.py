@@ -1,0 +1,144 @@
+"""What the report says in words, code and tables."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import optuna
+
+from reward_kernels.report.stored import StoredStudy
+from reward_kernels.search.ranking import Score
+from reward_kernels.values import Value, field_path, join
+
+# Fewer scored trials than this tell nothing of which parameters matter; more only take longer.
+FEWEST_FOR_IMPORTANCE = 20
+_MOST_FOR_IMPORTANCE = 2000
+
+
+class Comparison(NamedTuple):
+    """The best beside the baseline on one objective."""
+
+    name: str
+    direction: str
+    baseline: Score
+    best: Score
+
+    @property
+    def judgement(self) -> str:
+        """Better or worse only where the two intervals do not meet."""
+        higher, lower = self.best.low > self.baseline.high, self.best.high < self.baseline.low
+        if not (higher or lower):
+            return "no clear difference"
+        return "better" if higher == (self.direction == "maximize") else "worse"
+
+
+class Payment(NamedTuple):
+    """One term of the best reward, and its share of all absolute payments."""
+
+    name: str
+    kind: str
+    weights: dict[str, Any]
+    share: float | None
+
+
+def score(data: Mapping[str, float]) -> Score:
+    """A score as ``result.json`` holds it."""
+    return Score(data["mean"], data["low"], data["high"])
+
+
+def comparisons(stored: StoredStudy) -> list[Comparison]:
+    """One for each objective."""
+    baseline, best = (stored.result[role]["scores"] for role in ("baseline", "best"))
+    return [
+        Comparison(name, direction, score(baseline[name]), score(best[name]))
+        for name, direction in stored.directions.items()
+    ]
+
+
+def usage(stored: StoredStudy) -> str:
+    """Code that shapes the study's env with the best reward."""
+    best = stored.result["best"]
+    unbound = [f"    {path!r}: ...,  # {name!r}\n" for path, name in _unbound(best["reward"], "")]
+    lines = ["import reward_kernels as rk", ""]
+    if unbound:
+        lines += ["functions = {  # these have no import path: give them again"]
+        lines += [f"{''.join(unbound)}}}"]
+    lines += [f"reward = rk.Reward.load('best.json'{', functions=functions' * bool(unbound)})"]
+    gamma = best["gamma"]
+    lines += [_making(stored.setup["env"]), f"env = rk.shape(env, reward, gamma={gamma!r})"]
+    return "\n".join(lines)
+
+
+def payments(best: Mapping[str, Any]) -> list[Payment]:
+    """The env's own reward and each term, for all agents and then for each group of them."""
+    paid, groups = best["paid"], best["reward"]["per_agent"]
+    rows: dict[str, Payment] = {}
+    for group, reward in (("", best["reward"]), *groups.items()):
+        terms = {"env": {"type": "the env's own", "weight": reward["env_weight"]}}
+        for name, term in (terms | reward["terms"]).items():
+            share = paid.get(name, 0) / total if (total := sum(paid.values())) else None
+            kind = term.get("type") or term.get("unbound", "")
+            row = rows.setdefault(name, Payment(name, kind, {}, share))
+            row.weights.update(_weights(term, group))
+    return list(rows.values())
+
+
+def importances(stored: StoredStudy) -> dict[str, dict[str, float]]:
+    """For each objective that varied, each parameter's share in setting the best trials apart."""
+    trials = stored.scored[:: len(stored.scored) // _MOST_FOR_IMPORTANCE + 1]
+    if len(trials) < FEWEST_FOR_IMPORTANCE:
+        return {}
+    found = {}
+    for column, (name, direction) in enumerate(stored.directions.items()):
+        if len({trial.values[column] for trial in trials}) > 1:
+            sign = 1 if direction == "minimize" else -1
+            found[name] = _importance(trials, [sign * trial.values[column] for trial in trials])
+    return {name: shares for name, shares in found.items() if shares}
+
+
+def _importance(trials: list[optuna.trial.FrozenTrial], costs: list[float]) -> dict[str, float]:
+    storage = optuna.storages.InMemoryStorage()
+    study = optuna.create_study(storage=storage)
+    for trial, cost in zip(trials, costs, strict=True):
+        copy = optuna.create_trial(
+            params=trial.params, distributions=trial.distributions, value=cost
+        )
+        study.add_trial(copy)
+    with warnings.catch_warnings(action="ignore"):
+        raw = optuna.importance.get_param_importances(study, normalize=False)
+    total = sum(raw.values())
+    return {path: part / total for path, part in raw.items()} if total > 1e-12 else {}
+
+
+def _weights(term: Mapping[str, Any], path: str) -> Iterator[tuple[str, Any]]:
+    """A term's weight or, if it holds other terms, theirs."""
+    if "weight" in term:
+        yield path, term["weight"]
+    for name, feature in term.get("features", {}).items():
+        yield from _weights(feature, join(path, name))
+    if "otherwise" in term:
+        yield join(path, "otherwise"), term["otherwise"]
+    if isinstance(term.get("term"), dict):
+        yield from _weights(term["term"], path)
+
+
+def _unbound(data: Any, path: str) -> Iterator[tuple[str, str]]:
+    """The path and name of each function in a saved reward that `Reward.load` cannot import."""
+    if isinstance(data, dict) and isinstance(data.get("unbound"), str):
+        yield path, data["unbound"]
+    elif isinstance(data, dict | list):
+        cls = Value.stored.get(str(data.get("type"))) if isinstance(data, dict) else None
+        for key, child in data.items() if isinstance(data, dict) else enumerate(data):
+            yield from _unbound(child, field_path(cls, path, str(key)) if cls else join(path, key))
+
+
+def _making(env: Any) -> str:
+    """The line that builds an encoded env."""
+    match env:
+        case str():
+            return f"env = rk.Env({env!r})()"
+        case {"type": "Env", "id": name, "options": options}:
+            return f"env = rk.Env({name!r}, {options!r})()" if options else _making(name)
+        case {"import": name} if len(env) == 1:
+            return _making(name)
+    return "env = make_env()  # your own function"

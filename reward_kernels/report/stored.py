@@ -1,0 +1,89 @@
+"""A study as its folder holds it, finished or not. Reading it imports none of the user's code."""
+
+from pathlib import Path
+from typing import Any
+
+from optuna.trial import FrozenTrial, TrialState
+
+from reward_kernels import codec
+from reward_kernels.errors import InputError
+from reward_kernels.search import folder as files
+from reward_kernels.search import result
+from reward_kernels.search.journal import Journal
+
+
+class StoredStudy:
+    """Reads a folder without changing it, so its study may be running.
+
+    Attributes:
+        setup: The content of ``study.json``.
+        result: That of ``result.json``; None if there is none yet.
+        trials: The search's, of which `scored` were trained to the end.
+        finished: Whether there is a result, and no larger budget was asked for since.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        if not (folder / files.SETUP).is_file():
+            raise InputError(
+                f"{folder} holds no study: it has no {files.SETUP}. Give the folder that was "
+                "tune's --out, once that study has printed its objectives."
+            )
+        self.setup = files.read_setup(folder)
+        self.directions: dict[str, str] = self.setup["directions"]
+        self.result: Any = None
+        if (folder / files.RESULT).exists():
+            self.result = codec.read_json(folder / files.RESULT, result.FORMAT)
+            if not {"best", "baseline", "front", "budget"} <= self.result.keys():
+                raise InputError(
+                    f"{folder / files.RESULT} is damaged. Run the study again, to write it anew."
+                )
+        search, tuning = (
+            Journal(folder / name, self.directions, read_only=True)
+            for name in (files.JOURNAL, files.BASELINE_JOURNAL)
+        )
+        self.trials, self.baseline_trials = search.trials, tuning.trials
+        self.scored = [trial for trial in self.trials if _is_scored(trial)]
+        self.finished = bool(self.result) and self.result["budget"] == self.setup["budget"]
+
+
+def _is_scored(trial: FrozenTrial) -> bool:
+    return trial.state == TrialState.COMPLETE and "progress" not in trial.user_attrs
+
+
+class StandIn:
+    """Takes the place of a user's function or object, under its name."""
+
+    def __init__(self, name: str) -> None:
+        self.__name__ = name
+
+    def __call__(self, *args: Any) -> Any:
+        raise InputError(f"It would have to run {self.__name__}, and a report runs no user's code.")
+
+    def __repr__(self) -> str:
+        return self.__name__
+
+
+def decoded(data: Any) -> Any:
+    """What `data` encodes, with stand-ins for all that is not this package's; else None."""
+    try:
+        return codec.decode(_with_stand_ins(data))
+    except InputError:
+        return None
+
+
+def _with_stand_ins(data: Any) -> Any:
+    match data:
+        case {"import": str(name)} | {"unbound": str(name)}:
+            return StandIn(name)
+        case {"type": str(name)} if ":" in name:
+            return StandIn(name)
+        case dict():
+            parts = {key: _with_stand_ins(part) for key, part in data.items()}
+            if data.get("type") == "Reward":
+                # Nothing can stand in for a user's own kind of term.
+                terms = parts["terms"].items()
+                parts["terms"] = {name: one for name, one in terms if not isinstance(one, StandIn)}
+            return parts
+        case list():
+            return [_with_stand_ins(part) for part in data]
+    return data
