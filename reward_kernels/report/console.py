@@ -46,6 +46,10 @@ class Display:
         scores = Table("", "Baseline", "Best", box=None)
         for name, score in result.best.scores.items():
             scores.add_row(Text(name), str(result.baseline.scores[name]), str(score))
+            for env, both in enumerate(
+                zip(result.baseline.by_env, result.best.by_env, strict=True)
+            ):
+                scores.add_row(f"  on env {env}", *(str(one[name]) for one in both))
         self._out.print(scores)
         self.say(f"Means over {result.plan.seeds['report']} unused seeds, with 95% intervals.\n")
         self.say("Best parameters:" if result.best.params else "The best has no parameters.")

@@ -116,7 +116,7 @@ Rung(count=3, until=1.0)]
 
     def run(self, search: Search, trials: int) -> None:
         """Spend the budget. See `Schedule`."""
-        task = Task(search.study.env, search.study.agents)
+        task = Task(search.study.envs[0], search.study.agents)
         halving = _Halving(search, self.tie_breaks(task), trials)
         parents: list[FrozenTrial] = []
         for number, brackets in enumerate(self.plan(trials)):

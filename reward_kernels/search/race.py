@@ -124,6 +124,7 @@ class Race:
         for (entrant, _), outcome in zip(parts, outcomes, strict=True):
             self.steps[pool] += outcome.steps
             joined[entrant].values += outcome.values
+            joined[entrant].by_env += outcome.by_env
             joined[entrant].details += outcome.details
             joined[entrant].error = joined[entrant].error or outcome.error
         for entrant, outcome in joined.items():
@@ -135,13 +136,13 @@ class Race:
 
     def _candidate(self, entrant: Entrant, outcome: Outcome) -> Candidate:
         space = (self.tuning if entrant.trial is None else self.search).space
-        columns = zip(self.plan.objectives, np.transpose(outcome.values), strict=True)
         runs = [run for run in outcome.details if run["episodes"]]
         notes = {} if entrant.trial is None else self.search.trials[entrant.trial].user_attrs
         return Candidate(
             *space.at(entrant.params),
             params=entrant.params,
-            scores={objective.label: Score.of(column) for objective, column in columns},
+            scores=self._scores(outcome.values),
+            by_env=[self._scores(values) for values in zip(*outcome.by_env, strict=True)],
             trial=entrant.trial,
             parents=tuple(notes.get("parents", ())),
             curves={
@@ -154,6 +155,10 @@ class Race:
                 for name in (runs[0]["paid"] if runs else ())
             },
         )
+
+    def _scores(self, values: Sequence[Sequence[float]]) -> dict[str, Score]:
+        columns = zip(self.plan.objectives, np.transpose(values), strict=True)
+        return {objective.label: Score.of(column) for objective, column in columns}
 
     def _feature_use(self, front: list[Candidate]) -> dict[str, float]:
         switches = [path for path in self.search.space.parameters if path.endswith(".used")]

@@ -19,10 +19,18 @@ _CHECKS = 40
 
 
 class Patience(NamedTuple):
-    """When to give up on a lifetime: past `steps`, with a first objective no better than `bar`."""
+    """When to give up on a lifetime: past `steps`, with a first objective no better than `bar`.
+
+    Over several envs these are a sum and a mean, and `by_env` has each env's own pair.
+    """
 
     steps: int
     bar: float
+    by_env: Sequence[Sequence[Any]] = ()
+
+    def on(self, env: int) -> "Patience":
+        """The patience with a lifetime on one of the study's envs."""
+        return Patience(*self.by_env[env]) if self.by_env else self
 
 
 @dataclass(frozen=True)
@@ -58,7 +66,8 @@ class Outcome:
     """What came of a `Job`, as data that JSON can hold.
 
     Attributes:
-        values: For each seed, each objective's figure.
+        values: For each seed, each objective's figure: the mean over the study's envs.
+        by_env: For each seed and env, the same, where there are several envs.
         steps: The env steps of these lifetimes so far.
         progress: 1, or how far the lifetime had come that was given up; later seeds are skipped.
         tie_costs: For each seed, each tie-break's figure, turned so that less is better.
@@ -67,6 +76,7 @@ class Outcome:
     """
 
     values: list[list[float]] = field(default_factory=list)
+    by_env: list[list[list[float]]] = field(default_factory=list)
     steps: int = 0
     progress: float = 1.0
     tie_costs: list[list[float]] = field(default_factory=list)
@@ -82,9 +92,9 @@ class Scorer:
     """Runs jobs of one study, and keeps its tables and paused lifetimes between them."""
 
     def __init__(self, study: Study) -> None:
-        self.task = Task(study.env, study.agents)
+        self.tasks = [Task(env, study.agents) for env in study.envs]
         self._spaces = {False: study.space(), True: study.baseline_space()}
-        self._paused: dict[Hashable, dict[int, Lifetime]] = {}
+        self._paused: dict[Hashable, dict[tuple[int, int], Lifetime]] = {}
 
     def __call__(self, job: Job) -> Outcome:
         started, outcome = time.perf_counter(), Outcome()
@@ -100,30 +110,48 @@ class Scorer:
 
     def _score(self, job: Job, outcome: Outcome) -> None:
         reward, learner = self._spaces[job.baseline].at(job.params)
-        self.task.searching = not job.reported
         paused = self._paused.pop(job.paused_as, {})
         for seed in job.seeds:
-            lifetime = paused.pop(seed, None) or learner.start(self.task, reward, seed)
-            run, given_up = _train(lifetime, job)
-            if job.paused_as is not None and job.until < 1 and not given_up:
-                self._paused.setdefault(job.paused_as, {})[seed] = lifetime
-            else:
-                lifetime.close()
-            outcome.steps += run.steps
-            outcome.path, outcome.why = run.path, run.why
-            outcome.values.append([objective(run) for objective in job.objectives])
-            outcome.tie_costs.append([one.sign * one(run) for one in job.tie_breaks])
-            outcome.settled &= all(objective.is_settled(run) for objective in job.objectives)
-            if job.detailed:
-                outcome.details.append(_details(run))
-            if given_up:
-                outcome.progress = run.progress
+            runs = []
+            for env, task in enumerate(self.tasks):
+                task.searching = not job.reported
+                lifetime = paused.pop((seed, env), None) or learner.start(task, reward, seed)
+                run, given_up = _train(lifetime, job, job.patience and job.patience.on(env))
+                if job.paused_as is not None and job.until < 1 and not given_up:
+                    self._paused.setdefault(job.paused_as, {})[seed, env] = lifetime
+                else:
+                    lifetime.close()
+                if given_up:
+                    outcome.progress = min(outcome.progress, run.progress)
+                runs.append(run)
+            _add(runs, job, outcome)
+            if outcome.progress < 1:
                 return
 
 
-def _train(lifetime: Lifetime, job: Job) -> tuple[Run, bool]:
+def _add(runs: list[Run], job: Job, outcome: Outcome) -> None:
+    """Record one seed's runs, one for each env."""
+    values = [[objective(run) for objective in job.objectives] for run in runs]
+    costs = [[one.sign * one(run) for one in job.tie_breaks] for run in runs]
+    outcome.values.append(_means(values))
+    outcome.tie_costs.append(_means(costs))
+    if len(runs) > 1:
+        outcome.by_env.append(values)
+    outcome.steps += sum(run.steps for run in runs)
+    slowest = max(runs, key=lambda run: (run.path != "compiled", run.path != "arrays"))
+    outcome.path, outcome.why = slowest.path, slowest.why
+    outcome.settled &= all(one.is_settled(run) for one in job.objectives for run in runs)
+    if job.detailed:
+        outcome.details.append(_joined([_details(run) for run in runs]))
+
+
+def _means(rows: list[Any]) -> list[float]:
+    return [sum(column) / len(rows) for column in zip(*rows, strict=True)]
+
+
+def _train(lifetime: Lifetime, job: Job, patience: Patience | None) -> tuple[Run, bool]:
     """Train until the job's figures are known. Also tells whether the lifetime was given up."""
-    first, patience = job.objectives[0], job.patience
+    first = job.objectives[0]
     may_settle = not job.detailed and all(
         objective.name in ("steps_to_threshold", "terms") for objective in job.objectives
     )
@@ -158,9 +186,24 @@ def _details(run: Run) -> dict[str, Any]:
     ended = run.returns[run.terminated]
     return {
         "episodes": episodes,
+        "steps": [run.steps],
         "returns": curve(run.returns),
         "lengths": curve(run.lengths),
         "paid": {name: float(np.abs(paid).sum()) for name, paid in run.terms.items()},
         "terminated": len(ended),
         "terminal_returns": [float(ended.min()), float(ended.max())] if len(ended) else None,
+    }
+
+
+def _joined(details: list[dict[str, Any]]) -> dict[str, Any]:
+    """The details of one seed's runs on several envs, as those of one run."""
+    seen = [one for one in details if one["episodes"]] or details
+    ends = [end for one in seen for end in one["terminal_returns"] or ()]
+    names = dict.fromkeys(name for one in seen for name in one["paid"])
+    return {
+        **{key: sum(one[key] for one in seen) for key in ("episodes", "terminated")},
+        **{key: _means([one[key] for one in seen]) for key in ("returns", "lengths")},
+        "steps": [steps for one in details for steps in one["steps"]],
+        "paid": {name: sum(one["paid"].get(name, 0) for one in seen) / len(seen) for name in names},
+        "terminal_returns": [min(ends), max(ends)] if ends else None,
     }

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Mapping
 from dataclasses import field
 from typing import Any
 
+from reward_kernels.envs.making import Env
 from reward_kernels.errors import InputError, unknown
 from reward_kernels.learners.q_learning import QLearning
 from reward_kernels.learners.training import Learner, check_learner
@@ -61,6 +62,12 @@ class Study(Value):
     trial_timeout: float | None = None
 
     def check(self) -> None:
+        if isinstance(self.env, set | frozenset):
+            if not all(isinstance(env, str | Env) for env in self.env):
+                raise InputError("Give env factories as a list, so that they keep one order.")
+            object.__setattr__(self, "env", tuple(sorted(self.env, key=repr)))
+        if not self.envs:
+            raise InputError("env is empty: give one env, or a list of them.")
         object.__setattr__(self, "reward", as_reward(self.reward))
         check_learner(self.learner)
         if self.objectives is not None:
@@ -81,6 +88,11 @@ class Study(Value):
 
         if hasattr(self.schedule, "check_study"):
             self.schedule.check_study(self)
+
+    @property
+    def envs(self) -> tuple[Any, ...]:
+        """The factory of each env on which a candidate is scored."""
+        return self.env if isinstance(self.env, tuple) else (self.env,)
 
     def space(self) -> Space:
         """What the study searches. A schedule may widen it."""
