@@ -3,7 +3,7 @@
 import pkgutil
 from typing import TYPE_CHECKING, Any
 
-from reward_kernels import envs, kernels, wrappers
+from reward_kernels import envs, kernels, suggesting, wrappers
 from reward_kernels.envs.making import Env
 from reward_kernels.errors import InputError, TermError, require_sb3
 from reward_kernels.learners.q_learning import QLearning
@@ -24,7 +24,9 @@ from reward_kernels.values import Value
 from reward_kernels.wrappers import set_weights, shape
 
 if TYPE_CHECKING:
+    from reward_kernels.proposing import tune_env
     from reward_kernels.search.hyperband import Hyperband
+    from reward_kernels.suggesting.candidates import suggest
     from reward_kernels.tuning import tune
 
 # These load Optuna, SciPy, Numba or torch, so they are imported on first use.
@@ -32,7 +34,9 @@ _LAZY = {
     "Hyperband": "search.hyperband",
     "ShapingCallback": "learners.sb3.callback",
     "SkipIdle": "learners.sb3.idle",
+    "suggest": "suggesting.candidates",
     "tune": "tuning",
+    "tune_env": "proposing",
 }
 
 __all__ = [
@@ -66,9 +70,12 @@ __all__ = [
     "kernels",
     "set_weights",
     "shape",
+    "suggest",
+    "suggesting",
     "to_sb3",
     "train",
     "tune",
+    "tune_env",
     "wrappers",
 ]
 

@@ -28,8 +28,12 @@ SavedReward = Annotated[
 
 @app.command()
 def tune(
-    file: StudyFile,
     out: Annotated[Path, typer.Option(help="The study's folder. The same study resumes in it.")],
+    file: Annotated[Path | None, typer.Argument(metavar="[STUDY.toml]", help="A study.")] = None,
+    env: Annotated[
+        str | None,
+        typer.Option(metavar="ID", help="An env's id or import path, to propose the study from."),
+    ] = None,
     trials: Annotated[int | None, typer.Option(help="Overrides the study file's trials.")] = None,
     seed: Seed = None,
     workers: Annotated[int | None, typer.Option(help="Processes; by default one per core.")] = None,
@@ -38,13 +42,20 @@ def tune(
     ] = None,
 ) -> None:
     """Search a reward, and race the finalists against the env's own."""
+    from reward_kernels.proposing import tune_env
     from reward_kernels.tuning import run_study
 
+    if (file is None) == (env is None):
+        raise InputError("Give either a study file, or an env with --env ID.")
     if scheduler is not None and (workers is not None or ":" not in scheduler):
         raise InputError("--scheduler takes an address such as tcp://HOST:8786, and no --workers.")
-    study = _study(file, trials=trials, seed=seed)
     try:
-        run_study(study, workers=scheduler or workers, out=out)
+        if file is not None:
+            study = _study(file, trials=trials, seed=seed)
+            run_study(study, workers=scheduler or workers, out=out)
+        elif env is not None:
+            sys.path.append(str(Path.cwd()))
+            tune_env(env, trials=trials, seed=seed or 0, workers=scheduler or workers, out=out)
     except KeyboardInterrupt:
         print("\nStopped. The same command goes on from here.", file=sys.stderr)
         raise

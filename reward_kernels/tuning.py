@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import shlex
-from collections.abc import Collection, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,7 @@ from reward_kernels.search.schedule import Sampling, Schedule
 from reward_kernels.search.search import Search, check_hope
 from reward_kernels.search.study import Study
 from reward_kernels.search.workers import start_workers
+from reward_kernels.suggesting import Suggestion
 
 
 def tune(
@@ -44,6 +45,7 @@ def tune(
     schedule: Schedule | None = None,
     batch: int | None = None,
     seeds: Mapping[str, int] | None = None,
+    finalists: int | None = None,
     baseline_trials: int | None = None,
     trial_timeout: float | None = None,
     quiet: bool = False,
@@ -68,6 +70,7 @@ def tune(
         schedule: Another way to spend the trials, such as `Hyperband`.
         batch: How many trials are drawn at once.
         seeds: Lifetimes for each trial ("search"), finalist ("race") and figure ("report").
+        finalists: How many trials enter the race.
         baseline_trials: Trials to tune the baseline's learner. By default, `trials`.
         trial_timeout: Seconds after which a trial counts as hung. By default, a minute plus 20
             times what the pilot suggests.
@@ -92,6 +95,7 @@ def tune(
         schedule=schedule,
         batch=batch,
         seeds=seeds or {},
+        finalists=finalists,
         baseline_trials=baseline_trials,
         trial_timeout=trial_timeout,
     )
@@ -99,9 +103,14 @@ def tune(
 
 
 def run_study(
-    study: Study, *, workers: Any = None, out: StrPath | None = None, quiet: bool = False
+    study: Study,
+    *,
+    workers: Any = None,
+    out: StrPath | None = None,
+    quiet: bool = False,
+    on_claim: Callable[[Path], None] | None = None,
 ) -> Result:
-    """Run a study, or go on with it. See `tune`."""
+    """Run a study, or go on with it. See `tune`. `on_claim` may add files to its folder."""
     task, display = _checked_task(study), Display(quiet=quiet)
     with files.locked(out) as path, contextlib.ExitStack() as stack:
         folder = files.Folder(path, fingerprint(study, task) if path else {})
@@ -118,11 +127,16 @@ def run_study(
         )
         budget = {"search": _size(search, folder), "baseline": _size(tuning, folder)}
         folder.claim(study, plan, budget)
+        if path and on_claim:
+            on_claim(path)
         display.plan(plan)
         _complete(search, budget["search"], display)
         _complete(tuning, budget["baseline"], display)
-        _check_varied(search)
-        result = Race(search, tuning, display.stage).result()
+        race = Race(search, tuning, display.stage)
+        race.notes += _check_varied(search)
+        if isinstance(study.reward, Suggestion):
+            race.steps["search"] += study.reward.explored
+        result = race.result()
         folder.finish(result)
     display.summary(result)
     if folder.path:
@@ -169,16 +183,20 @@ def _complete(search: Search, size: int, display: Display) -> None:
         check_hope(search.trials)
 
 
-def _check_varied(search: Search) -> None:
-    """Refuse a study whose objectives could not tell any two candidates apart."""
+def _check_varied(search: Search) -> list[str]:
+    """Refuse a study whose objectives told no candidates apart; for a suggestion, only note it."""
     values = [trial.values for trial in search.trials if trial.values]
     unlike_baseline = values and not np.isclose(values[0][0], search.plan.patience.bar)
     if len(values) > 1 and not unlike_baseline and np.ptp(values, axis=0).max() < 1e-12:
         figures = ", ".join(map("{} was always {:g}".format, search.plan.directions, values[0]))
-        raise InputError(
+        message = (
             f"The objectives never varied: {figures}. In a zero-sum game, score one side with "
             "agents=[...]. If no learner ever reached a reward, give it a longer lifetime."
         )
+        if not isinstance(search.study.reward, Suggestion):
+            raise InputError(message)
+        return [message]
+    return []
 
 
 def _report(folder: Path) -> None:

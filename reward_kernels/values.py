@@ -67,9 +67,8 @@ class Value:
                 raise TypeError(f"Two classes are stored as {cls.stored_as!r}.")
 
     def __post_init__(self) -> None:
-        # A new dict, since CPython reads attributes slowly from the one that `vars` exposes.
-        fields = {name: _frozen(item) for name, item in vars(self).items()}
-        object.__setattr__(self, "__dict__", fields)
+        for name, item in vars(self).items():
+            object.__setattr__(self, name, _frozen(item))
         self.check()
 
     def check(self) -> None:

@@ -1,7 +1,6 @@
 """What identifies a study, so that a folder is only ever resumed by the same one."""
 
 import contextlib
-import copy
 import hashlib
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -145,7 +144,6 @@ def _turns(env: Any) -> Iterator[Any]:
 
 def _action(space: gym.Space[Any], observation: Any, info: Any, seed: int) -> Any:
     """A random action, among the legal ones where a mask tells which."""
-    space = copy.deepcopy(space)
     space.seed(seed)
     for holder in (observation, info):
         if isinstance(holder, Mapping) and "action_mask" in holder:
@@ -159,6 +157,8 @@ def _rounded(item: Any) -> Any:
         return sorted((str(key), _rounded(part)) for key, part in item.items())
     if isinstance(item, tuple | list):
         return [_rounded(part) for part in item]
+    if isinstance(item, int | float):
+        return f"{round(item, 8) + 0.0:.4g}" if item % 1 else str(int(item))
     numbers = np.asarray(item)
     if numbers.dtype.kind not in "biuf":
         return item if isinstance(item, str) else type(item).__name__

@@ -116,6 +116,7 @@ def make_plan(study: Study, task: Task, workers: Workers) -> Plan:
             batch=8 + 6 * round(math.log(max(len(study.space().parameters), 1))),
             finalists=24,
         )
+    plan = replace(plan, finalists=study.finalists or plan.finalists)
     return replace(plan, seeds={**plan.seeds, **study.seeds}, batch=study.batch or plan.batch)
 
 

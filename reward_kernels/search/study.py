@@ -58,6 +58,7 @@ class Study(Value):
     schedule: Any = None
     batch: int | None = None
     seeds: Mapping[str, int] = field(default_factory=dict)
+    finalists: int | None = None
     baseline_trials: int | None = None
     trial_timeout: float | None = None
 
@@ -74,7 +75,7 @@ class Study(Value):
             object.__setattr__(self, "objectives", as_objectives(self.objectives))
         check_count("trials", self.trials)
         check_count("seed", self.seed, low=0)
-        for name in ("batch", "baseline_trials"):
+        for name in ("batch", "finalists", "baseline_trials"):
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name))
         if self.trial_timeout is not None:

@@ -41,6 +41,7 @@ class SB3(Value):
         steps: The env steps of a lifetime, over all copies, rounded up to whole rollouts.
         copies: How many copies of the env step together.
         gamma: The discount, which the wrappers share.
+        max_length: Where the learner cuts an episode, for an env that has no time limit.
         settings: Arguments of the algorithm's constructor. Any may be a `Range` or a `Choice`.
 
     >>> SB3("PPO", steps=50_000, n_steps=Range(32, 512, log=True)).parameters("learner")
@@ -51,16 +52,25 @@ class SB3(Value):
     steps: int = dataclasses.field(kw_only=True)
     copies: int = 1
     gamma: Tunable = 0.99
+    max_length: int | None = None
     settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     def __init__(
-        self, algorithm: str, *, steps: int, copies: int = 1, gamma: Tunable = 0.99, **settings: Any
+        self,
+        algorithm: str,
+        *,
+        steps: int,
+        copies: int = 1,
+        gamma: Tunable = 0.99,
+        max_length: int | None = None,
+        **settings: Any,
     ) -> None:
         settings = {name: _whole(name, settings[name]) for name in sorted(settings)}
         algorithm = algorithm.upper() if isinstance(algorithm, str) else algorithm
         vars(self).update(
             algorithm=algorithm, steps=steps, copies=copies, gamma=gamma, settings=settings
         )
+        vars(self)["max_length"] = max_length
         self.__post_init__()
 
     def check(self) -> None:
@@ -69,6 +79,8 @@ class SB3(Value):
         check_count("steps", self.steps)
         check_count("copies", self.copies)
         check_number("gamma", self.gamma, low=0, high=1)
+        if self.max_length is not None:
+            check_count("max_length", self.max_length)
         for name, setting in self.settings.items():
             if name in _NOT_SETTINGS:
                 raise InputError(f"SB3 takes no {name}: {_NOT_SETTINGS[name]}.")

@@ -25,6 +25,7 @@ from reward_kernels.learners.sb3.vec_env import AgentVecEnv
 from reward_kernels.learners.task import Task
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.wrappers.shaping import shape
+from reward_kernels.wrappers.time_limit import limited
 from reward_kernels.wrappers.views import as_parallel
 
 
@@ -115,6 +116,8 @@ class SB3Lifetime:
         env = self._task.make()
         if isinstance(env, AECEnv) and not takes_turns(env):
             env = aec_to_parallel(env)
+        if self._learner.max_length:
+            env = limited(env, self._learner.max_length)
         env = shape(env, self._reward, gamma=self._learner.gamma)
         if isinstance(env, AECEnv):
             return RecordedTurns(env, self._log, self._clock)

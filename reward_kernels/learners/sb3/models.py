@@ -17,11 +17,10 @@ from reward_kernels.learners.sb3.learner import SB3
 from reward_kernels.learners.sb3.slots import Seating
 
 _SMALLEST_CNN_INPUT = 36
-_QUICKEST_FORM: dict[type, str] = {torch.optim.Adam: "fused", torch.optim.RMSprop: "foreach"}
 
 
 def build_model(learner: SB3, env: Any, seed: int) -> Any:
-    """The stock model that `learner` describes, with the quickest form of its optimisers."""
+    """The stock model that `learner` describes, with Adam in its quickest form."""
     algorithm = getattr(stable_baselines3, learner.algorithm)
     known = [name for name in inspect.signature(algorithm).parameters if not name.startswith("_")]
     for name in learner.settings.keys() - known:
@@ -35,7 +34,7 @@ def build_model(learner: SB3, env: Any, seed: int) -> Any:
             model = algorithm(env=env, gamma=learner.gamma, seed=seed, **settings)
     except (AssertionError, TypeError, ValueError) as error:
         raise InputError(f"{learner!r} cannot train on this env: {error}") from error
-    _hasten_optimisers(model)
+    _fuse_adam(model)
     if not (model.verbose or model.tensorboard_log):
         model.set_logger(Logger(None, []))
     return model
@@ -62,13 +61,13 @@ class SB3Policy:
         return seating.actions.decode(seat, action if action.ndim else action.item())
 
 
-def _hasten_optimisers(model: Any) -> None:
+def _fuse_adam(model: Any) -> None:
     """Update all of a network's tensors in one call, where the user has not chosen how."""
-    for optimiser in [getattr(part, "optimizer", None) for part in model.policy.modules()]:
-        form = _QUICKEST_FORM.get(type(optimiser))
-        for group in optimiser.param_groups if optimiser and form else ():
-            if group.get("fused") is None and group["foreach"] is None:
-                group[form] = True
+    for part in model.policy.modules():
+        if type(getattr(part, "optimizer", None)) is torch.optim.Adam:
+            for group in part.optimizer.param_groups:
+                if group["fused"] is None and group["foreach"] is None:
+                    group["fused"] = True
 
 
 def _policy_for(space: Any) -> str:

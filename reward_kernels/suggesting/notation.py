@@ -1,0 +1,46 @@
+"""Values written as a study file has them, with whatever is at its default left out."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from reward_kernels import codec
+from reward_kernels.values import Value
+
+
+def table(header: str, entries: Mapping[str, Any], comment: str = "") -> str:
+    """A TOML table with one line for each entry. With no header, it is the top of a file.
+
+    >>> from reward_kernels import Constant, Feature, Range
+    >>> print(table("reward.terms.hurry", fields(Feature(Constant(), Range(-1, 0)))))
+    [reward.terms.hurry]
+    type = "Feature"
+    fn = { type = "Constant" }
+    weight = { low = -1, high = 0 }
+    """
+    lines = [f"# {line}" for line in comment.splitlines()] + [f"[{header}]"] * bool(header)
+    return "\n".join(lines + [f"{key(name)} = {_inline(item)}" for name, item in entries.items()])
+
+
+def fields(value: Value) -> dict[str, Any]:
+    """The entries of a value's table."""
+    return {"type": value.stored_as or codec.import_path(type(value)), **value.given()}
+
+
+def key(name: str) -> str:
+    """`name` as a TOML key."""
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _inline(name)
+
+
+def _inline(item: Any) -> str:
+    if isinstance(item, Value):
+        item = fields(item)
+    elif not isinstance(item, Mapping | tuple | list):
+        item = codec.encode(item)
+    if isinstance(item, Mapping):
+        pairs = ", ".join(f"{key(name)} = {_inline(part)}" for name, part in item.items())
+        return f"{{ {pairs} }}"
+    if isinstance(item, tuple | list):
+        return f"[{', '.join(map(_inline, item))}]"
+    return json.dumps(item, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -1,0 +1,131 @@
+"""Candidates that pay for what happens. These can change the best policy, so all are optional."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from numbers import Integral
+
+import numpy as np
+
+from reward_kernels.kernels import Cooperators, JointLinear, Played
+from reward_kernels.params import Range
+from reward_kernels.rewards.fading import Novelty
+from reward_kernels.rewards.feature import Difference, Feature
+from reward_kernels.rewards.readers import Constant, Event, Info
+from reward_kernels.rewards.steps import as_key
+from reward_kernels.suggesting.evidence import Evidence, correlation
+from reward_kernels.suggesting.idea import Idea, rounded, sizes, span
+from reward_kernels.suggesting.readers import Agreed, Failed, Region, Unmoved
+
+_MOST_EVENTS = 6
+_MOST_LABELS = 12
+_MOST_AXES = 4
+# What a step is worth, as a share of the stake.
+_STEP = 0.01
+
+
+def step_cost(seen: Evidence) -> Iterator[Idea]:
+    """A cost per step. Where no episode ever terminates, it only moves the rewards' mean to 0."""
+    if seen.dense and not seen.terminated.any() and (mean := seen.reward[seen.random].mean()):
+        weight = Range(*sorted([rounded(-0.5 * mean), rounded(-1.1 * mean)]))
+        yield Idea("step", Feature(Constant(), weight, optional=True), "a step, to centre rewards")
+    else:
+        # Where episodes can fail, a cost would pay for failing, so a wage is tried too.
+        weight = span(seen.stake * _STEP, -1, int(seen.failed.any()))
+        yield Idea("step", Feature(Constant(), weight, optional=True), "each step")
+
+
+def novelty(seen: Evidence) -> Iterator[Idea]:
+    """A bonus for places that training has seldom visited."""
+    place = None
+    if not seen.few_states:
+        if not len(axes := seen.varied[:_MOST_AXES]):
+            return
+        x = seen.x[:, axes]
+        centre, sides = x.mean(axis=0), np.ptp(x, axis=0) / 10
+        indices = tuple(seen.columns[i] for i in axes)
+        place = Region(indices, tuple(map(rounded, centre)), tuple(map(rounded, sides)))
+    weight = sizes(seen.stake * _STEP, 0.1, 10)
+    term = Novelty(Constant(), weight, Range(0.5, 0.99), place=place, optional=True)
+    yield Idea("novelty", term, "a place seldom visited, less at each visit")
+
+
+def mishaps(seen: Evidence) -> Iterator[Idea]:
+    """Ending badly, and steps that change nothing."""
+    if seen.failed.any():
+        worst = float(seen.reward[seen.failed].max())
+        if not (seen.paid & seen.terminated & (seen.reward <= worst)).any():
+            term = Feature(Failed(worst), span(seen.stake, -1, 0), optional=True)
+            yield Idea("failed", term, "an episode that ends without pay")
+    if 0.01 < np.mean((seen.before == seen.after) & ~seen.terminated) < 0.99:
+        term = Feature(Unmoved(), span(seen.stake * _STEP, -5, 0), optional=True)
+        yield Idea("unmoved", term, "a step that leaves the observation as it was")
+
+
+def events(seen: Evidence) -> Iterator[Idea]:
+    """The rarest flags and labels in the infos."""
+    counts = Counter(
+        (key, item if isinstance(item, str) else True)
+        for step in seen.steps
+        for key, item in step.info.items()
+        if isinstance(item, str) or (isinstance(item, bool | np.bool_) and item)
+    )
+    labels = Counter(key for key, _ in counts)
+    found = [
+        (key, label)
+        for (key, label), count in reversed(counts.most_common())
+        if labels[key] <= _MOST_LABELS and count < len(seen.steps) / 2
+    ]
+    for key, label in found[:_MOST_EVENTS]:
+        # What happens on many steps must pay less, or it would drown the env's own reward.
+        size = seen.stake * min(1.0, _STEP * len(seen.steps) / counts[key, label])
+        term = Feature(Event(label, key), span(size, -1, 1), optional=True)
+        name = _identifier(key if label is True else f"{key}_{label}")
+        yield Idea(f"on_{name}", term, f"a step whose info has {key!r} = {label!r}")
+
+
+def team(seen: Evidence) -> Iterator[Idea]:
+    """What the infos tell of the whole team's reward, where that is not the agent's own."""
+    if np.allclose(seen.team_reward, seen.reward):
+        return
+    keys = [
+        key
+        for key in seen.steps[0].info
+        if all(not isinstance(step.info.get(key, ""), str) for step in seen.steps)
+    ]
+    if {"global_reward", "counterfactual_reward"} <= set(keys):
+        term = Difference(weight=Range(0.1, 10.0, log=True), optional=True)
+        yield Idea("contribution", term, "what the agent added to the team's reward")
+    if keys:
+        told = np.array([[step.info[key] for key in keys] for step in seen.steps], float)
+        links = correlation(np.nan_to_num(told), seen.team_reward)
+        best = int(np.abs(links).argmax())
+        if abs(links[best]) > 0.9:
+            unit = np.sign(links[best]) * seen.team_reward.std() / told[:, best].std()
+            weight = Range(*sorted([0.0, rounded(4 * unit)]))
+            why = f"the info's {keys[best]!r}, which follows the team's reward"
+            yield Idea("team", Feature(Info(keys[best]), weight, optional=True), why)
+
+
+def joint_actions(seen: Evidence) -> Iterator[Idea]:
+    """The action that goes most with the team's reward, and acting alike."""
+    if len(seen.seen.columns) < 2 or len(np.unique(seen.clock)) == len(seen.clock):
+        return
+    if not all(isinstance(step.action, Integral) for step in seen.steps):
+        return
+    actions = np.array([as_key(step.action) for step in seen.steps])
+    options = np.unique(actions)[:_MOST_LABELS]
+    links = correlation((actions[:, None] == options).astype(float), seen.team_reward)
+    unit = max(seen.stake * _STEP, float(seen.reward.std()))
+    if links.max() * np.sqrt(len(actions)) > 4:
+        action = int(options[links.argmax()])
+        term = Feature(JointLinear(Cooperators(action)), span(unit, 0, 4), optional=True)
+        yield Idea("together", term, f"the share of the team that takes action {action}")
+        term = Feature(Played(action), span(unit, 0, 4), optional=True)
+        yield Idea("own_part", term, f"taking action {action}, which goes with the team's reward")
+    term = Feature(Agreed(), span(seen.stake * _STEP, -1, 1), optional=True)
+    yield Idea("agreed", term, "a step on which all agents take the same action")
+
+
+def _identifier(text: str) -> str:
+    return re.sub(r"\W+", "_", text)[:40]

@@ -1,0 +1,166 @@
+"""The functions that suggested terms read. Each is a value that holds its own data."""
+
+import math
+import zlib
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from reward_kernels.errors import InputError
+from reward_kernels.params import check_count, check_number
+from reward_kernels.rewards.steps import State, Transition, as_key
+from reward_kernels.values import Value
+
+
+def entries(obs: Any) -> np.ndarray:
+    """An observation's numbers in one row: a dict's by sorted key, and a text as its checksum.
+
+    >>> entries({"where": (1, 2), "fuel": np.array([0.5])}).tolist()
+    [0.5, 1.0, 2.0]
+    """
+    if isinstance(obs, Mapping):
+        obs = tuple([obs[key] for key in sorted(obs)])
+    if isinstance(obs, tuple):
+        return np.concatenate([entries(part) for part in obs])
+    return np.array(zlib.crc32(obs.encode()) if isinstance(obs, str) else obs, float).ravel()
+
+
+def name_of(row: np.ndarray) -> str:
+    """A short name for an observation's `entries`: its one number, or else a checksum."""
+    return f"{row[0]:.12g}" if len(row) == 1 else f"{zlib.crc32((row + 0.0).tobytes()):08x}"
+
+
+class Entry(Value, stored_as="suggesting.Entry"):
+    """One of the observation's `entries` or, given `equals`, whether it has that value.
+
+    >>> Entry(1)(State((3, 5), {})), Entry(1, equals=4)(State((3, 5), {}))
+    (5.0, False)
+    """
+
+    index: int
+    equals: float | None = None
+
+    def check(self) -> None:
+        check_count("index", self.index, low=0)
+
+    def __call__(self, state: State) -> float:
+        number = float(entries(state.obs)[self.index])
+        return number if self.equals is None else number == self.equals
+
+
+class _Scaled(Value, stored_as="suggesting.Scaled"):
+    """Coordinates of the observation, each less its `centre` and over its `scale`."""
+
+    coordinates: tuple[Any, ...]
+    centre: tuple[float, ...]
+    scale: tuple[float, ...]
+
+    def check(self) -> None:
+        lists = self.coordinates, self.centre, self.scale
+        if not all(isinstance(one, tuple) and one and len(one) == len(lists[0]) for one in lists):
+            raise InputError(f"coordinates, centre and scale must be equally long, got {lists}.")
+        for coordinate, centre, scale in zip(*lists, strict=True):
+            is_pair = isinstance(coordinate, tuple) and len(coordinate) == 2
+            for index in coordinate if is_pair else [coordinate]:
+                check_count("A coordinate, or each of a pair,", index, low=0)
+            check_number("centre", centre)
+            check_number("scale", scale, above=0)
+
+    def _offsets(self, state: State) -> list[float]:
+        read = entries(state.obs).item
+        return [
+            ((read(at[0]) - read(at[1]) if isinstance(at, tuple) else read(at)) - centre) / scale
+            for at, centre, scale in zip(self.coordinates, self.centre, self.scale, strict=True)
+        ]
+
+
+class Distance(_Scaled, stored_as="suggesting.Distance"):
+    """How far some coordinates are from `centre`: the root mean square, in units of `scale`.
+
+    A coordinate is the index of one of the observation's `entries`, or a pair of indices for their
+    difference. The answer has two decimals, so that a kernel can remember its values.
+
+    >>> Distance([0, [1, 2]], centre=[0, 0], scale=[1, 2])(State((3, 8, 2), {}))
+    3.0
+    """
+
+    def __call__(self, state: State) -> float:
+        return round(math.hypot(*self._offsets(state)) / math.sqrt(len(self.scale)), 2)
+
+
+class Region(_Scaled, stored_as="suggesting.Region"):
+    """The cell in which some coordinates lie, on a grid whose cells have the sides `scale`.
+
+    >>> Region([0, 1], centre=[0, 0], scale=[0.5, 2])(State((1.1, -3.9), {}))
+    (2, -2)
+    """
+
+    def __call__(self, state: State) -> tuple[int, ...]:
+        return tuple(map(round, self._offsets(state)))
+
+
+class Hops(Value, stored_as="suggesting.Hops"):
+    """The number of the ring that lists the observation; one past the last, if none does.
+
+    Args:
+        rings: For 0, 1, 2... moves from somewhere, the `name_of` each observation, between spaces.
+
+    >>> [Hops(["14", "10 13"])(State(obs, {})) for obs in (14, 13, 0)]
+    [0, 1, 2]
+    """
+
+    rings: tuple[str, ...]
+
+    def check(self) -> None:
+        if not isinstance(self.rings, tuple) or not all(isinstance(r, str) for r in self.rings):
+            raise InputError(f'rings must be a list of texts, as ["14", "10 13"]: {self.rings!r}.')
+
+    @cached_property
+    def _hops(self) -> dict[str, int]:
+        return {name: hops for hops, ring in enumerate(self.rings) for name in ring.split()}
+
+    def __call__(self, state: State) -> int:
+        return self._hops.get(name_of(entries(state.obs)), len(self.rings))
+
+    def __repr__(self) -> str:
+        return f"Hops(<{len(self._hops):,} observations in {len(self.rings)} rings>)"
+
+
+class Failed(Value, stored_as="suggesting.Failed"):
+    """Whether the episode terminated on a step that paid `at_most` or less.
+
+    >>> Failed()(Transition(0, 1, 0.0, 5, True, False, {}))
+    True
+    """
+
+    at_most: float = 0.0
+
+    def check(self) -> None:
+        check_number("at_most", self.at_most)
+
+    def __call__(self, t: Transition) -> bool:
+        return bool(t.terminated and t.reward <= self.at_most)
+
+
+class Unmoved(Value, stored_as="suggesting.Unmoved"):
+    """Whether the step left the observation as it was, and the episode going.
+
+    >>> Unmoved()(Transition(4, 1, 0.0, 4, False, False, {}))
+    True
+    """
+
+    def __call__(self, t: Transition) -> bool:
+        return not t.terminated and as_key(t.obs) == as_key(t.next_obs)
+
+
+class Agreed(Value, stored_as="suggesting.Agreed"):
+    """Whether all agents took the same action.
+
+    >>> Agreed()(Transition(0, 1, 0.0, 0, False, False, {}, actions={"a": 1, "b": 1}))
+    True
+    """
+
+    def __call__(self, t: Transition) -> bool:
+        return len(set(map(as_key, t.actions.values()))) == 1
