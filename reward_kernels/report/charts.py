@@ -15,7 +15,7 @@ from matplotlib.ticker import MaxNLocator
 
 from reward_kernels.kernels import Kernel
 
-_BEST, _BASELINE, _FRONT, _TRIAL = "#0b6bcb", "#c2570c", "#1f2933", "#a9b4c0"
+_BEST, _BASELINE, _FRONT, _TRIAL, _PARTIAL = "#0b6bcb", "#c2570c", "#1f2933", "#7b8794", "#d0d7de"
 _STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "reward-kernels",
@@ -23,10 +23,14 @@ _STYLE: Any = {
     "font.size": 10,
     "axes.spines.top": False,
     "axes.spines.right": False,
+    "axes.formatter.useoffset": False,
     "axes.grid": True,
     "axes.axisbelow": True,
     "grid.color": "#edf0f3",
     "legend.frameon": False,
+    "legend.columnspacing": 1,
+    "legend.handlelength": 1.5,
+    "legend.handletextpad": 0.4,
 }
 
 
@@ -73,19 +77,21 @@ def front(groups: Mapping[str, Sequence[Any]], names: Sequence[str]) -> str:
     return _svg(axes)
 
 
-def history(numbers: Sequence[int], values: Sequence[float], name: str, direction: str) -> str:
-    """Each trial's figure on one objective, and the best so far."""
+def history(whole: Mapping[int, float], partial: Mapping[int, float], name: str, way: str) -> str:
+    """Each trial's figure on one objective, by number, and the best whole lifetime's so far."""
     axes = _axes("trial", name)
-    record = (np.minimum if direction == "minimize" else np.maximum).accumulate(values)
-    many = len(values) > 300
-    axes.plot(
-        numbers, values, ".", color=_TRIAL, ms=3 if many else 6, rasterized=many, label="Trial"
-    )
-    axes.step(numbers, record, where="post", color=_BEST, label="Best so far")
+    many = len(whole) + len(partial) > 300
+    for label, dots, colour in (("Part trained", partial, _PARTIAL), ("Trial", whole, _TRIAL)):
+        if dots:
+            look: Any = {"color": colour, "ms": 3 if many else 6, "rasterized": many, "label": label}
+            axes.plot(list(dots), list(dots.values()), ".", **look)
+    if values := list(whole.values()):
+        record = (np.minimum if way == "minimize" else np.maximum).accumulate(values)
+        axes.step(list(whole), record, where="post", color=_BEST, label="Best so far")
+        if way == "minimize" and 0 < 20 * min(values) < max(values):
+            axes.set_yscale("log")
+            axes.yaxis.set_major_formatter("{x:g}")
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
-    if min(values) > 0 and max(values) > 20 * min(values):
-        axes.set_yscale("log")
-        axes.yaxis.set_major_formatter("{x:g}")
     return _svg(axes)
 
 
@@ -118,7 +124,7 @@ def _printable(text: str) -> str:
 
 
 def _svg(axes: Axes) -> str:
-    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, borderaxespad=0.1)
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, borderaxespad=0.6)
     return _url(axes.figure, "svg", "image/svg+xml", metadata={"Date": None})
 
 

@@ -4,13 +4,15 @@ import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
 import optuna
+from optuna.trial import FrozenTrial
 
 from reward_kernels.report.stored import StoredStudy
 from reward_kernels.search.ranking import Score
 from reward_kernels.values import Value, field_path, join
 
-# Fewer scored trials than this tell nothing of which parameters matter; more only take longer.
+# Fewer trials than this tell nothing of which parameters matter; more only take longer.
 FEWEST_FOR_IMPORTANCE = 20
 _MOST_FOR_IMPORTANCE = 2000
 
@@ -84,26 +86,35 @@ def payments(best: Mapping[str, Any]) -> list[Payment]:
 
 
 def importances(stored: StoredStudy) -> dict[str, dict[str, float]]:
-    """For each objective that varied, each parameter's share in setting the best trials apart."""
-    trials = stored.scored[:: len(stored.scored) // _MOST_FOR_IMPORTANCE + 1]
+    """For each objective that varied, each parameter's share in setting the best trials apart.
+
+    It compares the largest group of trials that were to train equally far. One that was given up
+    counts as the worst.
+    """
+    groups: dict[float, list[FrozenTrial]] = {}
+    for trial in stored.trials:
+        if trial.values:
+            groups.setdefault(trial.user_attrs.get("until", 1), []).append(trial)
+    trials = max(groups.values(), key=len, default=[])
+    trials = trials[:: len(trials) // _MOST_FOR_IMPORTANCE + 1]
     if len(trials) < FEWEST_FOR_IMPORTANCE:
         return {}
+    given_up = ["progress" in trial.user_attrs for trial in trials]
     found = {}
     for column, (name, direction) in enumerate(stored.directions.items()):
-        if len({trial.values[column] for trial in trials}) > 1:
-            sign = 1 if direction == "minimize" else -1
-            found[name] = _importance(trials, [sign * trial.values[column] for trial in trials])
-    return {name: shares for name, shares in found.items() if shares}
+        costs = np.array([trial.values[column] for trial in trials])
+        costs *= 1 if direction == "minimize" else -1
+        costs[given_up] = costs.max() + 1
+        if np.ptp(costs) > 0 and (shares := _importance(trials, costs.tolist())):
+            found[name] = shares
+    return found
 
 
-def _importance(trials: list[optuna.trial.FrozenTrial], costs: list[float]) -> dict[str, float]:
-    storage = optuna.storages.InMemoryStorage()
-    study = optuna.create_study(storage=storage)
+def _importance(trials: list[FrozenTrial], costs: list[float]) -> dict[str, float]:
+    study = optuna.create_study()
     for trial, cost in zip(trials, costs, strict=True):
-        copy = optuna.create_trial(
-            params=trial.params, distributions=trial.distributions, value=cost
-        )
-        study.add_trial(copy)
+        params, kinds = trial.params, trial.distributions
+        study.add_trial(optuna.create_trial(params=params, distributions=kinds, value=cost))
     with warnings.catch_warnings(action="ignore"):
         raw = optuna.importance.get_param_importances(study, normalize=False)
     total = sum(raw.values())

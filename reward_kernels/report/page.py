@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+from optuna.trial import FrozenTrial, TrialState
 
 from reward_kernels import codec
 from reward_kernels.report import charts, findings, gallery
@@ -44,12 +45,12 @@ def _of_search(stored: StoredStudy) -> dict[str, Any]:
     everyone = [*stored.trials, *stored.baseline_trials]
     seconds = sum((trial.duration or timedelta() for trial in everyone), timedelta())
     errors = [trial.user_attrs["error"] for trial in everyone if "error" in trial.user_attrs]
-    numbers = [trial.number for trial in stored.scored]
-    directions = list(stored.directions.items())[:_MOST_CHARTS] if numbers else []
+    partial = [trial for trial in stored.trials if trial.state == TrialState.PRUNED]
+    directions = list(stored.directions.items())[:_MOST_CHARTS] if stored.scored or partial else []
     return {
         "histories": {
-            name: charts.history(numbers, [t.values[column] for t in stored.scored], name, way)
-            for column, (name, way) in enumerate(directions)
+            name: charts.history(_column(stored.scored, i), _column(partial, i), name, way)
+            for i, (name, way) in enumerate(directions)
         },
         "importances": findings.importances(stored),
         "fewest_for_importance": findings.FEWEST_FOR_IMPORTANCE,
@@ -65,9 +66,10 @@ def _of_result(stored: StoredStudy) -> dict[str, Any]:
     best, improved = result["best"], result["improved"]
     rivals = {"Baseline": result["baseline"]} | ({"Best": best} if improved else {})
     groups = {"Front": result["front"]} | {role: [one] for role, one in rivals.items()}
+    by_length = next(iter(stored.directions)).endswith("_length")
     curves = {
         label: {role: one["curves"][name] for role, one in rivals.items() if name in one["curves"]}
-        for name, label in _CURVES.items()
+        for name, label in list(_CURVES.items())[:: -1 if by_length else 1]
     }
     reward = decoded(best["reward"])
     return {
@@ -86,6 +88,10 @@ def _of_result(stored: StoredStudy) -> dict[str, Any]:
         "kernels": gallery.kernels(reward),
         "descent": gallery.descent(stored),
     }
+
+
+def _column(trials: list[FrozenTrial], objective: int) -> dict[int, float]:
+    return {trial.number: trial.values[objective] for trial in trials}
 
 
 def _brief(value: Any) -> str:
