@@ -3,7 +3,7 @@
 Each describes the link or route just taken. A route's figure is the sum over its links.
 """
 
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar
 
 from reward_kernels.errors import InputError
 from reward_kernels.params import check_flag
@@ -112,11 +112,6 @@ def difference_reward() -> Reward:
     return Reward({"difference": Difference()}, env_weight=0.0)
 
 
-class _Recorded(Protocol):
-    @property
-    def metrics(self) -> Any: ...
-
-
-def effort(run: _Recorded) -> float:
-    """The hops per driver over an edge-based lifetime: f2 of table 5.14."""
-    return float(run.metrics["hops"].sum())
+def effort(run: Any) -> float:
+    """The hops per driver over a whole edge-based `Run`: f2 of table 5.14, to be minimised."""
+    return float(run.metrics["hops"].sum() / run.progress)
