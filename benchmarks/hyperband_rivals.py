@@ -1,0 +1,51 @@
+"""Repeated Hyperband beside one round of it and random search, at equal env steps."""
+
+import argparse
+import math
+
+import numpy as np
+from hyperband_search import example, interval, searched, unused_seeds
+
+import reward_kernels as rk
+from reward_kernels.search.scoring import Scorer
+from reward_kernels.search.workers import InProcess
+
+RIVALS = {"One Hyperband round": rk.Hyperband(rounds=1), "Random search": None}
+
+
+def at_least(steps, study, workers):
+    """The search whose budget has been scaled to take `steps`, or a little more."""
+    trials = max(math.ceil(study.trials * steps / searched(study, workers)[-1]), 3)
+    while (found := searched(study.replace(trials=trials), workers))[-1] < steps:
+        trials = max(math.ceil(trials * steps / found[-1]), trials + 1)
+    return found
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--first-seed", type=int, default=100)
+    parser.add_argument("--studies", type=int, default=20)
+    options = parser.parse_args()
+    road = example("road")
+    workers, task = InProcess(road), Scorer(road).task
+    figures = {name: [] for name in ("Repeated Hyperband", *RIVALS)}
+    for seed in range(options.first_seed, options.first_seed + options.studies):
+        study = road.replace(seed=seed)
+        found = [searched(study, workers)]
+        found += [
+            at_least(found[0][-1], study.replace(schedule=s), workers) for s in RIVALS.values()
+        ]
+        for row, (reward, learner, steps) in zip(figures.values(), found, strict=True):
+            runs = [learner.start(task, reward, one).advance() for one in unused_seeds(seed, 30)]
+            row.append((np.mean([run.returns.mean() for run in runs]), steps))
+    ours = np.array(figures["Repeated Hyperband"])[:, 0]
+    print("| Search | Env steps | Mean return | Behind repeated Hyperband by | Studies it lost |")
+    print("|---|---|---|---|---|")
+    for name, row in figures.items():
+        scores, steps = np.transpose(row)
+        behind = f"{interval(ours - scores)} | {(scores < ours).sum()}" if name in RIVALS else " | "
+        print(f"| {name} | {steps.mean():,.0f} | {interval(scores)} | {behind} |")
+
+
+if __name__ == "__main__":
+    main()
