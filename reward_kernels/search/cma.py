@@ -1,4 +1,4 @@
-"""Multi-objective CMA-ES as an Optuna sampler."""
+"""CMA-ES for several objectives and mixed variables, as an Optuna sampler."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,42 +11,45 @@ from optuna.samplers import BaseSampler
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
-from reward_kernels.params import Choice, Label, Parameter
+from reward_kernels.params import Choice, Label, Parameter, Range
 from reward_kernels.search.ranking import preferred
-import os
+
+_SIGMA = 0.25
+# How far past a bound a point is remembered, so that the bound itself stays easy to draw.
+_MARGIN = 0.1
+# How fast a choice's odds follow the best third, and the share of them that stays even.
+_RATE = 0.3
+_EVEN = 0.12
 
 
 class CmaSampler(BaseSampler):
+    """Ranges follow CMA-ES (Hansen 2016), and each choice has odds that follow the leaders.
+
+    A generation is `population` consecutive trials. Its better half on the first objective is
+    ordered by the next, so every objective pulls and none needs a weight or a scale. Trials that
+    were given up come after, by how far they got. The draws depend on the seed and the finished
+    trials alone, so a new sampler takes up a stored study where it stopped.
+
+    Args:
+        parameters: The search space, by path.
+        tolerances: For each objective, the difference that counts as a tie.
+    """
+
     def __init__(
         self,
         parameters: Mapping[str, Parameter],
         population: int,
         *,
-        tolerances: Sequence[float] = (),
+        tolerances: Sequence[float],
         seed: int = 0,
     ) -> None:
-        self._parameters, self._population = dict(parameters), population
-        self._tolerances, self._seed = tolerances, seed
-        self._columns, width = {}, 0
-        for path, parameter in parameters.items():
-            count = len(parameter.labels) if isinstance(parameter, Choice) else 1
-            self._columns[path] = width
-            width += count if count > 2 else 1
-        self._width = max(width, 2)
+        self._ranges = {path: p for path, p in parameters.items() if isinstance(p, Range)}
+        self._choices = {path: p for path, p in parameters.items() if isinstance(p, Choice)}
+        self._population, self._tolerances = population, tolerances
+        self._rng = np.random.default_rng(seed)
         self._generation = 0
         self._restart()
-        self._points = self._ask()
-
-    def _restart(self):
-        self._optimizer = cmaes.CMA(
-            np.full(self._width, 0.5),
-            0.25,
-            seed=self._seed + self._generation,
-            population_size=self._population,
-        )
-
-    def _ask(self):
-        return [self._optimizer.ask() for _ in range(self._population)]
+        self._draw()
 
     def infer_relative_search_space(self, study: Study, trial: FrozenTrial) -> dict[str, Any]:
         return {}
@@ -66,49 +69,60 @@ class CmaSampler(BaseSampler):
         generation, member = divmod(trial.number, self._population)
         while self._generation < generation:
             self._learn(study)
-        parameter = self._parameters[param_name]
-        shares = self._points[member][self._columns[param_name] :]
-        share = abs((shares[0] + 1) % 2 - 1)
-        if not isinstance(parameter, Choice):
-            return parameter.at(share)
-        count = len(parameter.labels)
-        return parameter.labels[
-            shares[:count].argmax() if count > 2 else min(int(share * count), count - 1)
-        ]
+            self._draw()
+        return self._members[member][param_name]
 
-    def _learn(self, study):
-        start = self._generation * self._population
-        trials = study.get_trials(deepcopy=False)[start : start + self._population]
-        signs = [1 if way == StudyDirection.MINIMIZE else -1 for way in study.directions]
+    def _restart(self) -> None:
+        centre = np.full(max(len(self._ranges), 1), 0.5)
+        seed = int(self._rng.integers(2**31))
+        self._strategy = cmaes.CMA(centre, _SIGMA, seed=seed, population_size=self._population)
+        self._odds = {
+            path: np.full(len(choice.labels), 1 / len(choice.labels))
+            for path, choice in self._choices.items()
+        }
+
+    def _draw(self) -> None:
+        size = self._population
+        self._points = np.array([self._strategy.ask() for _ in range(size)])
+        self._picks = {
+            path: self._rng.choice(len(odds), size, p=(1 - _EVEN) * odds + _EVEN / len(odds))
+            for path, odds in self._odds.items()
+        }
+        self._members: list[dict[str, Label]] = [{} for _ in range(size)]
+        for (path, span), shares in zip(self._ranges.items(), self._points.T, strict=False):
+            for member, share in zip(self._members, shares.clip(0, 1).tolist(), strict=True):
+                member[path] = span.at(share)
+        for path, picks in self._picks.items():
+            for member, pick in zip(self._members, picks.tolist(), strict=True):
+                member[path] = self._choices[path].labels[pick]
+
+    def _learn(self, study: Study) -> None:
+        size = self._population
+        start = self._generation * size
+        order = self._ordered(study, study.get_trials(deepcopy=False)[start : start + size])
+        points = self._points[order].clip(-_MARGIN, 1 + _MARGIN)
+        self._strategy.tell([(point, rank) for rank, point in enumerate(points)])
+        for path, picks in self._picks.items():
+            chosen = np.eye(len(self._odds[path]))[picks[order]]
+            pull = chosen[: -(-size // 3)].mean(axis=0) - chosen.mean(axis=0)
+            odds = (self._odds[path] + _RATE * pull).clip(0)
+            self._odds[path] = odds / odds.sum()
+        self._generation += 1
+        if self._strategy.should_stop():
+            self._restart()
+
+    def _ordered(self, study: Study, trials: Sequence[FrozenTrial]) -> np.ndarray:
+        """The positions of a generation's trials, from best to worst."""
         progress = np.array(
             [
-                t.user_attrs.get("progress", 1.0) if t.state == TrialState.COMPLETE else -1
-                for t in trials
+                trial.user_attrs.get("progress", 1) if trial.state == TrialState.COMPLETE else -1
+                for trial in trials
             ]
         )
-        done = np.flatnonzero(progress == 1)
-        key = -progress
-        if len(done):
-            costs = np.array([trials[i].values for i in done]) * signs
-            mode = os.environ.get("MODE", "lex")
-            from scipy.stats import rankdata
-
-            if mode == "lex":
-                r = np.argsort(preferred(costs, self._tolerances))
-            elif mode == "sum":
-                r = rankdata(costs, axis=0).sum(axis=1)
-            elif mode == "pareto":
-                import moocore
-
-                r = moocore.pareto_rank(costs) * 1000 + rankdata(costs, axis=0).sum(axis=1)
-            elif mode == "tolsum":
-                fl = np.quantile(costs, 0.1, axis=0) + self._tolerances
-                r = rankdata(
-                    np.maximum(costs, np.where(np.array(self._tolerances) > 0, fl, -np.inf)), axis=0
-                ).sum(axis=1)
-            key[done] = r - 1e6
-        self._optimizer.tell(list(zip(self._points, key.tolist(), strict=True)))
-        self._generation += 1
-        if self._optimizer.should_stop():
-            self._restart()
-        self._points = self._ask()
+        order = np.argsort(-progress, kind="stable")
+        if len(whole := np.flatnonzero(progress == 1)):
+            signs = [1 if way == StudyDirection.MINIMIZE else -1 for way in study.directions]
+            costs = np.array([trials[index].values for index in whole]) * signs
+            slack = np.median(costs, axis=0) - costs.min(axis=0) + self._tolerances
+            order[: len(whole)] = whole[preferred(costs, slack)]
+        return order

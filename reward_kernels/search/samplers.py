@@ -1,5 +1,6 @@
 """The samplers that a study can name, each seeded afresh for every batch."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +14,7 @@ from reward_kernels.search.plan import Plan
 from reward_kernels.search.study import Space
 
 NAMES = ("cma-es", "nsga-ii", "tpe", "random")
+_LEAST_POPULATION = 8
 
 
 def check_sampler(sampler: Any) -> None:
@@ -36,12 +38,13 @@ def sampler_per_batch(
     sampler = sampler or plan.sampler
     if sampler == "cma-es":
         tolerances = [objective.tolerance for objective in plan.objectives]
-        sampler = CmaSampler(space.parameters, plan.batch, tolerances=tolerances, seed=plan.seed)
+        population = plan.batch * math.ceil(_LEAST_POPULATION / plan.batch)
+        sampler = CmaSampler(space.parameters, population, tolerances=tolerances, seed=plan.seed)
     if isinstance(sampler, samplers.BaseSampler):
         return lambda batch: sampler
     named: dict[str, Any] = {
         "nsga-ii": lambda seed: samplers.NSGAIISampler(
-            population_size=max(plan.batch, 2), seed=seed
+            population_size=max(plan.batch, _LEAST_POPULATION), seed=seed
         ),
         "tpe": lambda seed: samplers.TPESampler(multivariate=True, constant_liar=True, seed=seed),
         "random": samplers.RandomSampler,
