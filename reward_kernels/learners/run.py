@@ -29,7 +29,7 @@ class Run:
         metrics: Each metric that the env declares: its mean over the infos that reported it.
         ends: The env steps taken, over all copies, when the episode ended.
         steps: The env steps taken in all.
-        step_budget: The most steps that the whole lifetime could take.
+        step_budget: The steps that the whole lifetime is allowed. SB3 finishes its last rollout.
         progress: The share of the lifetime that has been trained; 1 when it is over.
         reward: What the learner was paid.
         policy: ``policy(obs, info, agent)`` gives the learned action.

@@ -122,7 +122,7 @@ class Objective(Value):
             case "terms":
                 return sum(term.size() for _, term in run.reward.all_terms())
             case "steps_to_threshold":
-                return self._reached(run) or run.step_budget
+                return min(self._reached(run) or run.step_budget, run.step_budget)
             case "incentive":
                 return run.incentive[-(self.last or 0) :].sum()
         reported = run.metrics[self.label][final]

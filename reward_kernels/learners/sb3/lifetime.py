@@ -55,7 +55,7 @@ class SB3Lifetime:
         return self._log.run(
             self._reward,
             steps=self._steps,
-            step_budget=max(self._budget, self._steps),
+            step_budget=self._learner.steps,
             progress=min(self._steps / self._budget, 1.0),
             policy=SB3Policy(self._model, self._seating),
             path="live",
