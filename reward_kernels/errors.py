@@ -14,6 +14,12 @@ class InputError(ValueError):
 class TermError(InputError):
     """A term's function raised, or returned something other than one finite number."""
 
+    term = ""
+
+
+class NotFiniteError(InputError):
+    """A function returned NaN or an infinity."""
+
 
 class MissingExtraError(ImportError):
     """An optional dependency is not installed."""
@@ -46,7 +52,9 @@ def term_failed(name: str, agent: Hashable, error: Exception) -> TermError:
     """The error for a term that could not pay `agent`."""
     who = "the agent" if agent is None else f"agent {agent!r}"
     cause = str(error) if isinstance(error, InputError) else describe(error)
-    return TermError(f"Term {name!r} failed for {who}: {cause}")
+    failure = TermError(f"Term {name!r} failed for {who}: {cause}")
+    failure.term = name
+    return failure
 
 
 def describe(error: BaseException) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from reward_kernels.errors import InputError
+from reward_kernels.errors import InputError, NotFiniteError
 
 
 @dataclass(slots=True, eq=False)
@@ -73,7 +73,8 @@ def not_a_number(fn: Callable[[Any], Any], answer: Any) -> InputError:
     """The error for a function whose answer cannot be paid."""
     what = f"an array of shape {answer.shape}" if getattr(answer, "shape", ()) else str(answer)
     name = getattr(fn, "__name__", None) or repr(fn)
-    return InputError(f"{name} returned {what}; it must return one finite number.")
+    kind = NotFiniteError if _is_scalar(answer) else InputError
+    return kind(f"{name} returned {what}; it must return one finite number.")
 
 
 def _is_scalar(answer: Any) -> bool:
