@@ -21,6 +21,11 @@ EVENTS = (
     MOVED := "moved",  # j9: otherwise
 )
 
+# The thesis's reward space of 19 variables: a switch and a weight for nine events, and `otherwise`.
+_WEIGHT = Range(-1, 1)
+_SWITCHED = {name: Feature(Event(name), _WEIGHT, optional=True) for name in EVENTS[:-1]}
+EVENT_SPACE = Reward({"events": FirstActive(_SWITCHED, _WEIGHT)}, env_weight=0.0)
+
 
 def event_reward(weights: Mapping[str, float], *, otherwise: float = 0.0) -> Reward:
     """A reward of the thesis's form, which replaces the env's own.
@@ -33,14 +38,3 @@ def event_reward(weights: Mapping[str, float], *, otherwise: float = 0.0) -> Rew
             raise unknown("event", name, EVENTS)
     features = {name: Feature(Event(name), weight) for name, weight in weights.items()}
     return Reward({"events": FirstActive(features, otherwise)}, env_weight=0.0)
-
-
-def event_space() -> Reward:
-    """The thesis's reward space: a switch and a weight for nine events, and `otherwise`.
-
-    >>> len(event_space().parameters())
-    19
-    """
-    weight = Range(-1, 1)
-    features = {name: Feature(Event(name), weight, optional=True) for name in EVENTS[:-1]}
-    return Reward({"events": FirstActive(features, weight)}, env_weight=0.0)

@@ -16,7 +16,7 @@ from reward_kernels.values import FUNCTION, NAMED
 class _FeaturePayer(Payer):
     def pay(self, transition: Transition, reached: State, terminated: bool) -> float:
         term = self.term
-        return term.weight * read(term.fn, transition)
+        return term.weight * read(term.fn, transition) + 0.0  # Never -0.0, which prints oddly.
 
 
 class Feature(Term):
