@@ -24,6 +24,7 @@ from reward_kernels.values import Value
 from reward_kernels.wrappers import set_weights, shape
 
 if TYPE_CHECKING:
+    from reward_kernels.auditing.auditor import audit
     from reward_kernels.proposing import tune_env
     from reward_kernels.search.hyperband import Hyperband
     from reward_kernels.suggesting.candidates import suggest
@@ -34,6 +35,7 @@ _LAZY = {
     "Hyperband": "search.hyperband",
     "ShapingCallback": "learners.sb3.callback",
     "SkipIdle": "learners.sb3.idle",
+    "audit": "auditing.auditor",
     "suggest": "suggesting.candidates",
     "tune": "tuning",
     "tune_env": "proposing",
@@ -64,6 +66,7 @@ __all__ = [
     "TermError",
     "Transition",
     "Value",
+    "audit",
     "batched",
     "envs",
     "evaluate",

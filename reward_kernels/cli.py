@@ -93,6 +93,44 @@ def train(
 
 
 @app.command()
+def audit(
+    file: Annotated[Path | None, typer.Argument(metavar="[STUDY.toml]", help="A study.")] = None,
+    env: Annotated[
+        str | None, typer.Option(metavar="ID", help="An env's id or import path, with --reward.")
+    ] = None,
+    reward: SavedReward = None,
+    gamma: Annotated[float | None, typer.Option(help="By default, the learner's discount.")] = None,
+    steps: Annotated[int, typer.Option(help="How far to explore an env with no table.")] = 30_000,
+    seed: Seed = None,
+) -> None:
+    """Check whether one fixed reward can be gamed. The exit status is 1 if it can."""
+    from reward_kernels import codec
+    from reward_kernels.auditing.auditor import audit
+    from reward_kernels.auditing.findings import joined
+    from reward_kernels.learners.q_learning import QLearning
+    from reward_kernels.rewards.reward import FORMAT
+    from reward_kernels.search.study import Study
+
+    if file and not env:
+        study = _study(file, seed=seed)
+    elif env and reward and not file:
+        sys.path.append(str(Path.cwd()))
+        study = Study(env, seed=seed or 0)
+        if gamma is None and "learner" not in codec.read_json(reward, FORMAT):
+            raise InputError(f"{reward} does not tell the learner's discount: give --gamma.")
+    else:
+        raise InputError("Give either a study file, or --env ID with --reward FILE.")
+    # Only the learner's discount matters here, so its other settings may still be ranges.
+    learner = QLearning(gamma=study.learner.gamma if gamma is None else gamma)
+    study = _fixed(study.replace(learner=learner, schedule=None), reward, unshaped=False)
+    options: dict[str, Any] = {"agents": study.agents, "objectives": study.objectives or ()}
+    options |= {"gamma": study.learner.gamma if gamma is None else gamma, "seed": study.seed}
+    found = joined([audit(one, study.reward, steps=steps, **options) for one in study.envs])
+    print(found)
+    raise typer.Exit(0 if found.ok else 1)
+
+
+@app.command()
 def report(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A study's folder.")],
 ) -> None:

@@ -4,11 +4,14 @@ import contextlib
 import logging
 import shlex
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from reward_kernels.auditing.auditor import STEPS, Auditor
+from reward_kernels.auditing.findings import joined
 from reward_kernels.codec import StrPath
 from reward_kernels.envs.making import EnvFactory
 from reward_kernels.errors import InputError, describe
@@ -136,7 +139,7 @@ def run_study(
         race.notes += _check_varied(search)
         if isinstance(study.reward, Suggestion):
             race.steps["search"] += study.reward.explored
-        result = race.result()
+        result = _audited(race.result(), study)
         folder.finish(result)
     display.summary(result)
     if folder.path:
@@ -197,6 +200,30 @@ def _check_varied(search: Search) -> list[str]:
             raise InputError(message)
         return [message]
     return []
+
+
+def _audited(result: Result, study: Study) -> Result:
+    """`result` with an audit of the best and the front. No failure here may lose the study."""
+    found = {one.trial: one for one in (result.best, *result.front) if one.trial is not None}
+    if not found:
+        return result
+    # About a twentieth of what the search took.
+    steps = int(np.clip(result.steps["search"] // (40 * len(found) * len(study.envs)), 2000, STEPS))
+    auditors: list[Auditor] = []
+    notes = list(result.notes)
+    for trial, one in found.items():
+        try:
+            auditors = auditors or [
+                Auditor(Task(env, study.agents), result.plan.objectives, steps, trains=False)
+                for env in study.envs
+            ]
+            audits = [auditor.audit(one.reward, one.learner.gamma) for auditor in auditors]
+            found[trial] = replace(one, audit=joined(audits))
+        except Exception as error:
+            notes.append(f"The audit of trial {trial} failed. {describe(error)}")
+    best, *front = (c if c.trial is None else found[c.trial] for c in (result.best, *result.front))
+    spent = {**result.steps, "audit": sum(auditor.spent for auditor in auditors)}
+    return replace(result, best=best, front=front, steps=spent, notes=notes)
 
 
 def _report(folder: Path) -> None:

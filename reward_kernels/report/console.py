@@ -58,6 +58,8 @@ class Display:
                 self.say(
                     f"  {path} = {value:.4g}" if isinstance(value, float) else f"  {path} = {value}"
                 )
+        if result.best.audit:
+            self.say(f"\n{result.best.audit}")
         if result.feature_use:
             uses = ", ".join(f"{name} {share:.0%}" for name, share in result.feature_use.items())
             self.say(f"\nUse of each feature on the front of {len(result.front)}: {uses}.")

@@ -32,6 +32,7 @@ class Candidate:
         parents: The numbers of the trials that `Hyperband` bred it from.
         curves: For the best and the baseline, `Score`s of "returns" and "lengths" over training.
         paid: For those two, each term's absolute payments in a lifetime.
+        audit: What `audit` found, judged by the study's objectives; None for the baseline.
     """
 
     reward: Reward
@@ -43,6 +44,7 @@ class Candidate:
     by_env: Sequence[Mapping[str, Score]] = field(default=(), repr=False)
     curves: Mapping[str, list[Score]] = field(default_factory=dict, repr=False)
     paid: Mapping[str, float] = field(default_factory=dict, repr=False)
+    audit: Any = field(default=None, repr=False)
 
     def as_data(self) -> dict[str, Any]:
         """The candidate for JSON."""
@@ -57,6 +59,7 @@ class Candidate:
             "learner": codec.encode(self.learner),
             "curves": self.curves,
             "paid": self.paid,
+            "audit": self.audit and self.audit.as_data(),
         }
 
 
@@ -70,7 +73,7 @@ class Result:
         front: The finalists, the baseline among them, that none beats on every objective.
         study: The search's trials, as a plain Optuna study.
         plan: The objectives, seeds and path with which the study ran.
-        steps: The env steps spent on the "search", the "race" and the "report".
+        steps: The env steps spent on the "search", the "race", the "report" and the "audit".
         feature_use: For each optional term, the share of the front that uses it.
         notes: What else the reader should know, such as trials that failed.
     """

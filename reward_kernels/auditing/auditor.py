@@ -1,0 +1,165 @@
+"""`audit`, and its choice of the strongest check that an env allows."""
+
+import contextlib
+from collections.abc import Hashable, Iterable, Sequence
+from itertools import chain
+from typing import Any
+
+from reward_kernels.auditing.findings import Audit, Finding
+from reward_kernels.auditing.gaming import LENGTH, RETURN, Aim, Judge, gaming
+from reward_kernels.auditing.sampled import Sampled
+from reward_kernels.auditing.tabled import Tabled
+from reward_kernels.auditing.terms import NonFinite, only, suspects, warnings
+from reward_kernels.auditing.trained import Trained
+from reward_kernels.envs.making import EnvFactory
+from reward_kernels.envs.population import PopulationEnv
+from reward_kernels.errors import InputError
+from reward_kernels.learners.task import Task
+from reward_kernels.params import Parameter, check_count, check_number
+from reward_kernels.rewards.reward import ENV, Reward, as_reward
+from reward_kernels.rewards.term import NeedsLiveEnv
+from reward_kernels.values import check_concrete
+from reward_kernels.wrappers.layering import is_wrapped
+
+STEPS = 30_000
+
+
+def audit(
+    env_factory: EnvFactory,
+    reward: Reward,
+    *,
+    gamma: float,
+    agents: Iterable[Hashable] | None = None,
+    objectives: Sequence[Any] = (),
+    steps: int = STEPS,
+    seed: int = 0,
+) -> Audit:
+    """Find out whether `reward` can be gamed, and which of its terms are of no use.
+
+    The reward is refused if the policy that it favours gets less of the env's own reward,
+    discounted by `gamma`, than the env's own optimum. Where tabular Q has a table of the env, this
+    is solved exactly. Elsewhere it rests on rollouts and short training: evidence, not proof.
+
+    Args:
+        gamma: The learner's discount.
+        agents: The agents whose mean return counts. By default, all.
+        objectives: A study's `Objective`s. A moved optimum is then a fault only if it is also
+            worse, beyond the tolerance, on the first that is a return, a length or a metric.
+        steps: How far to explore an env that has no table. The checks take about as many again.
+
+    >>> from reward_kernels import Constant, Feature
+    >>> found = audit("FrozenLake-v1", Reward({"alive": Feature(Constant(), 0.1)}), gamma=0.99)
+    >>> found.ok, found.exact, [finding.kind for finding in found.findings]
+    (False, True, ['farmable_loop', 'policy_changed'])
+    """
+    check_count("steps", steps)
+    check_count("seed", seed, low=0)
+    return Auditor(Task(env_factory, agents), objectives, steps, int(seed)).audit(reward, gamma)
+
+
+class Auditor:
+    """Audits rewards on one task, whose table they share. See `audit`.
+
+    Args:
+        trains: Whether to compare short lifetimes of tabular Q, which a study does better itself.
+
+    Attributes:
+        spent: The env steps taken so far.
+    """
+
+    def __init__(
+        self,
+        task: Task,
+        objectives: Sequence[Any],
+        steps: int,
+        seed: int = 0,
+        *,
+        trains: bool = True,
+    ) -> None:
+        self.task, self.steps, self.seed, self.trains = task, steps, seed, trains
+        self.aim = _aim(objectives, task.metrics)
+        self._stepped = self._filled = 0
+        task.searching = True
+
+    @property
+    def spent(self) -> int:
+        return self._stepped + self._filled
+
+    def audit(self, reward: Reward, gamma: float) -> Audit:
+        """The audit of one reward. A term that is not finite is set aside, and the rest checked."""
+        check_concrete(reward := as_reward(reward))
+        reward.check_agents(self.task.agents)
+        check_number("gamma", gamma, low=0, high=1)
+        if isinstance(gamma, Parameter):
+            raise InputError(f"gamma must be the one discount that the learner has, got {gamma!r}.")
+        broken: list[Finding] = []
+        while True:
+            try:
+                found = self._strongest(reward, float(gamma))
+                return Audit((*broken, *found.findings), found.exact, found.basis)
+            except NonFinite as error:
+                broken.append(error.finding)
+                names = dict(reward.all_terms()).keys()
+                if names.isdisjoint(error.finding.terms):
+                    return Audit(tuple(broken), False, "the env itself pays what is no number")
+                reward = only(reward, names - set(error.finding.terms) | {ENV})
+
+    def _strongest(self, reward: Reward, gamma: float) -> Audit:
+        if is_wrapped(self.task.sample, PopulationEnv):
+            return self._of_population(reward, gamma)
+        try:
+            return self._on_table(reward, gamma)
+        except NeedsLiveEnv as reason:
+            why = str(reason)
+        with contextlib.closing(self.task.make()) as env:
+            seen = Sampled(env, self.task, reward, gamma, self.steps, self.seed)
+            # Terms that the factory's own wrappers pay are audited too.
+            below = seen.peaks.keys() - dict(reward.all_terms()).keys() - {ENV}
+            kept = suspects(reward, recurring=seen.recurring) | below
+            findings = [*warnings(reward, seen.peaks, f"in {seen.steps:,} steps of exploring")]
+            findings[:0] = self._gaming(seen.judges(), kept, gamma)
+        self._stepped += seen.steps
+        return Audit(tuple(findings), False, f"it rests on {seen.steps:,} steps, since {why}")
+
+    def _on_table(self, reward: Reward, gamma: float) -> Audit:
+        table = Tabled(self.task, reward, gamma, self.steps)
+        self._filled = len(table.model.table.transitions)
+        basis = f"it solved the {table.states:,} states that an episode can reach"
+        if not table.model.table.known_starts:
+            basis += f" from {len(table.graph.starts):,} of the env's random starts"
+        judges, trained = table.judges(), None
+        if table.forgets:
+            basis += ", but what the terms remember would not fit in the table"
+            if self.trains and table.whole:
+                trained = Trained(self.task, reward, gamma, self.steps, self.seed)
+                judges = chain(judges, trained.judges())
+        elif table.ignores_time:
+            basis += ", as if each ending came as early as it can"
+        faults = self._gaming(judges, suspects(reward), gamma)
+        self._stepped += trained.steps if trained else 0
+        findings = *faults, *warnings(reward, table.peaks, "in a step")
+        return Audit(findings, table.whole and not (table.forgets or table.ignores_time), basis)
+
+    def _of_population(self, reward: Reward, gamma: float) -> Audit:
+        trained = Trained(self.task, reward, gamma, self.steps, self.seed)
+        faults = self._gaming(trained.judges() if self.trains else (), suspects(reward), gamma)
+        findings = *faults, *warnings(reward, trained.peaks, "in an episode of random play")
+        self._stepped += trained.steps
+        basis = f"it rests on {trained.steps:,} steps, since the env is a population"
+        return Audit(findings, False, basis)
+
+    def _gaming(self, judges: Iterable[Judge], kept: frozenset[str], gamma: float) -> list[Finding]:
+        # Undiscounted, a slower policy is no worse, so it must lose in an episode's return too.
+        return list(gaming(judges, kept, self.aim or (Aim() if gamma == 1 else None)))
+
+
+def _aim(objectives: Sequence[Any], metrics: Sequence[str]) -> Aim | None:
+    """The first objective that one policy can be judged by or, failing that, the return."""
+    figures = {RETURN: RETURN, "mean_return": RETURN, LENGTH: LENGTH, "mean_length": LENGTH}
+    figures |= {name: name for name in metrics}
+    for one in objectives:
+        if not hasattr(one, "label"):
+            raise InputError(f'objectives must be a list such as [Objective("...")], got {one!r}.')
+        if one.label in figures:
+            return Aim(figures[one.label], one.sign, one.tolerance)
+    return Aim() if objectives else None

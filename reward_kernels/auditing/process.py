@@ -1,0 +1,81 @@
+"""A finite decision process, solved by policy iteration (Howard 1960)."""
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
+
+# With γ = 1 a policy that never finishes has no value, so the limit from below is taken.
+HIGHEST_GAMMA = 1 - 1e-6
+
+_ROUNDING = 8 * np.finfo(float).eps
+
+
+class Process:
+    """Transitions between numbered states. A state that none leaves ends the episode.
+
+    A choice is a state with one of its actions. A policy holds a choice for each state in `acting`.
+
+    Attributes:
+        choices: The choice that each transition follows.
+        actions, seats: Each choice's action, and the place of its state in `acting`.
+        spread: For each choice, the chance of each transition.
+        moves: For each choice, the chance of reaching each state in `acting`.
+    """
+
+    def __init__(
+        self,
+        sources: np.ndarray,
+        actions: np.ndarray,
+        chances: np.ndarray,
+        targets: np.ndarray,
+        gamma: float,
+    ) -> None:
+        self.gamma = min(gamma, HIGHEST_GAMMA)
+        width, rows = int(actions.max()) + 1, np.arange(len(sources))
+        pairs, self.choices = np.unique(sources * width + actions, return_inverse=True)
+        owners, self.actions = np.divmod(pairs, width)
+        self.acting, self._firsts, self.seats = np.unique(
+            owners, return_index=True, return_inverse=True
+        )
+        self.spread = sparse.csr_array((chances, (self.choices, rows)))
+        shape = len(pairs), max(owners[-1], targets.max()) + 1
+        self.moves = sparse.csr_array((chances, (self.choices, targets)), shape)[:, self.acting]
+
+    def values(self, policy: np.ndarray, pay: np.ndarray) -> np.ndarray:
+        """The discounted sum from each state, for each column of `pay`, which is by choice."""
+        step = sparse.eye_array(len(policy), format="csr") - self.gamma * self.moves[policy]
+        # The matrix is diagonally dominant, and without pivoting small values stay accurate.
+        return splu(step.T, diag_pivot_thresh=0).solve(pay[policy], "T")
+
+    def best(
+        self, pay: np.ndarray, allowed: np.ndarray | None = None, start: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """An optimal policy among the `allowed` choices, and all the choices that tie with it."""
+        barred = 0.0 if allowed is None else np.where(allowed, 0.0, -np.inf)
+        policy = self._greedy(pay + barred) if start is None else start
+        sized, tried = np.column_stack([pay, np.abs(pay)]), set()
+        while True:
+            q, size = (sized + self.gamma * (self.moves @ self.values(policy, sized))).T
+            held = policy[self.seats]
+            noise = _ROUNDING / (1 - self.gamma) * (size + size[held])
+            gain = q + barred - q[held]
+            greedy = self._greedy(gain - noise)
+            better = np.where(gain[greedy] > noise[greedy], greedy, policy)
+            tried.add(hash(policy.tobytes()))
+            if hash(better.tobytes()) in tried:
+                return policy, gain >= -noise
+            policy = better
+
+    def episode(self, policy: np.ndarray, starts: np.ndarray, steps: int) -> np.ndarray:
+        """How often `policy` makes each transition in an episode of at most `steps`."""
+        onward, visits, here = self.moves[policy].T, np.zeros(len(policy)), starts
+        for _ in range(steps):
+            visits += here
+            here = onward @ here
+            if here.sum() < 1e-12:
+                break
+        return visits @ self.spread[policy]
+
+    def _greedy(self, q: np.ndarray) -> np.ndarray:
+        tops = np.flatnonzero(q == np.maximum.reduceat(q, self._firsts)[self.seats])
+        return tops[np.diff(self.seats[tops], prepend=-1) > 0]

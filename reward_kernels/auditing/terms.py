@@ -1,0 +1,97 @@
+"""Terms one by one: which can move an optimum, and which are dead, dominant or not finite."""
+
+import contextlib
+import math
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Any
+
+from reward_kernels.auditing.findings import Finding, Move, shown
+from reward_kernels.errors import NotFiniteError, TermError
+from reward_kernels.rewards.fading import Novelty
+from reward_kernels.rewards.potential import Potential
+from reward_kernels.rewards.reward import ENV, Reward
+from reward_kernels.rewards.schedule import Scheduled
+from reward_kernels.rewards.term import Term
+
+_DOMINANT = 10
+
+
+class NonFinite(Exception):
+    """A term, or the env, pays NaN or an infinity."""
+
+    def __init__(self, name: str, cause: str, move: Move | None) -> None:
+        where = (
+            f" It came at {shown(move.obs)}, on the action {shown(move.action)}." if move else ""
+        )
+        message = f"{cause.partition(chr(10))[0].rstrip('.')}.{where}"
+        self.finding = Finding("non_finite", (name,), message, (move,) if move else ())
+
+
+@contextlib.contextmanager
+def watching(latest: Callable[[TermError], Move | None]) -> Iterator[None]:
+    """Turn a term's failure to give a finite number into `NonFinite`, at the `latest` move."""
+    try:
+        yield
+    except TermError as error:
+        if not isinstance(error.__cause__, NotFiniteError | ArithmeticError):
+            raise
+        raise NonFinite(error.term, str(error), latest(error)) from None
+
+
+def check_finite(move: Move) -> None:
+    """Raise `NonFinite` for a payment that is not finite."""
+    for name, amount in move.paid.items():
+        if not math.isfinite(amount):
+            raise NonFinite(name, f"It pays {amount}", move)
+
+
+def lasting(term: Term | None, *, recurring: bool = True) -> float:
+    """The factor by which a term counts towards the optimum that training ends at.
+
+    A potential never counts (Ng, Harada and Russell 1999), whatever its size. Nor does a `Novelty`
+    that fades, where places recur.
+    """
+    if isinstance(term, Scheduled):
+        return term.end * lasting(term.term, recurring=recurring)
+    fades_out = isinstance(term, Novelty) and term.decay < 1 and recurring
+    return float(not (fades_out or type(term) is Potential))
+
+
+def suspects(reward: Reward, *, recurring: bool = True) -> frozenset[str]:
+    """The terms that may move the optimum, with "env" if `env_weight` is not 1."""
+    names = {name for name, term in reward.all_terms() if lasting(term, recurring=recurring)}
+    reweighed = any(one.env_weight != 1 for one in (reward, *reward.per_agent.values()))
+    return frozenset(names | {ENV} if reweighed else names)
+
+
+def only(reward: Reward, names: Collection[str], *, unscheduled: bool = False) -> Reward:
+    """`reward` with these terms alone. Unless "env" is among them, its `env_weight` is 1."""
+    terms: dict[str, Any] = {
+        name: term.term if unscheduled and isinstance(term, Scheduled) else term
+        for name, term in reward.terms.items()
+        if name in names
+    }
+    groups = {
+        who: only(own, names, unscheduled=unscheduled) for who, own in reward.per_agent.items()
+    }
+    return Reward(terms, reward.env_weight if ENV in names else 1.0, per_agent=groups)
+
+
+def warnings(reward: Reward, peaks: Mapping[str, float], scope: str) -> Iterator[Finding]:
+    """The terms that never pay, and those that dwarf the env's share.
+
+    Args:
+        peaks: The largest absolute payment of each term, and of the env's own reward.
+        scope: Where those were looked for, in words.
+    """
+    weight = max(abs(one.env_weight) for one in (reward, *reward.per_agent.values()))
+    for name in dict(reward.all_terms()):
+        peak = peaks.get(name, 0.0)
+        others = [size for other, size in peaks.items() if other not in (name, ENV)]
+        rest = weight * peaks[ENV] if weight else max(others, default=0.0)
+        if not peak:
+            yield Finding("dead_term", (name,), f"It pays nothing {scope}.")
+        elif peak > _DOMINANT * rest > 0:
+            rival = "the env's share" if weight else "any other term"
+            message = f"It pays up to {peak:.3g} {scope}, {peak / rest:,.0f} times as much as"
+            yield Finding("dominant_term", (name,), f"{message} {rival}, which it may drown out.")

@@ -1,0 +1,79 @@
+"""A table's transitions as a graph, whose nodes also hold what a reward remembers."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+MAX_EDGES = 600_000
+
+_MAX_PLACES = 16
+# A bonus is followed until this share of it is left, and then pays nothing.
+_SPENT = 1e-6
+
+
+class Graph(NamedTuple):
+    """Edges between numbered nodes.
+
+    Attributes:
+        rows: The table's transition that each edge stands for.
+        steps: Which step of its episode each edge is or, where time is not kept, may first be.
+        left: For each edge and bonus, the share of the bonus that is left to pay.
+        starts: The node of each start state.
+    """
+
+    rows: np.ndarray
+    sources: np.ndarray
+    targets: np.ndarray
+    steps: np.ndarray
+    left: np.ndarray
+    starts: np.ndarray
+
+
+class Memory(NamedTuple):
+    """A bonus that fades within an episode.
+
+    Attributes:
+        places: For each transition, the place that it is paid for reaching, or -1.
+    """
+
+    places: np.ndarray
+    decay: float
+
+
+def unrolled(graph: Graph, bonuses: list[Memory], time_limit: int | None) -> Graph | None:
+    """`graph` with a node for each state, count of visits to each paying place, and step.
+
+    Steps are counted only where a `time_limit` is given. Returns None past `MAX_EDGES`.
+    """
+    slots: dict[tuple[int, int], int] = {}
+    leaving: dict[int, list[tuple[int, int, list[int]]]] = {}
+    if len(graph.rows) * (time_limit or 1) > 2 * MAX_EDGES:
+        return None
+    for row, source, target in zip(*(part.tolist() for part in graph[:3]), strict=True):
+        reached = [(i, bonus.places[row]) for i, bonus in enumerate(bonuses)]
+        hits = [slots.setdefault(one, len(slots)) if one[1] >= 0 else -1 for one in reached]
+        leaving.setdefault(source, []).append((row, target, hits))
+        if len(slots) > _MAX_PLACES:
+            return None
+    spans = [math.ceil(math.log(_SPENT, one.decay)) if one.decay else 1 for one in bonuses]
+    nodes = [(start, 0, (0,) * len(slots)) for start in graph.starts.tolist()]
+    numbers = {node: number for number, node in enumerate(nodes)}
+    edges, left = [], []
+    for number, (state, step, counts) in enumerate(nodes):
+        for row, target, hits in leaving.get(state, ()) if step != time_limit else ():
+            visits = list(counts)
+            for slot, bonus, span in zip(hits, bonuses, spans, strict=True):
+                pays = slot >= 0 and counts[slot] < span
+                left.append(bonus.decay ** counts[slot] if pays else 0.0)
+                if pays:
+                    visits[slot] += 1
+            node = target, step + bool(time_limit), tuple(visits)
+            if numbers.setdefault(node, len(nodes)) == len(nodes):
+                nodes.append(node)
+            edges.append((row, number, numbers[node], step + 1))
+        if len(edges) > MAX_EDGES:
+            return None
+    rows, sources, targets, steps = np.array(edges).T
+    shares = np.reshape(left, (len(edges), len(bonuses)))
+    return Graph(rows, sources, targets, steps, shares, np.arange(len(graph.starts)))
