@@ -112,6 +112,8 @@ def read_json(path: StrPath, newest: int) -> dict[str, Any]:
         data = json.loads(read_text(path))
     except json.JSONDecodeError as error:
         raise InputError(f"{path} is not valid JSON: {error}.") from None
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply to be a reward-kernels file.") from None
     check_format(path, data.get("format") if isinstance(data, dict) else None, newest)
     return data
 
