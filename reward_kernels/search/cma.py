@@ -123,6 +123,6 @@ class CmaSampler(BaseSampler):
         if len(whole := np.flatnonzero(progress == 1)):
             signs = [1 if way == StudyDirection.MINIMIZE else -1 for way in study.directions]
             costs = np.array([trials[index].values for index in whole]) * signs
-            slack = np.median(costs, axis=0) - costs.min(axis=0) + self._tolerances
+            slack = np.maximum(np.median(costs, axis=0) - costs.min(axis=0), self._tolerances)
             order[: len(whole)] = whole[preferred(costs, slack)]
         return order

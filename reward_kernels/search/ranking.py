@@ -58,14 +58,17 @@ def beats(costs: np.ndarray, other: np.ndarray, tolerances: Sequence[float]) -> 
 
 
 def standings(costs: np.ndarray, tolerances: Sequence[float]) -> list[int]:
-    """Candidates from best to worst, where `costs` is candidates by seeds by objectives."""
+    """Candidates from best to worst, where `costs` is candidates by seeds by objectives.
+
+    Among those that tie on every objective, all objectives count, each in units of its noise.
+    """
     left, order = list(range(len(costs))), []
-    means = costs.mean(axis=1)
+    means, noise = costs.mean(axis=1), costs.std(axis=1) + 1e-9
     while left:
         tied = left
         for column, tolerance in enumerate(tolerances):
             leader = costs[min(tied, key=means[:, column].__getitem__), :, column]
             tied = [one for one in tied if ties(costs[one, :, column], leader, tolerance)]
-        order.append(min(tied, key=lambda one: tuple(means[one, ::-1])))
+        order.append(tied[(means[tied] / noise[tied].mean(axis=0)).sum(axis=1).argmin()])
         left.remove(order[-1])
     return order
