@@ -196,26 +196,37 @@ def _finish(
     paid: Array,
     rewards: Array,
 ) -> None:
-    """The updates of a step that all agents took, and that ended every episode."""
-    _, best, rival, greedy, _ = tables
-    for low in range(0, len(states), BLOCK):
-        size = min(BLOCK, len(states) - low)
-        for i in range(size):
-            rewards[i] = paid[_index(rows[_index(low + i)])]
-        others = ~_index(0) >> _index(BLOCK - size)
-        if _alike(states, low, size):
-            first, others = bases[_index(states[low])] + low, _index(0)
+    """The updates of a step that all agents took, and that ended every episode.
+
+    Those that need a row of `q` wait for one block, while it is fetched.
+    """
+    q, best, rival, greedy, _ = tables
+    waiting = _index(0)
+    for low in range(0, len(states) + BLOCK, BLOCK):
+        size, others = min(BLOCK, len(states) - low), _index(0)
+        if size > 0 and _alike(states, low, size):
+            first = bases[_index(states[low])] + low
+            for i in range(size):
+                rewards[i] = paid[_index(rows[_index(low + i)])]
             for i in range(size):
                 at = _index(first + i)
                 value = rule.updated(best[at], rewards[i], 0.0, 0.0, alpha)
                 stands = (actions[_index(low + i)] == greedy[at]) & (np.float32(value) > rival[at])
                 best[at] = value if stands else best[at]
                 others |= _index(not stands) << _index(i)
-        while others:
-            i, others = lowest_bit(others), others & (others - _ONE)
-            agent = _index(low + i)
-            own = bases[_index(states[agent])] + low + i
-            _update(tables, own, actions[agent], rewards[_index(i)], 0.0, 0.0, alpha)
+            rest = others
+            while rest:
+                row, rest = first + lowest_bit(rest), rest & (rest - _ONE)
+                prefetch(q, row * q.shape[1])
+                prefetch(q, (row + 1) * q.shape[1] - 1)
+        elif size > 0:
+            others = ~_index(0) >> _index(BLOCK - size)
+        while waiting:
+            agent, waiting = low - BLOCK + lowest_bit(waiting), waiting & (waiting - _ONE)
+            at = _index(agent)
+            own = bases[_index(states[at])] + agent
+            _update(tables, own, actions[at], paid[_index(rows[at])], 0.0, 0.0, alpha)
+        waiting = others
 
 
 @_inline
