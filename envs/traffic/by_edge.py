@@ -34,8 +34,9 @@ class EdgeDrivers(Drivers):
         from reward_kernels.envs.traffic.moves import take_links
 
         check_count("max_hops", max_hops)
+        super().__init__(network, trips_per_learner, np.diff(network.graph.starts), margin=2)
         signs = _signposts(network)
-        super().__init__(network, trips_per_learner, signs.choices)
+        self._offer(signs.choices)
         self.time_limit = int(max_hops)
         self._node_of = signs.nodes
         self._origins = network.origins[self.pairs]
@@ -60,7 +61,7 @@ class EdgeDrivers(Drivers):
 
     def step(self, agents: np.ndarray, actions: np.ndarray) -> Step:
         rows, counts, links, states, flags, table, average = self._take(
-            agents, actions, *self._fixed, self._nodes, self._travelled, self.flows
+            agents, actions, *self._fixed, self._nodes, self._travelled
         )
         self._steps += 1
         self._hops += len(agents)

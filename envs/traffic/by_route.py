@@ -1,17 +1,16 @@
 """Drivers who choose a whole route at once (Grunitzki 2018, section 5.2.3.2)."""
 
-import functools
 from typing import Any, ClassVar
 
 import numpy as np
 
-from reward_kernels.envs.memory import check_fits
 from reward_kernels.envs.population import Columns, Step
 from reward_kernels.envs.traffic.drivers import REPORTED, Drivers
 from reward_kernels.envs.traffic.network import Network
 from reward_kernels.params import check_count, check_number
 
 _MOST_ROUTES = 1000
+_KEPT_STEPS = 32
 
 
 class RouteDrivers(Drivers):
@@ -33,21 +32,21 @@ class RouteDrivers(Drivers):
 
         check_count("routes", routes)
         check_number("routes", routes, high=_MOST_ROUTES)
-        # Before the routes are sought, which can take minutes, and again when they are known.
-        super().__init__(network, trips_per_learner, np.array([routes]))
+        super().__init__(network, trips_per_learner, np.array([routes]), margin=routes)
         self._routes = shortest_routes(network, int(routes))
         offered = np.diff(self._routes.first).astype(np.int32)
-        self.choices = np.zeros(offered.max() + 1, np.int64)
-        self.choices[offered] = offered
-        check_fits(self.size, self.choices, self._advice)
+        choices = np.zeros(offered.max() + 1, np.int64)
+        choices[offered] = offered
+        self._offer(choices)
         self._starts = offered[self.pairs]
         self._take = take_routes
         bounds = np.searchsorted(self.pairs, np.arange(len(offered) + 1))
         most = min(self.size, int(offered.sum()))
         rows, counts = np.empty(self.size, np.int32), np.empty(most, np.int32)
         results = rows, counts, np.empty((len(REPORTED) + 1, most))
-        self._arrays = (bounds, self._loads, *self._routes, *self._costing, self.flows, *results)
-        self._step_with = functools.lru_cache(32)(functools.partial(_step_over, *results))
+        scratch = np.empty(5 * offered.sum(), np.int32)
+        self._arrays: Any = (bounds, self._loads, *self._routes, *self._costing, scratch, *results)
+        self._steps: dict[int, Step] = {}
 
     def route(self, agent: int, action: int) -> list[Any]:
         """The nodes along one of an agent's routes."""
@@ -62,13 +61,19 @@ class RouteDrivers(Drivers):
 
     def step(self, agents: np.ndarray, actions: np.ndarray) -> Step:
         count, average = self._take(actions, *self._arrays)
-        step: Any = self._step_with(count)
+        step: Any = self._steps.get(count) or self._step_over(count)
         step.info["global_reward"], step.info["average_travel_time"] = -average, average
         return step
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_steps": {}}  # A copy of a view would not follow its array.
 
-def _step_over(rows: np.ndarray, counts: np.ndarray, table: np.ndarray, count: int) -> Step:
-    """A step of `count` outcomes, as a view on the arrays that every episode fills again."""
-    *columns, rewards = table[:, :count]
-    info = dict(zip(REPORTED, columns, strict=True))
-    return Step(np.zeros(count, np.int32), rewards, True, False, info, rows, counts[:count])
+    def _step_over(self, count: int) -> Step:
+        """A step of `count` outcomes, as a view on the arrays that every episode fills again."""
+        rows, counts, table = self._arrays[-3:]
+        *columns, rewards = table[:, :count]
+        info = dict(zip(REPORTED, columns, strict=True))
+        step = Step(np.zeros(count, np.int32), rewards, True, False, info, rows, counts[:count])
+        if len(self._steps) == _KEPT_STEPS:
+            self._steps.clear()
+        return self._steps.setdefault(count, step)

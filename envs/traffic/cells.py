@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from decimal import Decimal
 from pathlib import Path
 
 from reward_kernels.codec import StrPath, read_text
@@ -15,6 +16,8 @@ _GROUPED = {
     for mark, other in _OTHER.items()
 }
 _WHOLE = re.compile(r"0*(\d+)(?:[.,]0+)?")
+_SCIENTIFIC = re.compile(r"\d(\.\d+)?[eE]\+[01]\d")
+_SPACED = re.compile(r"[+-]?\d{1,3}([\s']\d{3})+([.,]\d*)?")
 
 
 def text_of(path: StrPath) -> str:
@@ -25,7 +28,9 @@ def text_of(path: StrPath) -> str:
 
 
 def node_name(cell: str) -> str:
-    """A node's name, which is the same for 7, 07 and 7.0."""
+    """A node's name, which is the same for 7, 07, 7.0 and 7.000e+00."""
+    if _SCIENTIFIC.fullmatch(cell):
+        cell = f"{Decimal(cell):f}"
     return whole[1] if (whole := _WHOLE.fullmatch(cell)) else cell
 
 
@@ -42,7 +47,7 @@ class Numbers:
         self._doubtful = ".," if semicolons else ","
 
     def __call__(self, cell: str, name: str, where: str) -> float:
-        plain = cell
+        plain = re.sub(r"[\s']", "", cell) if _SPACED.fullmatch(cell) else cell
         if self._mark is None and any(mark in cell for mark in self._doubtful):
             raise InputError(
                 f"{where}: {name} {cell!r} is ambiguous: its mark may be decimal or may group "

@@ -24,25 +24,36 @@ class Drivers(Population):
         flows: The trips on each link, as of the latest step.
     """
 
-    def __init__(self, network: Network, trips_per_learner: float, choices: np.ndarray) -> None:
+    def __init__(
+        self, network: Network, trips_per_learner: float, guess: np.ndarray, margin: int
+    ) -> None:
+        """Finding the true `choices` can take minutes, so the memory is first checked on a `guess`.
+
+        Its advice allows for tables that turn out `margin` times as large.
+        """
         check_number("trips_per_learner", trips_per_learner, above=0)
-        self.network, self.choices = network, choices
-        self.trips_per_learner = float(trips_per_learner)
+        self.network = network
         counts = self._counts(trips_per_learner)
-        check_fits(counts.sum(), choices, self._advice)
+        check_fits(counts.sum(), guess, lambda fitting: self._advice(fitting, margin))
         self.size = int(counts.sum())
         self.pairs = np.arange(len(counts), dtype=np.int32).repeat(counts.astype(np.int64))
         self.flows = np.zeros(len(network.tails))
         self._loads = network.trips / counts
         roads = np.column_stack([network.curves, network.lengths])
-        self._costing = roads, self.trips_per_learner, network.total_trips
+        by_link = np.empty((len(roads), len(REPORTED)))
+        self._costing = roads, float(trips_per_learner), network.total_trips, self.flows, by_link
+
+    def _offer(self, choices: np.ndarray) -> None:
+        check_fits(self.size, choices, self._advice)
+        self.choices = choices
 
     def _counts(self, trips_per_learner: float) -> np.ndarray:
         return np.maximum(np.floor(self.network.trips / trips_per_learner + 0.5), 1)
 
-    def _advice(self, fitting: int) -> str:
+    def _advice(self, fitting: int, margin: int = 1) -> str:
         if fitting < len(self.network.trips):
             return "Even one learner for each pair is too many: use mode='route' with few routes."
+        fitting = max(fitting // margin, len(self.network.trips))
         trips = math.ceil(self.network.trips.sum() / fitting)
         while self._counts(trips).sum() > fitting:
             trips = math.ceil(trips * 1.05)

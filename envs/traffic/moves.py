@@ -14,9 +14,11 @@ from reward_kernels.envs.traffic.costs import added_time, total_time, travel_tim
 _TIME, _FREE_FLOW, _DISTANCE, _FLOW, _COUNTERFACTUAL, _REWARD = range(6)
 _ARRIVES, _RETURNS, _REPEATS = 1, 2, 4
 _index: Any = np.uint64  # Numba tests every signed index for being negative.
+# For loops that allocate nothing: on a small network, counting references is much of a call.
+_loop: Any = njit(cache=True, _nrt=False)  # type: ignore[call-overload]
 
 
-@njit(cache=True)
+@_loop
 def take_routes(
     actions: np.ndarray,
     bounds: np.ndarray,
@@ -28,15 +30,20 @@ def take_routes(
     unit: float,
     total_trips: float,
     flows: np.ndarray,
+    by_link: np.ndarray,
+    scratch: np.ndarray,
     rows: np.ndarray,
     counts: np.ndarray,
     table: np.ndarray,
 ) -> tuple[int, float]:
-    """Send every driver down its route. Returns the number of outcomes, and the average time."""
-    flows[:] = 0.0
-    scratch = np.zeros((5, len(starts)), np.int32)
-    # Four tallies a route, since adding to one many times running makes each wait for the last.
-    tallies, taken, count = scratch[:4].reshape(-1), scratch[4], 0
+    """Send every driver down its route. Returns the number of outcomes, and the average time.
+
+    `scratch` has five entries a route. Four are tallies, since adding to one many times running
+    makes each addition wait for the last.
+    """
+    tallies, taken, count = scratch[first[-1] :], scratch[: first[-1]], 0
+    flows.fill(0.0)
+    tallies.fill(0)
     for pair in range(len(loads)):
         low, high = _index(bounds[pair]), _index(bounds[pair + 1])
         own = tallies[4 * first[pair] :]
@@ -53,7 +60,7 @@ def take_routes(
                     flows[_index(links[place])] += drivers * loads[pair]
         for driver in range(low, high):
             rows[driver] = own[_index(actions[driver])]
-    by_link, average = _by_link(roads, flows, unit, total_trips)
+    average = _cost_links(roads, flows, unit, total_trips, by_link)
     for row in range(count):
         _report(table, row, by_link, links, starts[taken[row]], starts[taken[row] + 1], average)
     return count, average
@@ -73,9 +80,10 @@ def take_links(
     roads: np.ndarray,
     unit: float,
     total_trips: float,
+    flows: np.ndarray,
+    by_link: np.ndarray,
     nodes: np.ndarray,
     travelled: np.ndarray,
-    flows: np.ndarray,
 ) -> tuple[Any, ...]:
     """Move each driver over one link.
 
@@ -107,7 +115,7 @@ def take_links(
             count += 1
         rows[place] = row
         counts[_index(row)] += 1
-    by_link, average = _by_link(roads, flows, unit, total_trips)
+    average = _cost_links(roads, flows, unit, total_trips, by_link)
     table, flags = np.empty((_REWARD + 1, count)), np.empty((3, count), np.bool_)
     taken = (keys[:count] >> 3).astype(np.int32)
     for row in range(count):
@@ -117,25 +125,24 @@ def take_links(
     return rows, counts[:count], taken, reached[:count], flags, table, average
 
 
-@njit(cache=True)
-def _by_link(
-    roads: np.ndarray, flows: np.ndarray, unit: float, total_trips: float
-) -> tuple[np.ndarray, float]:
-    """What each link in use adds to a line of the table, and the average travel time.
+@_loop
+def _cost_links(
+    roads: np.ndarray, flows: np.ndarray, unit: float, total_trips: float, by_link: np.ndarray
+) -> float:
+    """Fill in what each link in use adds to a line of the table. Returns the average travel time.
 
     A row of `roads` is a link's curve and then its length.
     """
-    by_link = np.empty((len(flows), _REWARD))
     for link, flow in enumerate(flows):
         if flow:
             by_link[link, _TIME] = time = travel_time(roads, link, flow)
             by_link[link, _FREE_FLOW], by_link[link, _DISTANCE] = roads[link, 0], roads[link, 4]
             by_link[link, _FLOW] = flow
             by_link[link, _COUNTERFACTUAL] = added_time(roads, link, flow, time, unit) / total_trips
-    return by_link, total_time(flows, by_link[:, _TIME]) / total_trips
+    return total_time(flows, by_link[:, _TIME]) / total_trips
 
 
-@njit(cache=True, _nrt=False)  # type: ignore[call-overload]
+@_loop
 def _report(
     table: np.ndarray,
     row: int,

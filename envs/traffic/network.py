@@ -13,6 +13,9 @@ from reward_kernels.errors import InputError
 if TYPE_CHECKING:
     from reward_kernels.envs.traffic.graph import Graph
 
+# Every job on a network searches all its links from each origin, or back from each destination.
+MOST_SEARCHED = 500_000_000
+
 
 class Link(NamedTuple):
     """A one-way road. At a flow x it takes ``free_flow_time + slope * x`` or, given a capacity,
@@ -95,6 +98,7 @@ class Network:
             raise InputError("The demand has no trips between different nodes.")
         self.origins, self.destinations = np.array(pairs, np.int32).T.copy()
         self.trips = np.array([wanted[pair].trips for pair in pairs], float)
+        self._check_size()
         self._check_connected([wanted[pair] for pair in pairs])
 
     def travel_times(self, flows: ArrayLike) -> np.ndarray:
@@ -139,6 +143,14 @@ class Network:
         if flows.shape not in ((), self.tails.shape) or not (flows >= 0).all():
             raise InputError(f"flows must be {len(self.tails)} numbers of at least 0, one a link.")
         return np.full(self.tails.shape, flows)
+
+    def _check_size(self) -> None:
+        zones = max(len(np.unique(ends)) for ends in (self.origins, self.destinations))
+        if zones * len(self.tails) > MOST_SEARCHED:
+            raise InputError(
+                f"The network has {len(self.tails):,} links, and {zones:,} origins or "
+                f"destinations. Their product may be {MOST_SEARCHED:,}: merge zones."
+            )
 
     def _check_connected(self, pairs: list[Demand]) -> None:
         from reward_kernels.envs.traffic.graph import distances

@@ -1,4 +1,6 @@
+import copy
 import itertools
+import pickle
 import subprocess
 import sys
 from collections import Counter
@@ -121,13 +123,26 @@ def test_pettingzoo_accepts_it(mode):
 
 
 @pytest.mark.parametrize("mode", ["route", "edge"])
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
+def test_a_copy_pays_as_a_new_env_does(mode, clone):
+    def paid(env, action):
+        env.reset()
+        return env.step(dict.fromkeys(env.agents, action))[1]
+
+    used, new = (traffic.parallel_env(mode=mode, trips_per_learner=100) for _ in range(2))
+    assert paid(used, 0) != paid(clone(used), 1) == paid(new, 1)
+
+
+@pytest.mark.parametrize("mode", ["route", "edge"])
 def test_too_many_learners_are_refused_with_a_setting_that_fits(mode, monkeypatch):
     monkeypatch.setattr("reward_kernels.envs.memory.memory_limit", lambda: 1e7)
-    network = Network([Link(0, 1, 1), Link(0, 1, 2)], [Demand(0, 1, 1e13)])
+    # Pairs with different numbers of routes make the tables larger than they first seem.
+    links = [Link(0, head, 1) for head in range(1, 11) for _ in range(head)]
+    network = Network(links, [Demand(0, head, 1e12) for head in range(1, 11)])
     with pytest.raises(rk.InputError, match=r"10,000,000,000,000 agents .* GB") as refusal:
         traffic.parallel_env(network, mode=mode)
     trips = int(str(refusal.value).partition("trips_per_learner=")[2].split()[0])
-    assert traffic.parallel_env(network, mode=mode, trips_per_learner=trips).population.size > 1e4
+    assert traffic.parallel_env(network, mode=mode, trips_per_learner=trips).population.size > 1e3
 
 
 @pytest.mark.parametrize(

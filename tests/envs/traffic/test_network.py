@@ -56,6 +56,12 @@ def test_refusals(links, demand, message):
         Network(links, demand)
 
 
+def test_too_many_origins_for_so_many_links():
+    links = [Link(node, 0, 1) for node in range(1, 23_000)]
+    with pytest.raises(InputError, match=r"22,999 origins.*may be 500,000,000"):
+        Network(links, [Demand(link.tail, 0, 1) for link in links])
+
+
 def test_no_route_passes_through_a_zone():
     with pytest.raises(InputError, match="no route"):
         Network([Link("A", "Z", 1), Link("Z", "B", 1)], TRIP, zones=["A", "B", "Z"])

@@ -41,6 +41,8 @@ FORMS = {
     "quoted decimal commas": by_row(lambda row: [f'"{c.replace(".", ",")}"' for c in row]),
     "grouped thousands": lambda text: text.replace("1200", '"1,200"'),
     "grouped by points": lambda text: FORMS["decimal commas"](text).replace("1200", "1.200"),
+    "grouped by spaces": lambda text: text.replace("1200", "1\N{NO-BREAK SPACE}200"),
+    "nodes as NumPy saves them": lambda text: text.replace("\n7,", f"\n{7:.18e},"),
     "padding": lambda text: text.replace(",", " , "),
     "title": lambda text: 'Roads from A to B, "2027\n,,\n' + text,
     "empty rows": lambda text: text.replace("\n", "\n\n,,\n"),
