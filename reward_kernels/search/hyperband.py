@@ -3,6 +3,7 @@
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -106,27 +107,40 @@ Rung(count=3, until=1.0)]
 
     def size(self, search: Search, trials: int) -> int:
         """The most trials that `run` records."""
-        for trial in search.journal.trials[:1]:
-            if (budget := trial.user_attrs["budget"]) != trials:
-                raise InputError(
-                    f"This study's brackets were planned for {budget} trials, and cannot be "
-                    f"stretched to {trials}. Go on with {budget}, or choose another folder."
-                )
-        return sum(rung.count for one in self.plan(trials) for rungs in one for rung in rungs)
+        rounds = self._rounds(search, trials)
+        return sum(rung.count for _, one in rounds for rungs in one for rung in rungs)
 
     def run(self, search: Search, trials: int) -> None:
         """Spend the budget. See `Schedule`."""
         task = Task(search.study.envs[0], search.study.agents)
-        halving = _Halving(search, self.tie_breaks(task), trials)
+        halving = _Halving(search, self.tie_breaks(task))
         parents: list[FrozenTrial] = []
-        for number, brackets in enumerate(self.plan(trials)):
+        for number, (budget, brackets) in enumerate(self._rounds(search, trials)):
             rng = np.random.default_rng([search.plan.seed, search.baseline, number])
             breeder = Breeder(search.space, parents, self.mutation, rng)
             ends = []
             for place, rungs in enumerate(brackets):
                 entrants = [breeder.draw() for _ in range(rungs[0].count)]
-                ends += halving.run(entrants, rungs, {"round": number, "bracket": place})
+                where = {"round": number, "bracket": place, "budget": budget}
+                ends += halving.run(entrants, rungs, where)
             parents = _best_of_round(ends, search.plan) or parents
+
+    def _rounds(self, search: Search, trials: int) -> list[tuple[int, list[Bracket]]]:
+        """Each round, with the budget that brought it. A raised budget adds whole-length rounds."""
+        stored = (trial.user_attrs["budget"] for trial in search.journal.trials)
+        budgets = list(dict.fromkeys([*stored, trials]))
+        rounds = [(budgets[0], one) for one in self.plan(budgets[0])]
+        least = math.ceil(smallest(self.rungs, 1.0, self.eta) - 1e-9)
+        if trials != budgets[-1] or any(new < old + least for old, new in pairwise(budgets)):
+            had = max(set(budgets) - {trials})
+            raise InputError(
+                f"This study's budget is {had} trials. Go on with {had}, add a round with at "
+                f"least {had + least}, or choose another folder."
+            )
+        for old, new in pairwise(budgets):
+            further = self.replace(rounds=min(max((new - old) // budgets[0], 1), 100), growth=1)
+            rounds += [(new, one) for one in further.plan(new - old)]
+        return rounds
 
 
 @dataclass
@@ -141,8 +155,8 @@ class _Entrant:
 class _Halving:
     """Runs brackets, and tells the workers which paused lifetimes they may drop."""
 
-    def __init__(self, search: Search, tie_breaks: list[Objective], budget: int) -> None:
-        self.search, self.tie_breaks, self.budget = search, tie_breaks, budget
+    def __init__(self, search: Search, tie_breaks: list[Objective]) -> None:
+        self.search, self.tie_breaks = search, tie_breaks
         self._dropped: list[Hashable] = []
 
     def run(
@@ -172,7 +186,7 @@ class _Halving:
                 self.search.job(params, entrant.number, tie_breaks=self.tie_breaks, **changes)
             )
             lineage = {"candidate": entrant.number, "origin": origin, "parents": list(parents)}
-            notes.append({**where, **lineage, "until": until, "budget": self.budget})
+            notes.append({**where, **lineage, "until": until})
             self._dropped = []
         for entrant, trial in zip(entrants, self.search.run_batch(jobs, notes), strict=True):
             entrant.trial = trial

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,7 +41,9 @@ class Job:
         baseline: Whether `params` are of the baseline's space, not the study's.
         until: The share of each lifetime to train.
         paused_as: A name under which the worker keeps unfinished lifetimes, for a later job with
-            that name to go on. If they were lost, they are trained again, to the same result.
+            that name to go on.
+        pauses: The `until` of each earlier job of that name. Lifetimes that were lost are trained
+            through these again, to the same result.
         forget: Names of paused lifetimes that will not be needed again.
         reported: Whether its figures will be reported, so that resets must be fresh.
         tie_breaks: More figures to take of each run, which never prolong it.
@@ -55,6 +57,7 @@ class Job:
     patience: Patience | None = None
     until: float = 1.0
     paused_as: Hashable | None = None
+    pauses: Sequence[float] = ()
     forget: Sequence[Hashable] = ()
     tie_breaks: Sequence[Objective] = ()
     reported: bool = False
@@ -115,8 +118,12 @@ class Scorer:
             runs = []
             for env, task in enumerate(self.tasks):
                 task.searching = not job.reported
-                lifetime = paused.pop((seed, env), None) or learner.start(task, reward, seed)
-                run, given_up = _train(lifetime, job, job.patience and job.patience.on(env))
+                patience = job.patience and job.patience.on(env)
+                if (lifetime := paused.pop((seed, env), None)) is None:
+                    lifetime = learner.start(task, reward, seed)
+                    for until in job.pauses:
+                        _train(lifetime, replace(job, until=until), patience)
+                run, given_up = _train(lifetime, job, patience)
                 if job.paused_as is not None and job.until < 1 and not given_up:
                     self._paused.setdefault(job.paused_as, {})[seed, env] = lifetime
                 else:

@@ -59,6 +59,7 @@ class Search:
         self.trials: list[FrozenTrial] = []
         self.on_progress: Callable[[int], None] = lambda count: None
         self._workers = workers
+        self._pauses: dict[Hashable, tuple[float, ...]] = {}
         self._paused_steps: Counter[Hashable] = Counter()
         self._distributions = {
             path: _distribution(parameter) for path, parameter in self.space.parameters.items()
@@ -69,7 +70,9 @@ class Search:
         plan, count = self.plan, self.plan.seeds["search"]
         seeds = pool_seeds(plan.seed, "search", number * count, count)
         patience = None if self.baseline else plan.patience
-        return replace(Job(params, seeds, plan.objectives, self.baseline, patience), **changes)
+        pauses = self._pauses.get(changes.get("paused_as"), ())
+        job = Job(params, seeds, plan.objectives, self.baseline, patience, pauses=pauses)
+        return replace(job, **changes)
 
     def run_batch(
         self,
@@ -111,6 +114,7 @@ class Search:
         self.trials += self.journal.trials[start : start + len(jobs)]
         for job, trial in zip(jobs, self.trials[start:], strict=True):
             if job.paused_as is not None:
+                self._pauses[job.paused_as] = (*job.pauses, job.until)
                 self._paused_steps[job.paused_as] += trial.user_attrs["steps"]
         return self.trials[start:]
 

@@ -161,8 +161,6 @@ def test_an_interrupted_study_resumes_to_the_same_trials(tmp_path, monkeypatch):
             with pytest.raises(KeyboardInterrupt):
                 tune(out=tmp_path)
     assert recorded(tune(out=tmp_path)) == recorded(whole)
-    with pytest.raises(rk.InputError, match="planned for 12 trials"):
-        tune(out=tmp_path, trials=30)
 
 
 def test_workers_change_nothing_on_a_real_learner():
