@@ -133,6 +133,11 @@ def run_study(
         if path and on_claim:
             on_claim(path)
         display.plan(plan)
+        if study.schedule is None and plan.batch < (count := pool.count()):
+            display.say(
+                f"Batches of {plan.batch} keep only {plan.batch} of {count} workers busy in the "
+                f"search. To use all, give a new study batch = {count}."
+            )
         _complete(search, budget["search"], display)
         _complete(tuning, budget["baseline"], display)
         race = Race(search, tuning, display.stage)

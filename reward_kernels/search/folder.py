@@ -4,6 +4,7 @@ import contextlib
 import errno
 import json
 import os
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,6 @@ RESULT = "result.json"
 BEST = "best.json"
 REPORT = "report.html"
 
-_SETUP_KEYS = ("fingerprint", "plan", "directions", "budget", "env", "reward", "versions")
 _MOST_DIFFERENCES = 12
 
 
@@ -46,9 +46,9 @@ class Folder:
             return
         held = [name for name in (JOURNAL, BASELINE_JOURNAL, RESULT, BEST) if _holds(path / name)]
         if not (path / SETUP).exists():
-            for name in [*held, *([REPORT] if _holds(path / REPORT) else [])]:
+            if held or _holds(path / REPORT):
                 raise InputError(
-                    f"{path} already holds a {name}, but no {SETUP} to resume from. "
+                    f"{path} already holds a {[*held, REPORT][0]}, but no {SETUP} to resume from. "
                     "It is left as it is: choose another folder."
                 )
             return
@@ -80,7 +80,7 @@ class Folder:
             "fingerprint": self._fingerprint,
             "versions": result.versions(),
         }
-        codec.write_json(self.path / SETUP, setup)
+        codec.write_json(self.path / SETUP, {**setup, "checksum": _checksum(setup)})
         # After a power cut, no journal may be there without this file.
         with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
             stack.callback(os.close, directory := os.open(self.path, os.O_RDONLY))
@@ -120,9 +120,16 @@ def locked(out: codec.StrPath | None) -> Iterator[Path | None]:
 def read_setup(path: Path) -> dict[str, Any]:
     """The content of a folder's ``study.json``."""
     setup = codec.read_json(path / SETUP, FORMAT)
-    if missing := [key for key in _SETUP_KEYS if key not in setup]:
-        raise InputError(f"{path / SETUP} is damaged: it lacks {', '.join(missing)}.")
+    if setup.pop("checksum", None) != _checksum(setup):
+        raise InputError(
+            f"{path / SETUP} is damaged or was edited. Nothing was changed. Restore it from a "
+            "backup, or choose another folder."
+        )
     return setup
+
+
+def _checksum(setup: dict[str, Any]) -> int:
+    return zlib.crc32(json.dumps(setup).encode())
 
 
 def _holds(file: Path) -> bool:

@@ -58,13 +58,8 @@ class Journal:
             ways = [StudyDirection[direction.upper()] for direction in directions.values()]
             self._storage.create_new_study(ways, STUDY_NAME)
             self._storage.set_study_system_attr(0, "study:metric_names", list(directions))
-        try:
-            self.study = optuna.load_study(storage=self._storage, study_name=STUDY_NAME)
-        except KeyError:
-            raise _damaged(path, "another program has deleted the study, in a late line") from None
-        self.trials: list[FrozenTrial] = [
-            trial for trial in self.study.get_trials(deepcopy=False) if "steps" in trial.user_attrs
-        ]
+        self.study = optuna.load_study(storage=self._storage, study_name=STUDY_NAME)
+        self.trials: list[FrozenTrial] = list(self.study.get_trials(deepcopy=False))
 
     def add(self, trials: Sequence[FrozenTrial]) -> None:
         """Append finished trials."""
@@ -128,9 +123,9 @@ class _Stored(NamedTuple):
 def _read(path: Path) -> _Stored:
     *lines, unfinished = path.read_bytes().split(b"\n")
     records: list[bytes] = []
-    notes: list[dict[str, Any]] = []
-    whole = running = checksum = 0
-    kept = 0, 0
+    notes: dict[str, Any] = {}
+    batch: list[tuple[bytes, dict[str, Any]]] = []
+    whole = checksum = 0
     for number, line in enumerate(lines, 1):
         try:
             log = json.loads(line)
@@ -138,21 +133,21 @@ def _read(path: Path) -> _Stored:
         except (ValueError, TypeError, KeyError):
             if 1 < number == len(lines) and not unfinished:
                 break
-            raise _damaged(path, f"line {number} is not a record") from None
-        # Other programs may append, but only after a whole batch.
-        broken_into = not ours and (number == 1 or whole < number - 1)
-        if broken_into or attribute.get(_CHECKSUM, running) != running:
-            raise _damaged(path, f"the batch in lines {whole + 1} to {number} has changed")
-        if _NOTES in attribute:
-            notes.append(attribute[_NOTES])
-        elif _CHECKSUM not in attribute:
-            records.append(line)
-        if _CHECKSUM in attribute or not ours:
-            whole, checksum, kept = number, running, (len(records), len(notes))
-        else:
-            running = zlib.crc32(line + b"\n", running)
-    merged = {key: data for batch in notes[: kept[1]] for key, data in batch.items()}
-    return _Stored(records[: kept[0]], merged, sum(map(len, lines[:whole])) + whole, checksum)
+            raise _damaged(path, f"line {number} is not a record", whole) from None
+        if ours and _CHECKSUM not in attribute:
+            batch.append((line.removesuffix(b"\r") + b"\n", attribute))
+            continue
+        checksum = zlib.crc32(b"".join(record for record, _ in batch), checksum)
+        # Another program's record may stay, unread, if it follows a whole batch.
+        if not (attribute[_CHECKSUM] == checksum if ours else whole and not batch):
+            raise _damaged(path, f"the batch that ends in line {number} has changed", whole)
+        for record, attribute in batch:
+            if _NOTES in attribute:
+                notes |= attribute[_NOTES]
+            else:
+                records.append(record)
+        whole, batch = number, []
+    return _Stored(records, notes, sum(map(len, lines[:whole])) + whole, checksum)
 
 
 def _attribute(key: str, value: Any) -> Log:
@@ -169,8 +164,8 @@ def _line(log: Log) -> bytes:
     return json.dumps(log, separators=(",", ":")).encode() + b"\n"
 
 
-def _damaged(path: Path | None, where: str) -> InputError:
+def _damaged(path: Path, how: str, whole: int) -> InputError:
     return InputError(
-        f"{path} is damaged: {where}. Nothing was changed. Restore it from a backup, or keep a "
-        "copy and delete the lines from there on, to run those trials again."
+        f"{path} is damaged: {how}. Nothing was changed. Restore it from a backup, or keep a "
+        f"copy and delete everything from line {whole + 1} on, to run those trials again."
     )

@@ -29,6 +29,9 @@ class Workers(Protocol):
     def run(self, jobs: Sequence[Job], timeout: float | None) -> Iterator[tuple[int, Outcome]]:
         """Each job's position and outcome, as they finish. `timeout` is in seconds per job."""
 
+    def count(self) -> int:
+        """How many jobs can run at once, at present."""
+
 
 class Worker(Protocol):
     """A `Process`, here or on another machine."""
@@ -67,6 +70,9 @@ class InProcess:
 
     def run(self, jobs: Sequence[Job], timeout: float | None) -> Iterator[tuple[int, Outcome]]:
         return enumerate(map(self._scorer, jobs))
+
+    def count(self) -> int:
+        return 1
 
 
 class _Seat:
@@ -132,6 +138,9 @@ class Pool:
                 slowest = max(math.inf if one.error else one.seconds + 1e-4 for one in outcomes)
                 self._chunk = max(1, min(int(_CHUNK_SECONDS / slowest), 2 * self._chunk))
                 yield from zip(chunk, outcomes, strict=True)
+
+    def count(self) -> int:
+        return len(self._places())
 
     def close(self) -> None:
         """Stop the workers, whatever they are doing."""
