@@ -1,8 +1,9 @@
 """How an agent's observations become rows of a Q table, and its actions columns."""
 
+import functools
 import itertools
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -59,11 +60,18 @@ class View:
 
 
 def situation(obs: Any, info: Any) -> tuple[Hashable, Hashable]:
-    """The keys of an observation and of its action mask, which is in it or in the info."""
+    """The keys of an observation and of its action mask."""
+    return as_key(obs), mask_of(obs, info)
+
+
+def mask_of(obs: Any, info: Any) -> bytes | None:
+    """The action mask in the observation or the info, as one byte for each of a view's actions."""
     mask = obs.get("action_mask") if isinstance(obs, dict) else None
     if mask is None and info:
         mask = info.get("action_mask")
-    return as_key(obs), None if mask is None else np.asarray(mask, dtype=bool).tobytes()
+    if isinstance(mask, tuple) and np.ndim(mask[0]):  # One for each part of the action.
+        mask = functools.reduce(np.logical_and.outer, mask)
+    return None if mask is None else np.asarray(mask, dtype=bool).tobytes()
 
 
 class QPolicy:
@@ -93,14 +101,18 @@ class QPolicy:
 
 def _listed(space: gym.Space[Any]) -> list[Any]:
     spaces = gym.spaces
+    if isinstance(space, spaces.Dict):
+        return [dict(zip(space, one, strict=True)) for one in _listed(spaces.Tuple(space.values()))]
+    parts: list[Sequence[Any]]
     if isinstance(space, spaces.Discrete):
         parts = [range(space.start, space.start + space.n)]
     elif isinstance(space, spaces.MultiDiscrete):
         parts = list(map(range, space.start.flat, (space.start + space.nvec).flat))
     elif isinstance(space, spaces.MultiBinary):
         parts = [range(2)] * math.prod(space.shape)
-    elif isinstance(space, spaces.Tuple):
-        parts = [_listed(part) for part in space]  # type: ignore[misc]
+    elif isinstance(space, spaces.Tuple | spaces.Dict):
+        inner = space.values() if isinstance(space, spaces.Dict) else space
+        parts = [_listed(part) for part in inner]
     else:
         raise InputError(
             f"Tabular Q needs discrete actions, and this env's are {space}. "
@@ -112,6 +124,8 @@ def _listed(space: gym.Space[Any]) -> list[Any]:
         return list(parts[0])
     if isinstance(space, spaces.Tuple):
         return list(itertools.product(*parts))
+    if isinstance(space, spaces.Dict):
+        return [dict(zip(space, one, strict=True)) for one in itertools.product(*parts)]
     return [np.array(one, space.dtype).reshape(space.shape) for one in itertools.product(*parts)]
 
 
