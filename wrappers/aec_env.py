@@ -68,6 +68,7 @@ class ShapedAECEnv(Shaped, BaseWrapper):
         self._in_cycles = self._sees_all and metadata.get("is_parallelizable", False)
         self._core = below[-1]
         self._flags: Any = None
+        self._shown: ByAgent = {}
 
     @property
     def rewards(self) -> ByAgent:
@@ -93,9 +94,13 @@ class ShapedAECEnv(Shaped, BaseWrapper):
         self._owed: ByAgent = {}
         self._infos: ByAgent = {}
         self._rewards: ByAgent = {}
-        self._paid_any = False
+        self._paid_any, self._shown = False, {}
         self._selected = self.env.agent_selection
         self._update_all()
+
+    def observe(self, agent: Hashable) -> Any:
+        """First the observation that the terms saw, since a noisy env would draw another."""
+        return self._shown.pop(agent) if agent in self._shown else self.env.observe(agent)
 
     def step(self, action: Any) -> None:
         self._catch_up()
@@ -109,7 +114,7 @@ class ShapedAECEnv(Shaped, BaseWrapper):
             self._stepped(None)
 
     def _stepped(self, action: Any) -> None:
-        actor = self._selected
+        actor, self._shown = self._selected, {}
         if seat := self._seats.get(actor):
             seat.moved, seat.counted, seat.settled = seat.playing, None, {}
             self._owed[actor] = 0.0
@@ -125,6 +130,11 @@ class ShapedAECEnv(Shaped, BaseWrapper):
         if self._paid_any:
             self._rewards, self._paid_any = dict.fromkeys(self._rewards, 0.0), False
         self._update([selected], due=False)
+
+    def _look(self, agent: Hashable) -> Any:
+        obs = self.env.observe(agent)
+        self._shown[agent] = snapshot(obs)
+        return obs
 
     def _has_ended(self, agent: Hashable) -> bool:
         return self.env.terminations.get(agent, True) or self.env.truncations[agent]
@@ -159,7 +169,7 @@ class ShapedAECEnv(Shaped, BaseWrapper):
             if seat.playing and closes:
                 actions = actions or dict(self._latest)
                 paid, told = seat.account.settle(
-                    actions.get(agent), reward, env.observe(agent),
+                    actions.get(agent), reward, self._look(agent),
                     terminated, truncated, info, actions,
                 )  # fmt: skip
                 seat.playing, seat.moved = not ended, False
@@ -169,7 +179,7 @@ class ShapedAECEnv(Shaped, BaseWrapper):
                 paid, told = seat.account.carry(reward, info)
                 changed = reward != seat.counted
                 if its_turn and not (ended or seat.playing):
-                    seat.account.open(env.observe(agent), info)
+                    seat.account.open(self._look(agent), info)
                     seat.playing = True
             for name, _ in seat.account.payers if earlier else ():
                 told["reward_terms"][name] += earlier[name]

@@ -66,7 +66,7 @@ ALL = {
     "connect four": partial(pettingzoo.make, "aec", "classic/connect_four_v3"),
     "rock paper scissors": partial(pettingzoo.make, "aec", "classic/rps_v2"),
     "simple_spread in turns": spread_in_turns,
-    "generated agents in turns": generated_agents_env_v0.env,
+    "generated agents in turns": partial(generated_agents_env_v0.env, max_cycles=5),
     "visitors in turns": lambda: parallel_to_aec(Visitors()),
     "relay with a time limit": partial(Relay, terminated=False),
 }

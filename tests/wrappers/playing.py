@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.vector import AutoresetMode
+from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import iterate
 from pettingzoo import AECEnv, ParallelEnv
 
@@ -71,11 +71,8 @@ def assert_pays_what_is_owed(shaped_rows, bare_rows):
 
 
 def play(env, steps=60):
-    for kind, player in ((AECEnv, _turns), (ParallelEnv, _parallel), (gym.Env, _single)):
-        if isinstance(env, kind):
-            break
-    else:
-        player = _vector if isinstance(env, gym.vector.VectorEnv) else _sb3
+    players = {AECEnv: _turns, ParallelEnv: _parallel, gym.Env: _single, VectorEnv: _vector}
+    player = next((player for kind, player in players.items() if isinstance(env, kind)), _sb3)
     try:
         return [copy.deepcopy(row) for row in player(env, steps, np.random.default_rng(0))]
     finally:

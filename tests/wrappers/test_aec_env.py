@@ -13,6 +13,7 @@ from pettingzoo.utils import (
 
 import reward_kernels as rk
 from reward_kernels.wrappers import FeatureReward
+from reward_kernels.wrappers.account import Account
 from tests.wrappers.interfaces import ALL, spread, spread_in_turns, tictactoe
 from tests.wrappers.playing import (
     FEATURE,
@@ -73,6 +74,18 @@ def test_at_a_time_limit_phi_is_that_of_what_the_agent_is_shown():
     assert seen[-2:] == [("b", 2 - 1), ("a", 2 - 0)]
 
 
+def test_noisy_observations_are_drawn_once_and_paid_as_the_agent_sees_them():
+    class Noisy(Relay):
+        def __init__(self):
+            super().__init__(terminated=False)
+            self.noise = np.random.default_rng(0)
+
+        def observe(self, agent):
+            return self.noise.random(2)
+
+    assert_pays_what_is_owed(play(rk.shape(Noisy(), REWARD, gamma=GAMMA)), play(Noisy()))
+
+
 def test_an_agent_that_never_moves_gets_only_the_envs_reward():
     seen, _ = turns(rk.shape(Relay("aa"), REWARD, gamma=GAMMA), [1, 1])
     assert seen[-1] == ("b", 0.1)
@@ -130,8 +143,6 @@ def test_actions_hold_each_agents_latest():
 
 
 def test_a_cycle_costs_in_proportion_to_its_agents(monkeypatch):
-    from reward_kernels.wrappers.account import Account
-
     space = Relay().action_space("a")
     env = FeatureReward(parallel_to_aec(Echo([space] * 50, [space] * 50)), rk.Constant())
     env.reset()

@@ -4,7 +4,6 @@ import pickle
 import subprocess
 import sys
 import tracemalloc
-from functools import partial
 
 import cloudpickle
 import numpy as np
@@ -12,7 +11,6 @@ import pytest
 
 import reward_kernels as rk
 from reward_kernels.wrappers import FeatureReward, KernelReward
-from tests.wrappers import playing
 from tests.wrappers.interfaces import ALL, ONE_OF_EACH
 from tests.wrappers.playing import (
     FEATURE,
@@ -32,7 +30,6 @@ each_interface = pytest.mark.parametrize("make", ONE_OF_EACH.values(), ids=ONE_O
 
 @every_env
 def test_every_payment_is_what_the_bare_env_implies_stacked_or_not(make):
-    play = partial(playing.play, steps=300 if make is ALL["generated agents in turns"] else 60)
     bare = play(make())
     assert any(row.terminated or row.truncated for row in bare)
     assert_pays_what_is_owed(play(rk.shape(make(), REWARD, gamma=GAMMA)), bare)
