@@ -101,15 +101,13 @@ class Account:
             t = _blank(self.transition)
             t.obs, t.action, t.reward = self.obs, action, reward
             t.next_obs, t.terminated, t.truncated = obs, terminated, truncated
-            t.info, t.agent, t.actions = info, self.agent, actions
-            if self.env is not None:
-                t.env = self.env
+            t.info, t.actions = info, actions
+            t.agent, t.env = self.agent, self.env
             self.obs = obs.copy() if type(obs) is ndarray else snapshot(obs)
         if self.reads_states:
             s = _blank(self.state)
-            s.obs, s.info, s.agent = obs, info, self.agent
-            if self.env is not None:
-                s.env = self.env
+            s.obs, s.info = obs, info
+            s.agent, s.env = self.agent, self.env
         for name, payer in self.payers:
             try:
                 terms[name] = amount = payer.pay(t, s, terminated)

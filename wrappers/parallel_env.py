@@ -10,6 +10,7 @@ from reward_kernels.rewards.reward import Reward
 from reward_kernels.wrappers.account import TIME_LIMIT, Account, ByAgent, Info
 from reward_kernels.wrappers.layering import forwarded
 from reward_kernels.wrappers.stack import Shaped
+from reward_kernels.wrappers.views import playing_on
 
 _NOTHING: Info = {}
 
@@ -40,7 +41,7 @@ class ShapedParallelEnv(Shaped, BaseParallelWrapper):
     def reset(self, seed: int | None = None, options: Info | None = None) -> tuple[Any, Any]:
         observations, infos = self.env.reset(seed=seed, options=options)
         self._playing, self._latest = {}, {}
-        self._admit(observations, infos, ended=set())
+        self._admit(observations, infos)
         return observations, infos
 
     def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
@@ -64,16 +65,15 @@ class ShapedParallelEnv(Shaped, BaseParallelWrapper):
                 paid[agent], told[agent] = self._account(agent, agent, self.env).carry(reward, info)
                 steady = False
         if not steady:
-            ended = {a for flags in (terminations, truncations) for a in flags if flags[a]}
-            self._admit(observations, infos, ended)
+            self._admit(observations, infos, terminations, truncations)
         return observations, paid, terminations, truncations, told
 
-    def _admit(self, observations: ByAgent, infos: ByAgent, ended: set[Hashable]) -> None:
+    def _admit(self, observations: ByAgent, infos: ByAgent, *ends: ByAgent) -> None:
         """Keep the accounts of the agents that play on, and open one for each that joins."""
         before, self._playing = self._playing, {}
-        for agent in self.env.agents:
-            if agent in ended or (agent not in before and agent not in observations):
-                continue
-            self._playing[agent] = account = self._account(agent, agent, self.env)
-            if agent not in before:
+        for agent in playing_on(self.env, observations, *ends):
+            if agent in before:
+                self._playing[agent] = before[agent]
+            else:
+                self._playing[agent] = account = self._account(agent, agent, self.env)
                 account.open(observations[agent], infos.get(agent, {}))

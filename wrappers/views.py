@@ -56,6 +56,12 @@ def pays_list(env: gym.Env) -> bool:
     return np.ndim(bare.step(actions.sample())[1]) > 0
 
 
+def playing_on(env: Any, observations: ByAgent, *ends: ByAgent) -> list[Any]:
+    """The agents of a Parallel env that act next. Some envs go on listing those that ended."""
+    ended = {agent for flags in ends for agent, flag in flags.items() if flag}
+    return [agent for agent in env.agents if agent in observations and agent not in ended]
+
+
 def each(flag: Any, count: int) -> Any:
     """One flag for each agent, where an env may give one for all."""
     return flag if type(flag) is not bool and np.ndim(flag) else [flag] * count

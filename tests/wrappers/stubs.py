@@ -97,6 +97,27 @@ class Visitors(Agents, ParallelEnv):
         return self.seen(shown), rewards, ended, cut, {agent: {"t": self.t} for agent in shown}
 
 
+class Forgetful(Agents, ParallelEnv):
+    """Never takes an agent off its list. "early" ends at 1, and "late" is cut off at 3."""
+
+    def __init__(self, info=()):
+        self.metadata, self.info = {"name": "forgetful"}, dict(info)
+        self.agents = self.possible_agents = ["early", "late"]
+        self.observation_spaces = dict.fromkeys(self.agents, spaces.Discrete(4))
+        self.action_spaces = dict.fromkeys(self.agents, spaces.Discrete(2))
+
+    def reset(self, seed=None, options=None):
+        self.t = 0
+        return dict.fromkeys(self.agents, 0), dict.fromkeys(self.agents, self.info)
+
+    def step(self, actions):
+        assert list(actions) == self.agents
+        self.t += 1
+        rewards = {"early": float(self.t == 1), "late": 1.0}
+        ended, cut = {"early": True, "late": False}, {"early": False, "late": self.t == 3}
+        return dict.fromkeys(self.agents, self.t), rewards, ended, cut, {}
+
+
 class Echo(Agents, ParallelEnv):
     """Agents with any spaces. It samples observations, and keeps the actions that it is given."""
 

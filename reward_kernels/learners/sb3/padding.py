@@ -1,12 +1,14 @@
 """One observation space and one action space that SB3 accepts, for agents whose own differ."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from reward_kernels.errors import InputError
+
+_DISCRETE = spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
 
 
 class Observations:
@@ -63,8 +65,9 @@ class Observations:
 class Actions:
     """The space that agents share, and the way from it to each one's own.
 
-    A discrete action past an agent's last wraps around. A box is cut and clipped. Among agents
-    with boxes, one with n discrete actions takes the largest of the first n numbers.
+    The parts of a Tuple or a Dict are laid end to end. A discrete action past an agent's last
+    wraps around. A box is cut and clipped. Where there are boxes, a choice among n discrete
+    actions takes n numbers, and the largest wins.
 
     >>> shared = Actions([spaces.Discrete(2), spaces.Discrete(5)])
     >>> shared.space, shared.decode(0, 3)
@@ -77,19 +80,21 @@ class Actions:
         self.space: Any = first
         if self.as_given:
             return
+        leaves = [_leaves(space) for space in own]
         if _all(own, spaces.Discrete):
             self.space = spaces.Discrete(max(space.n for space in own))
-        elif _all(own, (spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)):
-            counts = [_counts(space) for space in own]
+        elif all(_all(parts, _DISCRETE) for parts in leaves):
+            counts = [np.concatenate([_counts(part) for part in parts]) for parts in leaves]
             width = max(map(len, counts))
             padded = [np.pad(count, (0, width - len(count))) for count in counts]
             self.space = spaces.MultiDiscrete(np.max(padded, axis=0))
-        elif _all(own, (spaces.Discrete, spaces.Box)):
-            self.space = _enclosing([spaces.flatten_space(space) for space in own], np.float32)
+        elif all(_all(parts, _DISCRETE | spaces.Box) for parts in leaves):
+            flat = [spaces.flatten_space(spaces.Tuple(map(_as_box, parts))) for parts in leaves]
+            self.space = _enclosing(flat, np.float32)
         else:
             raise InputError(
                 f"SB3 cannot act in {_listed(own)}. Give every agent a Discrete, MultiDiscrete, "
-                "MultiBinary or Box action space."
+                "MultiBinary or Box action space, or a Tuple or Dict of those."
             )
 
     def decode(self, seat: int, action: Any) -> Any:
@@ -99,14 +104,33 @@ class Actions:
         own = self.own[seat]
         if isinstance(self.space, spaces.Discrete):
             return int(action % own.n + own.start)
+        return self._take(own, iter(action))
+
+    def _take(self, own: Any, numbers: Iterator[Any]) -> Any:
+        """An action of `own`, from as many of `numbers` as it needs."""
+        if isinstance(own, spaces.Tuple):
+            return tuple([self._take(part, numbers) for part in own])
+        if isinstance(own, spaces.Dict):
+            return {key: self._take(part, numbers) for key, part in own.items()}
         if isinstance(own, spaces.Box):
-            cut = action[: own.low.size].reshape(own.shape)
+            cut = np.fromiter(numbers, float, own.low.size).reshape(own.shape)
             return np.clip(cut, own.low, own.high).astype(own.dtype)
         if isinstance(self.space, spaces.Box):
-            return int(np.argmax(action[: own.n]) + own.start)
-        counts = _counts(own)
-        chosen = (action[: len(counts)] % counts).reshape(own.shape) + getattr(own, "start", 0)
-        return chosen.astype(own.dtype)[()]
+            chosen = [np.fromiter(numbers, float, count).argmax() for count in _counts(own)]
+        else:
+            chosen = [next(numbers) % count for count in _counts(own)]
+        return (np.reshape(chosen, own.shape) + getattr(own, "start", 0)).astype(own.dtype)[()]
+
+
+def _leaves(space: Any) -> list[Any]:
+    if isinstance(space, spaces.Tuple | spaces.Dict):
+        parts = space.values() if isinstance(space, spaces.Dict) else space
+        return [leaf for part in parts for leaf in _leaves(part)]
+    return [space]
+
+
+def _as_box(space: Any) -> spaces.Box:
+    return space if isinstance(space, spaces.Box) else spaces.Box(-1, 1, (_counts(space).sum(),))
 
 
 def _all(own: Sequence[Any], kind: Any) -> bool:
@@ -122,7 +146,7 @@ def _listed(own: Sequence[Any]) -> str:
 
 
 def _plain(space: Any) -> bool:
-    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
+    if isinstance(space, _DISCRETE):
         return len(space.shape or ()) <= 1 and not np.any(getattr(space, "start", 0))
     return isinstance(space, spaces.Box)
 

@@ -9,6 +9,7 @@ from pettingzoo.utils import BaseParallelWrapper, BaseWrapper
 from reward_kernels.errors import InputError
 from reward_kernels.learners.run import EpisodeLog
 from reward_kernels.wrappers.account import Info
+from reward_kernels.wrappers.views import playing_on
 
 
 class _Recorder:
@@ -22,10 +23,9 @@ class _Recorder:
         self._turns: Counter[Any] = Counter()
         self._cut_off = False
 
-    def _finish_if_over(self) -> None:
-        if not self.env.agents:
-            length, end = max(self._turns.values(), default=0), self._clock()
-            self._log.finish(self._episode, length=length, terminated=not self._cut_off, end=end)
+    def _finish(self) -> None:
+        length, end = max(self._turns.values(), default=0), self._clock()
+        self._log.finish(self._episode, length=length, terminated=not self._cut_off, end=end)
 
 
 class RecordedParallel(_Recorder, BaseParallelWrapper):
@@ -34,17 +34,20 @@ class RecordedParallel(_Recorder, BaseParallelWrapper):
     def reset(self, seed: int | None = None, options: Info | None = None) -> tuple[Any, Any]:
         observations, infos = self.env.reset(seed=seed, options=options)
         for agent, obs in observations.items():
-            _refuse_mask(obs, infos.get(agent, {}))
+            # A single-agent env accepts every action, so a mask in its info, as Taxi's, is advice.
+            _refuse_mask(obs, {} if agent is None else infos.get(agent, {}))
         self._begin()
         return observations, infos
 
     def step(self, actions: Any) -> Any:
-        _, rewards, terminations, truncations, infos = results = self.env.step(actions)
+        observations, rewards, terminations, truncations, infos = results = self.env.step(actions)
         self._turns[None] += 1
         for agent in rewards:
             self._episode.add(agent, infos[agent])
-            self._cut_off |= bool(truncations[agent] and not terminations[agent])
-        self._finish_if_over()
+        if any(terminations.values()) or any(truncations.values()):
+            self._cut_off |= any(truncations[a] and not terminations[a] for a in rewards)
+            if not playing_on(self.env, observations, terminations, truncations):
+                self._finish()
         return results
 
 
@@ -64,7 +67,8 @@ class RecordedTurns(_Recorder, BaseWrapper):
         self._turns[agent] += not (terminated or truncated)
         self._cut_off |= bool(truncated and not terminated)
         self.env.step(action)
-        self._finish_if_over()
+        if not self.env.agents:
+            self._finish()
 
 
 def _refuse_mask(obs: Any, info: Info) -> None:

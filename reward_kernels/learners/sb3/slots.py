@@ -10,7 +10,7 @@ from reward_kernels.errors import InputError
 from reward_kernels.learners.sb3.padding import Actions, Observations
 from reward_kernels.rewards.steps import snapshot
 from reward_kernels.wrappers.account import IDLE, TIME_LIMIT, Info
-from reward_kernels.wrappers.views import as_parallel
+from reward_kernels.wrappers.views import as_parallel, playing_on
 
 # Observations, rewards, dones and infos, with one entry per slot.
 Rows = tuple[list[Any], list[Any], list[bool], list[Info]]
@@ -63,7 +63,7 @@ class Together:
         """Start an episode, and return each slot's observation."""
         observations, infos = self.env.reset(seed=seed, options=options)
         self._present = []
-        return self._reseat(observations, infos)
+        return self._reseat(self.env.agents, observations, infos)
 
     def step(self, actions: Sequence[Any]) -> Rows:
         """Step the env with the actions of the agents that are present."""
@@ -72,7 +72,8 @@ class Together:
         if everyone and seating.actions.as_given:
             joint = dict(zip(agents, actions, strict=True))
         else:
-            joint = {agents[i]: seating.actions.decode(i, actions[i]) for i in present}
+            listed = map(seating.seat.__getitem__, self.env.agents)
+            joint = {agents[i]: seating.actions.decode(i, actions[i]) for i in listed}
         observations, rewards, terminations, truncations, infos = self.env.step(joint)
         if everyone and not (any(terminations.values()) or any(truncations.values())):
             seen = [observations[agent] for agent in agents]
@@ -82,23 +83,25 @@ class Together:
             return seen, [rewards[agent] for agent in agents], [False] * len(agents), told
 
         dones, told = [False] * len(agents), [{**infos.get(agent, {})} for agent in agents]
-        for seat, agent in enumerate(agents):
-            if agent not in joint:
-                told[seat][IDLE] = True
-            elif terminations[agent] or truncations[agent]:
+        for seat in set(range(len(agents))).difference(present):
+            told[seat][IDLE] = True
+        for seat in present:
+            agent = agents[seat]
+            if terminations[agent] or truncations[agent]:
                 dones[seat] = True
                 last = seating.observations.encode(seat, observations[agent])
                 _mark_end(told[seat], last, terminations[agent])
         paid = [rewards.get(agent, 0.0) for agent in agents]
         self._present = [seat for seat in present if not dones[seat]]
-        seen = self._reseat(observations, infos) if self.env.agents else self.reset()
+        left = playing_on(self.env, observations, terminations, truncations)
+        seen = self._reseat(left, observations, infos) if left else self.reset()
         return seen, paid, dones, told
 
-    def _reseat(self, observations: Any, infos: Any) -> list[Any]:
+    def _reseat(self, playing: list[Any], observations: Any, infos: Any) -> list[Any]:
         """Note who is present, with the first info of each that joins, and give all they see."""
         seating = self.seating
         stayed = {seat: self.reset_infos[seat] for seat in self._present}
-        self._present = [seating.seat[agent] for agent in self.env.agents]
+        self._present = [seating.seat[agent] for agent in playing]
         seen = [self._blank] * len(self.agents)
         self.reset_infos = [{IDLE: True} for _ in self.agents]
         for seat in self._present:

@@ -14,7 +14,7 @@ from reward_kernels import codec
 from reward_kernels.learners.task import Task
 from tests.wrappers.interfaces import ALL, foraging, pole, spread_in_turns, taxi, tictactoe
 from tests.wrappers.playing import POTENTIAL, REWARD
-from tests.wrappers.stubs import Pair, Relay, Visitors
+from tests.wrappers.stubs import Forgetful, Pair, Relay, Visitors
 
 pendulum = rk.Env("Pendulum-v1", {"max_episode_steps": 10})
 SMALL = {"policy_kwargs": {"net_arch": [8]}}
@@ -94,7 +94,7 @@ def test_it_learns_for_each_agent_of_a_list_env():
     assert (run.policy(0, agent=0), run.policy(10, agent=1)) == (1, 0)
 
 
-@pytest.mark.parametrize("make", [foraging, spread_in_turns, ALL["speaker and listener"]])
+@pytest.mark.parametrize("make", [taxi, foraging, spread_in_turns, ALL["speaker and listener"]])
 def test_it_runs_on_third_party_envs(make):
     run = rk.train(make, REWARD, rk.SB3("DQN", steps=52))
     assert run.lengths.sum() == run.ends[-1]
@@ -139,7 +139,7 @@ def test_a_batch_size_that_does_not_fit_the_rollout_does_not_warn():
     ("make", "build", "message"),
     [
         (tictactoe, partial(rk.SB3, "PPO"), "action_mask in its observations.*QLearning"),
-        (taxi, partial(rk.SB3, "DQN"), "action_mask in its infos"),
+        (partial(Forgetful, {"action_mask": 1}), partial(rk.SB3, "DQN"), "mask in its infos"),
         (pole, partial(rk.SB3, "SAC"), "only supports.*Box"),
         (pole, partial(rk.SB3, "TRPO"), "Unknown algorithm 'TRPO'"),
         (pole, partial(rk.SB3, "PPO", learnig_rate=1), "Did you mean 'learning_rate'"),

@@ -14,7 +14,7 @@ from stable_baselines3.common.vec_env import VecEnv, VecMonitor
 import reward_kernels as rk
 from tests.wrappers.interfaces import ALL, foraging, spread, spread_in_turns
 from tests.wrappers.playing import GAMMA, REWARD, assert_pays_what_is_owed, digest, play
-from tests.wrappers.stubs import Echo, Relay, Visitors
+from tests.wrappers.stubs import Echo, Forgetful, Relay, Visitors
 
 
 def shaped(make):
@@ -125,6 +125,16 @@ def test_agents_that_leave_early_keep_their_own_returns():
     assert ends == 2 * [(1, 2, False, 3), (2, 3, True, 5), (1, 2, False, 6), (0, 6, True, 7)]
 
 
+def test_an_env_that_goes_on_listing_ended_agents_is_still_reset():
+    env = rk.to_sb3(Forgetful)
+    env.reset()
+    _, _, dones, infos = zip(*steps(env, 6), strict=True)
+    assert np.transpose(dones).tolist() == [2 * [1, 0, 0], 2 * [0, 0, 1]]
+    assert ["idle" in info[0] for info in infos] == 2 * [False, True, True]
+    run = rk.train(Forgetful, None, rk.SB3("A2C", steps=6, n_steps=3))
+    assert (run.returns.tolist(), run.lengths.tolist()) == ([2, 2], [3, 3])
+
+
 @pytest.mark.parametrize("skip", [True, False])
 def test_skip_idle_leaves_only_real_steps_to_train_on(skip):
     callback = [rk.SkipIdle()] if skip else []
@@ -152,6 +162,8 @@ MIXED = [
         [spaces.MultiBinary(2), spaces.MultiBinary(3)],
     ),
     ([spaces.Tuple([BOX, spaces.Discrete(2)])] * 2, [spaces.Discrete(2, start=1)] * 2),
+    ([BOX] * 2, [spaces.Tuple([spaces.Discrete(3), spaces.MultiBinary(2)]), spaces.Discrete(4)]),
+    ([BOX] * 2, [spaces.Dict(aim=WIDE, how=spaces.Tuple([spaces.MultiDiscrete([2, 3])]))] * 2),
 ]
 
 
@@ -167,6 +179,15 @@ def test_any_mix_of_spaces_trains_and_each_agent_acts_in_its_own(observations, a
         assert all(given in actions[agent] for agent, given in env.get_attr("given")[0].items())
 
 
+def test_the_parts_of_a_nested_action_are_laid_end_to_end():
+    nested = spaces.Dict(aim=WIDE, how=spaces.Tuple([spaces.Discrete(2), spaces.Discrete(3)]))
+    env = rk.to_sb3(partial(Echo, [BOX], [nested]))
+    env.reset()
+    env.step(np.array([[-4, 0, -9, 0.1, 0.5, 0.9, 0, -1]]))
+    given = env.get_attr("given")[0][0]
+    assert (given["aim"].tolist(), given["how"]) == ([-4, -3, -5], (1, 0))
+
+
 def test_observations_are_padded_with_zeros():
     env = rk.to_sb3(partial(Echo, *MIXED[0]))
     batch, shown = env.reset(), env.get_attr("shown")[0]
@@ -178,7 +199,7 @@ def test_in_a_turn_based_game_a_step_runs_to_the_agents_next_turn():
     assert env.slot_agents == ["a", "b"] and env.reset().tolist() == [0, 2]
     seen, rewards, dones, _ = map(np.array, zip(*steps(env, 3), strict=True))
     assert seen.T.tolist() == [[1, 3, 0], [4, 2, 4]]
-    assert rewards.T == pytest.approx(np.array([[0, 0.1, 0.1], [0.1, 0, 0.1]]))
+    assert np.allclose(rewards.T, [[0, 0.1, 0.1], [0.1, 0, 0.1]])
     assert dones.T.tolist() == [[False, False, True], [False, True, False]]
 
 
