@@ -5,10 +5,17 @@ They check nothing, do not stack, and know one autoreset mode and no agent that 
 
 import gymnasium as gym
 import numpy as np
-from pettingzoo.utils import BaseWrapper
+from pettingzoo import AECEnv, ParallelEnv
+from pettingzoo.utils import BaseParallelWrapper, BaseWrapper
 from stable_baselines3.common.vec_env import VecEnvWrapper
 
 GAMMA = 0.99
+
+
+def shape(env, phi):
+    """`env` under the potential `phi`, a function of the observation."""
+    wrappers = {gym.Env: Single, gym.vector.VectorEnv: Vector, ParallelEnv: Together, AECEnv: Turns}
+    return next((w for kind, w in wrappers.items() if isinstance(env, kind)), Vec)(env, phi)
 
 
 def explained(info, reward, shaping):
@@ -70,6 +77,26 @@ class Vec(VecEnvWrapper):
             infos[i] = explained(info, float(rewards[i]), shaping)
             rewards[i] += shaping
         return obs, rewards, dones, infos
+
+
+class Together(BaseParallelWrapper):
+    def __init__(self, env, phi):
+        super().__init__(env)
+        self.phi = phi
+
+    def reset(self, seed=None, options=None):
+        obs, infos = self.env.reset(seed=seed, options=options)
+        self.before = {agent: self.phi(obs[agent]) for agent in obs}
+        return obs, infos
+
+    def step(self, actions):
+        obs, rewards, terminated, truncated, infos = self.env.step(actions)
+        paid, told = {}, {}
+        for agent, reward in rewards.items():
+            after = 0.0 if terminated[agent] else self.phi(obs[agent])
+            shaping, self.before[agent] = GAMMA * after - self.before[agent], after
+            paid[agent], told[agent] = reward + shaping, explained(infos[agent], reward, shaping)
+        return obs, paid, terminated, truncated, told
 
 
 class Turns(BaseWrapper):

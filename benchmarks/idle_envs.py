@@ -1,6 +1,4 @@
-"""Envs that do next to nothing, so that timing one times its wrappers, and the timer."""
-
-import time
+"""Envs that do next to nothing, so that timing one times its wrappers."""
 
 import gymnasium as gym
 import numpy as np
@@ -26,8 +24,8 @@ class IdleEnv(gym.Env):
 class _Agents:
     render_mode = None
 
-    def __init__(self, count):
-        self.metadata = {"name": "idle"}
+    def __init__(self, count, length=LENGTH):
+        self.metadata, self.length = {"name": "idle"}, length
         self.possible_agents = [f"agent_{i}" for i in range(count)]
 
     def observation_space(self, agent):
@@ -49,7 +47,7 @@ class IdleParallel(_Agents, ParallelEnv):
 
     def step(self, actions):
         self.steps += 1
-        if self.steps < LENGTH:
+        if self.steps < self.length:
             return self.result
         self.agents = []
         return *self.result[:3], self.each(True), self.result[4]
@@ -72,16 +70,5 @@ class IdleTurns(_Agents, AECEnv):
             return
         self.steps += 1
         self.agent_selection = self.agents[self.steps % len(self.agents)]
-        if self.steps == LENGTH:
+        if self.steps == self.length:
             self.truncations = self.each(True)
-
-
-def least_times(jobs, seconds):
-    """The least CPU time of each job, called in turn until `seconds` of it are spent."""
-    least, end = [np.inf] * len(jobs), time.process_time() + seconds
-    while time.process_time() < end:
-        for i, job in enumerate(jobs):
-            start = time.process_time()
-            job()
-            least[i] = min(least[i], time.process_time() - start)
-    return least

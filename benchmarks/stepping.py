@@ -1,51 +1,92 @@
-"""A loop that steps an env of each interface, for the benchmarks of the wrappers."""
+"""Stepping an env of any interface with fixed actions, and timing jobs side by side."""
+
+import itertools
+import time
+from collections import deque
 
 import gymnasium as gym
 import numpy as np
+from pettingzoo import AECEnv, ParallelEnv
 
-STEPS, COPIES = 400, 8
-
-
-def step_parallel(env, steps):
-    actions = env.unwrapped.each(0)
-    if not hasattr(env.unwrapped, "steps"):
-        env.reset()
-    env.unwrapped.steps = 0
-    for _ in range(steps):
-        env.step(actions)
+# Arbitrary, and cut down to each action space.
+MOVES = np.random.default_rng(0).integers(1 << 16, size=97).tolist()
 
 
-def step_single(env):
+def least_times(jobs, seconds):
+    """The least CPU time of each job, called in turn until `seconds` of it are spent."""
+    least, end = [np.inf] * len(jobs), time.process_time() + seconds
+    while True:
+        for i, job in enumerate(jobs):
+            start = time.process_time()
+            job()
+            least[i] = min(least[i], time.process_time() - start)
+        if time.process_time() > end:
+            return least
+
+
+def stepper(env, steps):
+    """A job that takes `env` that many steps further."""
+    stream = rewards(env)
+    next(stream)
+    return lambda: deque(itertools.islice(stream, steps), maxlen=0)
+
+
+def rewards(env):
+    """The rewards of one step after another, for ever."""
+    loops = {gym.Env: _single, ParallelEnv: _together, AECEnv: _turns}
+    return next((loop for kind, loop in loops.items() if isinstance(env, kind)), _vector)(env)
+
+
+def assert_pay_alike(one, other, steps):
+    """Refuse to compare two envs that do not pay the same."""
+    for pair in itertools.islice(zip(rewards(one), rewards(other), strict=True), steps):
+        first, second = (list(paid.values()) if isinstance(paid, dict) else paid for paid in pair)
+        np.testing.assert_allclose(first, second, rtol=1e-5, atol=1e-5)
+
+
+def _single(env):
     env.reset(seed=0)
-    total = 0.0
-    for step in range(STEPS):
-        _, reward, terminated, truncated, _ = env.step(step % 2)
-        total += reward
+    for action in itertools.cycle([move % int(env.action_space.n) for move in MOVES]):
+        _, reward, terminated, truncated, _ = env.step(action)
         if terminated or truncated:
             env.reset()
-    return total
+        yield reward
 
 
-def step_vector(env):
+def _vector(env):
     if isinstance(env, gym.vector.VectorEnv):
         env.reset(seed=0)
     else:
-        env.seed(0)
+        if "supersuit" not in type(env).__module__:  # Its vector env cannot be seeded.
+            env.seed(0)
         env.reset()
-    actions = np.arange(COPIES) % 2
-    return sum([env.step(actions)[1] for _ in range(STEPS)]).sum()
+    count = getattr(env, "single_action_space", env.action_space).n
+    for actions in itertools.cycle([(move + np.arange(env.num_envs)) % count for move in MOVES]):
+        yield env.step(actions)[1]
 
 
-def step_turns(env):
+def _together(env):
     env.reset(seed=0)
-    total = 0.0
-    for _ in range(STEPS):
+    agents, count = env.agents[:], int(env.action_space(env.agents[0]).n)
+    joint = [{agent: (i + j) % count for j, agent in enumerate(agents)} for i in range(count)]
+    for move in itertools.cycle(MOVES):
+        _, paid, terminated, truncated, _ = env.step(joint[move % count])
+        if terminated[agents[0]] or truncated[agents[0]]:
+            env.reset()
+        yield paid
+
+
+def _turns(env):
+    env.reset(seed=0)
+    for move in itertools.cycle(MOVES):
         obs, reward, terminated, truncated, _ = env.last()
-        total += reward
-        move = int(obs["action_mask"].argmax()) if isinstance(obs, dict) else 0
-        env.step(None if terminated or truncated else move)
+        if terminated or truncated:
+            env.step(None)
+        elif isinstance(obs, dict):
+            legal = np.flatnonzero(obs["action_mask"])
+            env.step(int(legal[move % len(legal)]))
+        else:
+            env.step(move % 2)
         if not env.agents:
             env.reset()
-    return total
-
-
+        yield reward

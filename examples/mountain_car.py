@@ -15,7 +15,9 @@ import reward_kernels as rk
 
 def make_env() -> gym.Env:
     """MountainCar, with position and speed both scaled to [−1, 1], as suits a network."""
-    return gym.wrappers.RescaleObservation(gym.make("MountainCar-v0"), np.float32(-1), np.float32(1))
+    return gym.wrappers.RescaleObservation(
+        gym.make("MountainCar-v0"), np.float32(-1), np.float32(1)
+    )
 
 
 def energy(s: rk.State) -> float:

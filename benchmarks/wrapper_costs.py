@@ -1,0 +1,101 @@
+"""What shaping and `to_sb3` cost on envs that do nothing, where their share is largest.
+
+python benchmarks/wrapper_costs.py [supersuit] [hand] [to_sb3] [memory]
+"""
+
+import math
+import sys
+from functools import partial
+
+import by_hand
+import gymnasium as gym
+import psutil
+import supersuit
+from idle_envs import LENGTH, IdleEnv, IdleParallel, IdleTurns
+from stable_baselines3.common.vec_env import DummyVecEnv
+from stepping import assert_pay_alike, least_times, stepper
+
+import reward_kernels as rk
+
+# Each interface's env, and how many agents or copies one of its steps pays.
+INTERFACES = {
+    "Gymnasium": (IdleEnv, 1),
+    "Gymnasium vector, 8 copies": (partial(gym.vector.SyncVectorEnv, [IdleEnv] * 8), 8),
+    "SB3 VecEnv, 8 copies": (partial(DummyVecEnv, [IdleEnv] * 8), 8),
+    "Parallel, 2 agents": (partial(IdleParallel, 2), 2),
+    "AEC, 2 agents": (partial(IdleTurns, 2), 1),
+}
+
+
+def against_reward_lambda():
+    print("| Agents | SuperSuit, µs a step | Ours | Ours, µs an agent | Times cheaper |")
+    print("|---:|---:|---:|---:|---:|")
+    reward = rk.Reward({"double": rk.Feature(lambda t: t.reward)})
+    for agents, steps in ((2, 200), (16, 25), (1000, 1)):
+        theirs = supersuit.reward_lambda_v0(IdleParallel(agents, math.inf), lambda r: 2 * r)
+        ours = rk.shape(IdleParallel(agents, math.inf), reward)
+        # Each has a turn to itself, since one's work would empty the other's caches.
+        rounds = [
+            [least_times([job], 0.3)[0] for job in jobs]
+            for jobs in [(stepper(theirs, steps), stepper(ours, steps))] * 4
+        ]
+        slow, fast = (1e6 * min(times) / steps for times in zip(*rounds, strict=True))
+        print(
+            f"| {agents:,} | {slow:,.0f} | {fast:,.1f} | {fast / agents:.2f} | {slow / fast:.0f} |"
+        )
+
+
+def against_hand_written():
+    print("| Interface | Bare env, µs a step | By hand | Ours | Ours ÷ by hand |")
+    print("|---|---:|---:|---:|---:|")
+    reward, steps = rk.Reward({"phi": rk.Potential(lambda s: float(s.obs[0]))}), 2 * LENGTH
+    for name, (make, _) in INTERFACES.items():
+        theirs = by_hand.shape(make(), lambda obs: float(obs[0]))
+        shaped = rk.shape(make(), reward, gamma=by_hand.GAMMA)
+        assert_pay_alike(theirs, shaped, steps)
+        jobs = [stepper(env, steps) for env in (make(), theirs, shaped)]
+        bare, hand, ours = (1e6 * seconds / steps for seconds in least_times(jobs, 1))
+        print(f"| {name} | {bare:.2f} | {hand:.2f} | {ours:.2f} | {ours / hand:.2f} |")
+
+
+def against_vector_path():
+    print("| Agents | Copies | SuperSuit, agent-steps a second | `to_sb3` | Ratio |")
+    print("|---:|---:|---:|---:|---:|")
+    for agents in (2, 10, 100):
+        for copies in (1, 8):
+            one = supersuit.pettingzoo_env_to_vec_env_v1(IdleParallel(agents))
+            theirs = supersuit.concat_vec_envs_v1(one, copies, base_class="stable_baselines3")
+            ours = rk.to_sb3(partial(IdleParallel, agents), copies)
+            times = least_times([stepper(theirs, LENGTH), stepper(ours, LENGTH)], 0.7)
+            slow, fast = (round(LENGTH * agents * copies / seconds, -3) for seconds in times)
+            print(f"| {agents} | {copies} | {slow:,.0f} | {fast:,.0f} | {fast / slow:.1f} |")
+
+
+def memory():
+    print("| Interface | Growth from payment 100,000 to 1,000,000, KiB |")
+    print("|---|---:|")
+    terms = {
+        "potential": rk.Potential(lambda s: s.obs[0]),
+        "feature": rk.Feature(lambda t: t.reward),
+        "bonus": rk.Bonus(rk.Constant(), decay=0.5),
+    }
+    process = psutil.Process()
+    for name, (make, width) in INTERFACES.items():
+        job, sizes = stepper(rk.shape(make(), rk.Reward(terms), gamma=0.99), 100_000 // width), []
+        for _ in range(10):
+            job()
+            sizes.append(process.memory_info().rss // 1024)
+        print(f"| {name} | {sizes[-1] - sizes[0]} |")
+
+
+PARTS = {
+    "supersuit": against_reward_lambda,
+    "hand": against_hand_written,
+    "to_sb3": against_vector_path,
+    "memory": memory,
+}
+
+if __name__ == "__main__":
+    for part in sys.argv[1:] or PARTS:
+        PARTS[part]()
+        print()
