@@ -101,8 +101,6 @@ class QPolicy:
 
 def _listed(space: gym.Space[Any]) -> list[Any]:
     spaces = gym.spaces
-    if isinstance(space, spaces.Dict):
-        return [dict(zip(space, one, strict=True)) for one in _listed(spaces.Tuple(space.values()))]
     parts: list[Sequence[Any]]
     if isinstance(space, spaces.Discrete):
         parts = [range(space.start, space.start + space.n)]
