@@ -20,6 +20,7 @@ from reward_kernels.learners.training import Learner
 from reward_kernels.report.console import Display
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.search import folder as files
+from reward_kernels.search.dimensions import check_dimensions
 from reward_kernels.search.fingerprint import fingerprint
 from reward_kernels.search.journal import Journal, optuna_quiet
 from reward_kernels.search.plan import Plan, make_plan
@@ -164,6 +165,7 @@ def _checked_task(study: Study) -> Task:
     tasks = [Task(env, study.agents) for env in study.envs]
     for task in tasks:
         study.reward.check_agents(task.agents)
+        check_dimensions(study.space(), task)
     for objective in study.objectives or ():
         if len({objective.fitted_to(task).threshold for task in tasks}) > 1:
             raise InputError("The envs declare different thresholds: give the objective its own.")

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from dataclasses import field
 from typing import Any, Self
 
-from reward_kernels.errors import unknown
+from reward_kernels.errors import InputError, unknown
 from reward_kernels.kernels import gradients, radial, surfaces
 from reward_kernels.kernels.kernel import Kernel, Role
 from reward_kernels.kernels.position import Position
 from reward_kernels.kernels.spatial import Spatial
 from reward_kernels.params import Choice
-from reward_kernels.values import FUNCTION
+from reward_kernels.values import FUNCTION, check_concrete
 
 GROUPS: dict[str, tuple[type[Spatial], ...]] = {
     "gradients": (gradients.Linear, gradients.Irregular, gradients.Split),
@@ -66,8 +66,13 @@ class AnyKernel(Kernel, stored_as="kernels.Any"):
             if name not in GROUPS and name not in FAMILIES:
                 raise unknown("kernel family", name, [*GROUPS, *FAMILIES])
             named += GROUPS.get(name) or [FAMILIES[name]]
+        if not named:
+            raise InputError(f"families is empty: name some of {', '.join([*GROUPS, *FAMILIES])}.")
         # Where none fits, building the first says why.
         return [cls for cls in named if cls.fits(self.position.dims)] or named
+
+    def _one(self, step: Any) -> Any:
+        check_concrete(self)
 
     def readers(self) -> Iterator[tuple[Role, Any, Any]]:
         yield "position", self.position.fn, self

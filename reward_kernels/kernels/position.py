@@ -93,6 +93,11 @@ class Cell(Value, stored_as="kernels.Cell"):
             check_count("A grid's side", side, low=2)
 
     def __call__(self, state: State) -> tuple[int, ...]:
+        if getattr(state.obs, "size", 1) != 1:
+            raise InputError(
+                "Position.grid reads an observation that is one cell number. For any other, give "
+                "Position a function that returns the coordinates."
+            )
         rest, coordinates = int(state.obs), []
         for side in reversed(self.shape):
             rest, coordinate = divmod(rest, side)

@@ -15,6 +15,10 @@ from reward_kernels.params import Range, check_flag, check_number, extremes
 from reward_kernels.values import FUNCTION
 
 
+class DimensionError(InputError):
+    """A function read more or fewer coordinates than its kernel has."""
+
+
 class Spatial(Family, stored_as="kernels.Spatial"):
     """A kernel over states. A new family needs only `formula`.
 
@@ -47,18 +51,17 @@ class Spatial(Family, stored_as="kernels.Spatial"):
     def check(self) -> None:
         super().check()
         check_flag("normalise", self.normalise)
-        for position in extremes(self.position):
-            if not isinstance(position, Position):
-                raise InputError(
-                    "position must say how to read a position and where it can lie, as "
-                    f"Position(fn, high=[7, 7]) and Position.grid(8, 8) do. Got {position!r}."
-                )
-            if not self.fits(position.dims):
-                needs = f"{'exactly' if self.max_dims else 'at least'} {self.min_dims}"
-                raise InputError(
-                    f"{type(self).__name__} needs {needs} dimensions, but the position has "
-                    f"{position.dims}."
-                )
+        if not isinstance(self.position, Position):
+            raise InputError(
+                "position must say how to read a position and where it can lie, as "
+                f"Position(fn, high=[7, 7]) and Position.grid(8, 8) do. Got {self.position!r}."
+            )
+        if not self.fits(self.position.dims):
+            needs = f"{'exactly' if self.max_dims else 'at least'} {self.min_dims}"
+            raise InputError(
+                f"{type(self).__name__} needs {needs} dimensions, but the position has "
+                f"{self.position.dims}."
+            )
         for anchor in extremes(self.anchor):
             if anchor is not None and not callable(anchor):
                 self._check_vector("anchor", anchor if isinstance(anchor, tuple) else (anchor,))
@@ -68,12 +71,11 @@ class Spatial(Family, stored_as="kernels.Spatial"):
         for option in extremes(given):
             if option is None:
                 continue
-            for position in extremes(self.position):
-                if isinstance(option, tuple) and len(option) != position.dims:
-                    raise InputError(
-                        f"{name} {option} has {len(option)} dimensions, but the position has "
-                        f"{position.dims}."
-                    )
+            if isinstance(option, tuple) and len(option) != self.position.dims:
+                raise InputError(
+                    f"{name} {option} has {len(option)} dimensions, but the position has "
+                    f"{self.position.dims}."
+                )
             for number in option if isinstance(option, tuple) else (option,):
                 check_number(name, number, **rules)
 
@@ -83,8 +85,7 @@ class Spatial(Family, stored_as="kernels.Spatial"):
         return {"anchor": anywhere, **super().ranges()}
 
     def readers(self) -> Iterator[tuple[Role, Any, Any]]:
-        for position in extremes(self.position):
-            yield "position", position.fn, self
+        yield "position", self.position.fn, self
         if callable(self.anchor):
             yield "anchor", self.anchor, self
         yield from super().readers()
@@ -124,7 +125,7 @@ class Spatial(Family, stored_as="kernels.Spatial"):
         name = getattr(reader, "__name__", None) or repr(reader)
         if not np.isfinite(rows).all():
             raise InputError(f"{name} must return finite coordinates, got {answers[0]!r}.")
-        raise InputError(
+        raise DimensionError(
             f"{name} returned {rows.size // len(rows)} coordinates, but this "
             f"{type(self).__name__} has {dims} dimensions, as its Position's high says."
         )

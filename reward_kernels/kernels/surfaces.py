@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from reward_kernels.kernels.spatial import Spatial
-from reward_kernels.params import Choice, Range, Tunable, check_number, extremes
+from reward_kernels.params import Choice, Range, Tunable, check_number
 
 
 class Surface(Spatial, stored_as="kernels.Surface"):
@@ -38,8 +38,7 @@ class Surface(Spatial, stored_as="kernels.Surface"):
         self._check_vector("size", self.size, above=0)
         self._check_vector("rotation", self.rotation)
         check_number("thickness", self.thickness, above=0)
-        for position in extremes(self.position):
-            check_number("axis", self.axis, low=0, high=position.dims - 1, integer=True)
+        check_number("axis", self.axis, low=0, high=self.position.dims - 1, integer=True)
 
     def ranges(self) -> dict[str, Any]:
         dims = self.position.dims

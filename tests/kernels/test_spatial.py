@@ -157,6 +157,9 @@ def test_any_kernel_draws_each_family_that_fits():
         (lambda: kernels.AnyKernel(box(2), families=["radail"]), "Did you mean 'radial'"),
         (lambda: kernels.Linear(box(2)).space()(at((0, 0))), "search space"),
         (lambda: kernels.Linear(Position.grid(2, 2))(State(4, {})), "not a cell"),
+        (lambda: kernels.Linear(Position.grid(2, 2))(State(np.eye(2), {})), "one cell number"),
+        (lambda: kernels.AnyKernel(box(2), families=[]), "families is empty"),
+        (lambda: kernels.AnyKernel(box(2))(at((0, 0))), "search space"),
     ],
 )
 def test_bad_input_names_its_cause(build, cause):

@@ -20,6 +20,7 @@ LIFETIME = 108
 SEEDS = {"search": 1, "race": 3, "report": 3}
 LINE = kernels.Position.grid(9)
 SPACE = rk.Reward({"k": rk.Potential(kernels.SquaredExponential(LINE, norm=1).space())})
+SOLID = kernels.AnyKernel(kernels.Position(rk.Info("mover"), [4, 4, 4]))
 TRAINED = []
 
 
@@ -176,6 +177,8 @@ def test_workers_change_nothing_on_a_real_learner():
     [
         ({"trials": 4}, "too small for one bracket.*at least 5"),
         ({"sampler": "tpe"}, "sampler or a schedule"),
+        ({"space": rk.Reward({"k": rk.Potential(SOLID)})}, "returned 2 coordinates"),
+        ({"space": rk.Reward({"k": rk.Bonus(SOLID, optional=True)})}, "has 3 dimensions"),
     ],
 )
 def test_a_study_that_cannot_run_is_refused_before_any_training(options, cause):
