@@ -7,7 +7,7 @@ import numpy as np
 from hyperband_search import example, interval, searched, unused_seeds
 
 import reward_kernels as rk
-from reward_kernels.search.scoring import Scorer
+from reward_kernels.learners.task import Task
 from reward_kernels.search.workers import InProcess
 
 RIVALS = {"One Hyperband round": rk.Hyperband(rounds=1), "Random search": None}
@@ -27,7 +27,7 @@ def main():
     parser.add_argument("--studies", type=int, default=20)
     options = parser.parse_args()
     road = example("road")
-    workers, task = InProcess(road), Scorer(road).task
+    workers, task = InProcess(road), Task(road.env)
     figures = {name: [] for name in ("Repeated Hyperband", *RIVALS)}
     for seed in range(options.first_seed, options.first_seed + options.studies):
         study = road.replace(seed=seed)

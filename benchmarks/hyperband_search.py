@@ -1,5 +1,6 @@
-"""A study's search alone, for benchmarks that compare many searches: no baseline and no race."""
+"""How the GOV-REK benchmarks run an example: whole, or its search alone."""
 
+import resource
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from reward_kernels.search.scoring import Patience
 from reward_kernels.search.search import Search
 from reward_kernels.search.study_file import read_study
 from reward_kernels.search.workers import InProcess
+from reward_kernels.tuning import run_study
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 
@@ -25,8 +27,18 @@ def example(name):
     return read_study(Path(__file__).parent.parent / "examples" / f"{name}.toml")
 
 
+def costed(study, workers, out):
+    """The study's result, after printing the CPU time and a bound on the memory that it took."""
+    result = run_study(study, workers=workers, out=out)
+    own, others = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    minutes = sum(usage.ru_utime + usage.ru_stime for usage in (own, others)) / 60
+    gigabytes = (own.ru_maxrss + workers * others.ru_maxrss) * 1024 / 1e9
+    print(f"{minutes:.1f} CPU minutes and at most {gigabytes:.2f} GB, on {workers} workers.")
+    return result
+
+
 def searched(study, workers=None):
-    """The reward and learner of the search's leader, and the env steps that the search took."""
+    """The search's leader, as a reward and a learner, and its env steps. There is no race."""
     task = Task(study.env)
     plan = Plan(
         objectives=tuple(objective.fitted_to(task) for objective in study.objectives),
