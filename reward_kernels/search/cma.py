@@ -15,9 +15,11 @@ from reward_kernels.params import Choice, Label, Parameter, Range
 from reward_kernels.search.ranking import preferred
 
 _SIGMA = 0.25
-# How far past a bound a point is remembered, so that the bound itself stays easy to draw.
-_MARGIN = 0.1
-# How fast a choice's odds follow the best third, and the share of them that stays even.
+# The share of a generation that leads. With a half, a later objective drags the first one down.
+_LEADERS = 1 / 3
+# How many deviations past a bound a point is remembered: the bound is easy to draw, and to leave.
+_MARGIN = 0.5
+# How fast a choice's odds follow the leaders, and the share of them that stays even.
 _RATE = 0.3
 _EVEN = 0.12
 
@@ -25,7 +27,7 @@ _EVEN = 0.12
 class CmaSampler(BaseSampler):
     """Ranges follow CMA-ES (Hansen 2016), and each choice has odds that follow the leaders.
 
-    A generation is `population` consecutive trials. Its better half on the first objective is
+    A generation is `population` consecutive trials. Its leaders on the first objective are
     ordered by the next, so every objective pulls and none needs a weight or a scale. Trials that
     were given up come after, by how far they got. The draws depend on the seed and the finished
     trials alone, so a new sampler takes up a stored study where it stopped.
@@ -100,11 +102,12 @@ class CmaSampler(BaseSampler):
         size = self._population
         start = self._generation * size
         order = self._ordered(study, study.get_trials(deepcopy=False)[start : start + size])
-        points = self._points[order].clip(-_MARGIN, 1 + _MARGIN)
+        margin = _MARGIN * self._points.std(axis=0)
+        points = self._points[order].clip(-margin, 1 + margin)
         self._strategy.tell([(point, rank) for rank, point in enumerate(points)])
         for path, picks in self._picks.items():
             chosen = np.eye(len(self._odds[path]))[picks[order]]
-            pull = chosen[: -(-size // 3)].mean(axis=0) - chosen.mean(axis=0)
+            pull = chosen[: round(_LEADERS * size)].mean(axis=0) - chosen.mean(axis=0)
             odds = (self._odds[path] + _RATE * pull).clip(0)
             self._odds[path] = odds / odds.sum()
         self._generation += 1
@@ -123,6 +126,6 @@ class CmaSampler(BaseSampler):
         if len(whole := np.flatnonzero(progress == 1)):
             signs = [1 if way == StudyDirection.MINIMIZE else -1 for way in study.directions]
             costs = np.array([trials[index].values for index in whole]) * signs
-            slack = np.maximum(np.median(costs, axis=0) - costs.min(axis=0), self._tolerances)
-            order[: len(whole)] = whole[preferred(costs, slack)]
+            lead = np.quantile(costs, _LEADERS, axis=0) - costs.min(axis=0)
+            order[: len(whole)] = whole[preferred(costs, np.maximum(lead, self._tolerances))]
         return order

@@ -26,7 +26,7 @@ class Score(NamedTuple):
         return f"{self.mean:.6g} ± {self.high - self.mean:.2g}"
 
 
-def preferred(costs: np.ndarray, tolerances: Sequence[float]) -> np.ndarray:
+def preferred(costs: np.ndarray, tolerances: Sequence[float] | np.ndarray) -> np.ndarray:
     """The rows of `costs` from best to worst: by the first column, with ties going to the next.
 
     A row within a column's tolerance of the column's best ties with it.

@@ -1,0 +1,49 @@
+import optuna
+import pytest
+
+import reward_kernels as rk
+from reward_kernels.search.cma import CmaSampler
+from reward_kernels.values import suggested_by
+
+SPACE = {
+    "x": rk.Range(-5, 5),
+    "edge": rk.Range(0, 1),
+    "rate": rk.Range(1e-4, 1, log=True),
+    "count": rk.Range(1, 9, integer=True),
+    "kind": rk.Choice(["a", "b", "c", "d"]),
+}
+
+
+def figures(trial):
+    """The first is 0 for any x from 1 to 3; the second, maximised, wants x as high as can be."""
+    p = {path: suggested_by(trial)(path, parameter) for path, parameter in SPACE.items()}
+    if p["x"] < -3:
+        return float("nan"), 0
+    miss = max(abs(p["x"] - 2) - 1, 0) + abs(p["count"] - 7) + (p["kind"] != "c")
+    return miss, p["x"] + p["edge"] - p["rate"]
+
+
+def study_of(trials):
+    sampler = CmaSampler(SPACE, 16, tolerances=[0, 0], seed=1)
+    study = optuna.create_study(directions=["minimize", "maximize"], sampler=sampler)
+    study.add_trials(trials)
+    return study
+
+
+@pytest.fixture(scope="module")
+def finished():
+    study = study_of([])
+    study.optimize(figures, n_trials=480)
+    return study.trials
+
+
+def test_it_finds_the_best_of_mixed_variables_objective_by_objective(finished):
+    best = min((t for t in finished if t.values), key=lambda t: (t.values[0], -t.values[1]))
+    assert best.values == pytest.approx([0, 4], abs=0.1)
+    assert sum(trial.params["kind"] == "c" for trial in finished[-48:]) > 36
+
+
+def test_a_new_sampler_takes_up_a_stored_study(finished):
+    resumed = study_of(finished[:50])
+    resumed.optimize(figures, n_trials=30)
+    assert [t.params for t in resumed.trials] == [t.params for t in finished[:80]]
