@@ -1,0 +1,45 @@
+import pytest
+
+from reward_kernels import tuning
+from tests.durability import studies
+
+
+@pytest.fixture(autouse=True)
+def no_report(request, monkeypatch):
+    """Drawing takes longer than the whole subject study, so only tests of the report do it."""
+    if "with_report" not in request.fixturenames:
+        monkeypatch.setattr(tuning, "_report", lambda folder: None)
+
+
+@pytest.fixture
+def with_report():
+    pass
+
+
+@pytest.fixture
+def log(tmp_path, monkeypatch):
+    """The file in which lifetimes are counted."""
+    monkeypatch.setenv("LIFETIMES", str(tmp_path / "lifetimes"))
+    return tmp_path / "lifetimes"
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "study"
+
+
+@pytest.fixture
+def command(tmp_path, out):
+    """Starts `reward-kernels tune` on `out`."""
+    processes = []
+
+    def start(*args, text=studies.STUDY_FILE, **environment):
+        (file := tmp_path / "study.toml").write_text(text)
+        processes.append(
+            studies.started("reward-kernels", "tune", file, "--out", out, *args, **environment)
+        )
+        return processes[-1]
+
+    yield start
+    for process in processes:
+        studies.kill(process)
