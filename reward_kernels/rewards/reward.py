@@ -126,4 +126,5 @@ def _check_named(argument: str, entries: Any, kind: type, wanted: str) -> None:
         if not isinstance(name, str) or not name:
             raise InputError(f"The keys of {argument} must be strings, got {name!r}.")
         if not all(isinstance(option, kind) for option in extremes(entry)):
-            raise InputError(f"{argument}[{name!r}] must be {wanted}, got {entry!r}.")
+            hint = " In a file, give its table a type." * isinstance(entry, Mapping)
+            raise InputError(f"{argument}[{name!r}] must be {wanted}, got {entry!r}.{hint}")

@@ -19,6 +19,8 @@ def read_study(path: codec.StrPath) -> Study:
         data = tomllib.loads(codec.read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from None
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply to be a study file.") from None
     codec.check_format(path, data.pop("format", FORMAT), FORMAT)
     folder = Path(path).resolve().parent
     sys.path += [str(place) for place in (folder, Path.cwd()) if str(place) not in sys.path]

@@ -74,6 +74,33 @@ def test_a_run_follows_from_its_seed_alone(env):
     assert runs[1].lengths.tolist() != runs[0].lengths.tolist()
 
 
+@pytest.mark.parametrize(
+    "space",
+    [
+        gym.spaces.Discrete(4, start=-2),
+        gym.spaces.MultiDiscrete([2, 2], start=[3, 0]),
+        gym.spaces.MultiBinary(2),
+        gym.spaces.Tuple([gym.spaces.Discrete(2)] * 2),
+        gym.spaces.Dict(up=gym.spaces.Discrete(2), fire=gym.spaces.MultiBinary(1)),
+    ],
+)
+def test_every_discrete_kind_of_action_is_tried(space):
+    tried = {}
+
+    class Bandit(Corridor):
+        action_space = space
+
+        def reset(self, *, seed=None, options=None):
+            return 0, {}
+
+        def step(self, action):
+            tried[repr(action)] = action in space
+            return 0, 0.0, True, False, {}
+
+    rk.train(Bandit, None, rk.QLearning(episodes=40))
+    assert list(tried.values()) == [True] * 4
+
+
 def test_an_env_with_no_time_limit_is_cut():
     run = rk.train("CliffWalking-v1", None, rk.QLearning(episodes=1, max_length=7))
     assert (run.lengths[0], run.terminated[0]) == (7, False)
