@@ -25,14 +25,14 @@ def dynamics_of(layers: Sequence[Any], agents: Sequence[Any], time_limit: int | 
         raise NeedsLiveEnv("the env is turn-based")
     if getattr(layers[0], "render_mode", None) == "human":
         raise NeedsLiveEnv("the env renders each step")
-    for depth, layer in enumerate(layers):
+    for layer in layers:
         name = type(layer).__name__
         if {"step", "reset"} & set(vars(layer)):
             raise NeedsLiveEnv(f"a method of this {name} was replaced")
         if "state_key" in vars(type(layer)):
-            return Declared(layers[depth:], agents, time_limit)
+            return Declared(layer, layers, agents, time_limit)
         if MiniGridState.knows(layer):
-            return Declared([MiniGridState(layer)], agents, time_limit)
+            return Declared(MiniGridState(layer), layers, agents, time_limit)
         if ToyText.knows(layer):
             return ToyText(layer)
         if type(layer) not in _TRANSPARENT:

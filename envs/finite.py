@@ -8,8 +8,11 @@ import numpy as np
 from pettingzoo import ParallelEnv
 
 from reward_kernels.errors import InputError
-from reward_kernels.rewards.steps import snapshot
+from reward_kernels.rewards.steps import as_key, snapshot
 from reward_kernels.rewards.term import NeedsLiveEnv
+
+# A step that draws a random number is repeated this often, until the second figure is spent.
+_REPEATS, _REPEATS_IN_ALL = 20, 20_000
 
 
 class Finite(Protocol):
@@ -73,15 +76,19 @@ class Declared:
     """The `Dynamics` of a `Finite` env, found by stepping the env itself.
 
     Args:
-        layers: The declaring env and everything that it wraps.
+        env: What declares the state.
+        layers: The whole env, outermost first, which is what is stepped.
         agents: Its agents; ``[None]`` for a single-agent Gymnasium env.
         time_limit: The step at which it truncates.
     """
 
     stochastic = False
 
-    def __init__(self, layers: Sequence[Any], agents: Sequence[Any], time_limit: int | None):
-        self.env = layers[0]
+    def __init__(
+        self, env: Any, layers: Sequence[Any], agents: Sequence[Any], time_limit: int | None
+    ) -> None:
+        self.env, self._whole, self._core = env, layers[0], layers[-1]
+        self._repeats = _REPEATS_IN_ALL
         self.agents = agents
         self._parallel = isinstance(self.env, ParallelEnv)
         self.time_limit = time_limit
@@ -94,18 +101,29 @@ class Declared:
         return [self.reset(0)] if getattr(self.env, "fixed_start", False) else None
 
     def reset(self, seed: int) -> Outcome:
-        obs, info = self.env.reset(seed=seed)
+        obs, info = self._whole.reset(seed=seed)
         if self._parallel and set(self.env.agents) != set(self.agents):
             raise NeedsLiveEnv("not all agents are there from the start")
-        return Outcome(1.0, self.env.state_key(), self._each(obs), self._infos(info))
+        key = self.env.state_key()
+        try:
+            hash(key)
+        except TypeError:
+            raise false_declaration(self.env, f"its key {key!r} cannot be hashed") from None
+        return Outcome(1.0, key, self._each(obs), self._infos(info))
 
     def outcomes(self, key: Hashable, actions: Sequence[Any]) -> list[Outcome]:
-        self.env.restore_state(key)
-        for clock in self._clocks:
-            clock._elapsed_steps = 0
-        outcome, truncated = self.step(actions)
-        if truncated and not (outcome.terminated or self.time_limit == 1):
-            raise NeedsLiveEnv("the env truncates before its time limit")
+        bits = getattr(getattr(self._core, "np_random", None), "bit_generator", None)
+        before = bits and self._repeats and repr(bits.state)
+        outcome = self._restored_step(key, actions)
+        if bits and before and before != repr(bits.state):
+            self._repeats -= _REPEATS
+            outcome = outcome._replace(observations=snapshot(outcome.observations))
+            for _ in range(_REPEATS):
+                if found := difference(outcome, self._restored_step(key, actions)):
+                    name, one, other = found
+                    cause = f"the actions {actions} in the state {key!r}"
+                    evidence = f"{cause} gave the {name} {one!r}, and on a repeat {other!r}"
+                    raise false_declaration(self.env, evidence)
         return [outcome]
 
     def endings(self, outcome: Outcome) -> np.ndarray | None:
@@ -123,16 +141,25 @@ class Declared:
         """Step the env from wherever it is. Also tells whether it truncated."""
         if self._parallel:
             joint = dict(zip(self.agents, actions, strict=True))
-            obs, reward, ends, cuts, info = self.env.step(joint)
+            obs, reward, ends, cuts, info = self._whole.step(joint)
             terminated, truncated = any(ends.values()), any(cuts.values())
             if terminated != all(ends.values()):
                 raise NeedsLiveEnv("agents leave at different times")
         else:
             action = actions[0] if self.agents[0] is None else tuple(actions)
-            obs, reward, terminated, truncated, info = self.env.step(action)
+            obs, reward, terminated, truncated, info = self._whole.step(action)
         rewards = tuple(map(float, self._each(reward)))
         key, infos = self.env.state_key(), self._infos(info)
         return Outcome(1.0, key, self._each(obs), infos, rewards, bool(terminated)), truncated
+
+    def _restored_step(self, key: Hashable, actions: Sequence[Any]) -> Outcome:
+        self.env.restore_state(key)
+        for clock in self._clocks:
+            clock._elapsed_steps = 0
+        outcome, truncated = self.step(actions)
+        if truncated and not (outcome.terminated or self.time_limit == 1):
+            raise NeedsLiveEnv("the env truncates on the first step after restore_state")
+        return outcome
 
     def _each(self, given: Any) -> tuple[Any, ...]:
         return (given,) if self.agents[0] is None else tuple([given[name] for name in self.agents])
@@ -141,6 +168,14 @@ class Declared:
         if self._parallel:
             return tuple([snapshot(info[name]) for name in self.agents])
         return (snapshot(info),) * len(self.agents)
+
+
+def difference(one: Outcome, other: Outcome) -> tuple[str, Any, Any] | None:
+    """The first field in which two outcomes differ, with both values. NaN equals NaN."""
+    for name, ours, theirs in zip(Outcome._fields, one, other, strict=True):
+        if as_key(ours) != as_key(theirs) and repr(as_key(ours)) != repr(as_key(theirs)):
+            return name, ours, theirs
+    return None
 
 
 def false_declaration(env: Any, evidence: str) -> InputError:

@@ -1,5 +1,6 @@
 """MiniGrid's declaration of its state, so that tabular Q learns it on a table."""
 
+import copy
 from functools import cache
 from typing import Any
 
@@ -9,6 +10,9 @@ from reward_kernels.errors import InputError
 
 # What an object is: its encoding, and what a box holds.
 Thing = tuple[tuple[int, int, int], "Thing"] | None
+
+# No step changes these, so all restored grids share them.
+_UNCHANGING = frozenset({"wall", "floor", "goal", "lava"})
 
 
 class MiniGridState(gym.Wrapper, gym.utils.RecordConstructorArgs):
@@ -57,7 +61,7 @@ class MiniGridState(gym.Wrapper, gym.utils.RecordConstructorArgs):
 
 
 def _described(thing: Any) -> Thing:
-    return thing and _shared((thing.encode(), _described(thing.contains)))
+    return thing and _shared((thing.encode(), thing.contains and _described(thing.contains)))
 
 
 @cache
@@ -69,8 +73,15 @@ def _shared(description: Thing) -> Thing:
 def _built(description: Thing) -> Any:
     if description is None:
         return None
+    thing = _specimen(description[0])
+    if thing.type not in _UNCHANGING:
+        thing = copy.copy(thing)
+        thing.contains = _built(description[1])
+    return thing
+
+
+@cache
+def _specimen(encoding: tuple[int, int, int]) -> Any:
     from minigrid.core.world_object import WorldObj
 
-    thing: Any = WorldObj.decode(*description[0])
-    thing.contains = _built(description[1])
-    return thing
+    return WorldObj.decode(*encoding)

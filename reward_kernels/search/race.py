@@ -123,6 +123,9 @@ class Race:
             outcomes = self.search.outcomes(jobs, lambda: advance(1))
         for (entrant, _), outcome in zip(parts, outcomes, strict=True):
             self.steps[pool] += outcome.steps
+            slowed = f"Some lifetimes ran on the live env, since {outcome.why}."
+            if outcome.path == "live" != self.plan.path and slowed not in self.notes:
+                self.notes.append(slowed)
             joined[entrant].values += outcome.values
             joined[entrant].by_env += outcome.by_env
             joined[entrant].details += outcome.details

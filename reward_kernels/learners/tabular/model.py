@@ -75,6 +75,8 @@ class Model:
             with _no_collection():
                 table.fill(states)
         except NeedsLiveEnv as reason:
+            # Lifetimes and ledgers may still hold this model, so it lets go of the table itself.
+            vars(self).clear()
             self._given_up = str(reason)
         self.refresh()
         if isinstance(table.dynamics, Declared):

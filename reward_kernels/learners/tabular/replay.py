@@ -1,61 +1,84 @@
 """Checking a table against the env that it stands for."""
 
 import random
+from collections.abc import Iterator
 
-from reward_kernels.envs.finite import Declared, Outcome, false_declaration
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import breadth_first_order
+
+from reward_kernels.envs.finite import Declared, difference, false_declaration
 from reward_kernels.learners.tabular.settings import DEFAULT_MAX_LENGTH
-from reward_kernels.learners.tabular.table import Table
-from reward_kernels.rewards.steps import as_key
+from reward_kernels.learners.tabular.table import UNFILLED, Table
 
-_WALKS = 4
-_STEPS = 250
+_STEPS = 1000
+_EPISODES = 64
 
 
 def check_table(table: Table, env: Declared) -> None:
-    """Play random episodes on `env`, with no restoring, and refuse a table that differs.
+    """Play episodes on `env`, with no restoring, and refuse a table that differs.
 
-    If the env does not state its time limit, the first episode avoids ending until it has shown it.
+    They tour the table, since random play would stay near the start. If the env does not state its
+    time limit, the first episode avoids ending until it has shown it.
     """
-    rng = random.Random(len(table.transitions))
-    for seed in range(_WALKS):
-        lingers = seed == 0 and not hasattr(env.env, "time_limit")
-        steps = (env.time_limit or DEFAULT_MAX_LENGTH) if lingers else _STEPS
-        if mismatch := _walk(table, env, env.reset(seed), steps, lingers, rng):
-            raise false_declaration(env.env, mismatch)
-
-
-def _walk(
-    table: Table, env: Declared, start: Outcome, steps: int, lingers: bool, rng: random.Random
-) -> str | None:
-    """The first difference between `env` and the table, in words."""
-    state = table.find(start)
-    if table.known_starts and state not in table.starts:
-        return f"its start is not fixed, since a reset led to {start.key!r}"
-    for step in range(1, steps + 1):
-        rows = [
-            row
-            for row in table.leaving.get(state, ())
-            if not (lingers and table.transitions[row].terminated)
-        ]
-        if not rows:
+    rng, size = random.Random(len(table.transitions)), len(table.states)
+    graph = csr_array((np.ones(len(table.sources)), (table.sources, table.targets)), (size, size))
+    left = _STEPS
+    for seed in range(_EPISODES):
+        start = env.reset(seed)
+        state = table.find(start)
+        if table.known_starts and state not in table.starts:
+            evidence = f"its start is not fixed, since a reset led to {start.key!r}"
+            raise false_declaration(env.env, evidence)
+        if seed == 0 and not hasattr(env.env, "time_limit"):
+            _replay(table, env, _linger(table, state, rng), env.time_limit or DEFAULT_MAX_LENGTH)
+        elif state != UNFILLED and left:
+            left -= _replay(table, env, _tour(table, graph, state, rng), left)
+        elif not (left or table.known_starts):
             break
-        row = rng.choice(rows)
+
+
+def _linger(table: Table, state: int, rng: random.Random) -> Iterator[int]:
+    """Random transitions that do not end the episode."""
+    while rows := [r for r in table.leaving.get(state, ()) if not table.transitions[r].terminated]:
+        yield (row := rng.choice(rows))
+        state = table.targets[row]
+
+
+def _tour(table: Table, graph: csr_array, state: int, rng: random.Random) -> Iterator[int]:
+    """The way to some state, often the farthest, and a few random transitions; and so on."""
+    while state in table.leaving:
+        order, before = breadth_first_order(graph, state)
+        way = [order[-1 if rng.random() < 0.5 else rng.randrange(len(order))]]
+        while way[-1] != state:
+            way.append(before[way[-1]])
+        for target in [*way[-2::-1], *[None] * rng.randrange(1, 8)]:
+            if rows := [
+                r for r in table.leaving.get(state, ()) if target in (None, table.targets[r])
+            ]:
+                yield (row := rng.choice(rows))
+                state = table.targets[row]
+
+
+def _replay(table: Table, env: Declared, rows: Iterator[int], steps: int) -> int:
+    """Make up to `steps` of these transitions on `env`, and count them."""
+    step = 0
+    for step, row in zip(range(1, steps + 1), rows, strict=False):
         actions, kept = table.joint_actions[table.joints[row]], table.transitions[row]
         real, truncated = env.step(actions)
         if row in table.endings:
             kept = kept._replace(rewards=tuple(table.endings[row][:, step - 1].tolist()))
-        for name, one, other in zip(Outcome._fields, real, kept, strict=True):
-            if as_key(one) != as_key(other) and repr(one) != repr(other):
-                return (
-                    f"the actions {actions} in the state {table.states[table.sources[row]].key!r} "
-                    f"gave the {name} {one!r} in play, and {other!r} after restoring"
-                )
-        if real.terminated:
-            break
-        if truncated != (step == env.time_limit):
+        if found := difference(real, kept):
+            name, played, restored = found
+            evidence = (
+                f"the actions {actions} in the state {table.states[table.sources[row]].key!r} "
+                f"gave the {name} {played!r} in play, and {restored!r} after restoring"
+            )
+            raise false_declaration(env.env, evidence)
+        if not real.terminated and truncated != (step == env.time_limit):
             did = "truncated" if truncated else "did not truncate"
-            return f"it {did} at step {step}, and its time_limit is {env.time_limit}"
+            evidence = f"it {did} at step {step}, and its time_limit is {env.time_limit}"
+            raise false_declaration(env.env, evidence)
         if truncated:
             break
-        state = table.targets[row]
-    return None
+    return step

@@ -14,11 +14,12 @@ from reward_kernels.learners.tabular.views import View, situation
 from reward_kernels.rewards.steps import snapshot
 from reward_kernels.rewards.term import NeedsLiveEnv
 
-# Transitions times agents. One takes about 700 bytes, besides what its info holds.
-MAX_ENTRIES = 1_500_000
+MAX_BYTES = 2**30
 MAX_JOINT_ACTIONS = 4096
 UNFILLED = -1
 
+# What a transition takes for each agent, with its readings and payments, besides its info.
+_ENTRY_BYTES = 700
 _FIRST_FILL = 2**15
 _KEPT_RESETS = 200_000
 
@@ -84,7 +85,7 @@ class Table:
         self._seen: list[list[int]] = []
         self._looks: list[int] = []
         self._resets: dict[int, int] = {}
-        self._timed = self._origins = 0
+        self._bytes = self._origins = 0
         self._start_chances: dict[int, float] = {}
         for outcome in dynamics.starts() or ():
             self._start_chances[self._start(outcome)] = outcome.probability
@@ -119,21 +120,21 @@ class Table:
         return np.array(list(self._start_chances)), chances if np.ptp(chances) else None
 
     def fill(self, states: Iterable[int]) -> None:
-        """Fill in each of `states` in turn, with all that it leads to, nearest first.
+        """Fill in each of `states` in turn, with all that it leads to, nearest first; then others.
 
         A call stops once it has added half again, so a table grows a logarithmic number of times.
         A stochastic env is filled at once: its runs differ by path, which must not change midway.
         """
         enough = max(_FIRST_FILL, len(self.transitions) // 2) + len(self.transitions)
-        for origin in states:
+        for origin in itertools.chain(states, range(len(self.states))):
             queue, filled = deque([origin]), len(self.leaving)
             while queue and (len(self.transitions) < enough or self.dynamics.stochastic):
                 state = queue.popleft()
                 if state not in self.leaving and not self.states[state].terminated:
                     queue.extend(self._expand(state))
             self._origins += origin in self.starts and len(self.leaving) > filled
-        if self._resets and self._entries() > 2 * MAX_ENTRIES * self._coverage():
-            raise NeedsLiveEnv(f"its starts vary too much for a table of {MAX_ENTRIES:,} entries")
+        if self._resets and self._bytes > 2 * MAX_BYTES * self._coverage():
+            raise NeedsLiveEnv(f"its starts vary too much for a table of {MAX_BYTES >> 20:,} MiB")
 
     def arrays(self) -> Arrays:
         """What is known now, for the compiled loop."""
@@ -176,14 +177,10 @@ class Table:
         covered = sum(start in self.leaving for start in self._resets.values())
         return max(covered - self._origins, 0.5) / len(self._resets)
 
-    def _entries(self) -> int:
-        # An ending's entry for one step is only a row of numbers: about an eighth of the size.
-        return (len(self.transitions) + self._timed // 8) * len(self.agents)
-
     def _expand(self, state: int) -> list[int]:
         """Fill in one state's transitions, and return the states that they reach."""
-        if self._entries() > MAX_ENTRIES:
-            raise NeedsLiveEnv(f"the table outgrew its limit of {MAX_ENTRIES:,} entries")
+        if self._bytes > MAX_BYTES:
+            raise NeedsLiveEnv(f"the table outgrew its limit of {MAX_BYTES >> 20:,} MiB")
         key, outcomes_of = self.states[state].key, self.dynamics.outcomes
         found = [
             (joint, self._number(outcome), outcome)
@@ -198,11 +195,13 @@ class Table:
             outcome = Outcome(chance, reached.key, reached.observations, infos, rewards, ended)
             if ended and (by_step := self.dynamics.endings(outcome)) is not None:
                 self.endings[row] = by_step
-                self._timed += by_step.shape[1]
+                # An ending's entry for one step is only a row of numbers.
+                self._bytes += by_step.size * _ENTRY_BYTES // 8
             self.transitions.append(outcome)
             self.sources.append(state)
             self.joints.append(joint)
             self.targets.append(target)
+        self._bytes += len(rows) * (len(self.agents) * _ENTRY_BYTES + _size(outcome.infos))
         return self.targets[rows.start :]
 
     def _start(self, outcome: Outcome) -> int:
@@ -224,6 +223,7 @@ class Table:
                 rows = [self._q_row(index, outcome) for index in range(len(self.agents))]
             number = self._numbers[outcome.key, outcome.terminated] = len(self.states)
             self.states.append(outcome._replace(observations=snapshot(outcome.observations)))
+            self._bytes += _size(outcome.key) + 2 * _size(outcome.observations)
             self._seen.append(rows)
             self._looks.append(hash(looks))
         elif hash(looks) != self._looks[number]:
@@ -239,3 +239,10 @@ class Table:
             mask = view.masks[row] or (1,) * len(view.actions)
             self.masks.append(mask + (0,) * (self._width - len(mask)))
         return q_rows[row]
+
+
+def _size(item: Any) -> int:
+    """About how many bytes a key, an observation or an info holds."""
+    if isinstance(item, tuple | list | frozenset | dict):
+        return 8 * len(item) + sum(map(_size, item.values() if isinstance(item, dict) else item))
+    return len(item) if isinstance(item, str | bytes) else getattr(item, "nbytes", 0)
