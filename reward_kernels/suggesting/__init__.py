@@ -1,6 +1,25 @@
 """Proposing a reward from an env alone. These are the values that a suggested reward holds."""
 
-from reward_kernels.suggesting.readers import Agreed, Distance, Entry, Failed, Hops, Region, Unmoved
+from reward_kernels.suggesting.readers import (
+    Agreed,
+    Distance,
+    Entry,
+    Failed,
+    Hops,
+    Quadratic,
+    Region,
+    Unmoved,
+)
 from reward_kernels.suggesting.suggestion import Suggestion
 
-__all__ = ["Agreed", "Distance", "Entry", "Failed", "Hops", "Region", "Suggestion", "Unmoved"]
+__all__ = [
+    "Agreed",
+    "Distance",
+    "Entry",
+    "Failed",
+    "Hops",
+    "Quadratic",
+    "Region",
+    "Suggestion",
+    "Unmoved",
+]

@@ -2,7 +2,7 @@
 
 import glob
 import itertools
-from typing import Any
+from collections.abc import Callable, Iterator
 
 from reward_kernels.envs.making import EnvFactory
 from reward_kernels.learners.task import Task
@@ -10,25 +10,13 @@ from reward_kernels.params import check_count
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.suggesting import payments, potentials
 from reward_kernels.suggesting.evidence import Evidence
-from reward_kernels.suggesting.exploring import Exploration, explore
+from reward_kernels.suggesting.exploration import Exploration
+from reward_kernels.suggesting.exploring import explore
+from reward_kernels.suggesting.idea import Idea
 from reward_kernels.suggesting.suggestion import Suggestion
+from reward_kernels.values import join
 
 STEPS = 100_000
-
-# In order of promise, which decides what stays when only a few terms can be searched.
-_SOURCES = (
-    potentials.near_pay,
-    potentials.off_centre,
-    payments.step_cost,
-    payments.mishaps,
-    payments.team,
-    payments.joint_actions,
-    potentials.milestones,
-    payments.novelty,
-    potentials.near_failure,
-    payments.events,
-    potentials.slopes,
-)
 
 
 def suggest(
@@ -41,8 +29,7 @@ def suggest(
 
     Args:
         env_factory: An env id, or a function of no arguments that builds the env.
-        steps: The exploration starts no new episode after this many steps, summed over the agents.
-            It ends sooner once it finds no new moves.
+        steps: How far to explore, summed over the agents. It ends sooner once no new move turns up.
         seed: The result follows from it.
         max_terms: Keep only this many of the most promising terms, for a study of few trials.
 
@@ -57,25 +44,37 @@ def suggest(
 
 
 def suggestion_from(seen: Exploration, max_terms: int | None) -> Suggestion:
-    """The space for what was seen. Agents whose observations differ in size get their own terms."""
-    rewards, reasons = {}, {}
-    for agents in groups(seen):
+    """The space for what was seen. Agents whose observations differ in size get their own terms.
+
+    In a zero-sum game only the first agent gets any, since one's gain is another's loss.
+    """
+    groups = [[seen.log[0].agent]] if seen.zero_sum else seen.groups
+    spaces = {}
+    for agents in groups:
         evidence = Evidence(seen, agents)
-        found = itertools.chain.from_iterable(source(evidence) for source in _SOURCES)
-        ideas = list(itertools.islice(found, max_terms))
+        found = itertools.chain.from_iterable(source(evidence) for source in _sources(evidence))
         pattern = "|".join(glob.escape(str(agent)) for agent in agents)
-        rewards[pattern] = Reward({idea.name: idea.term for idea in ideas})
-        reasons |= {idea.name: idea.why for idea in ideas}
-    if len(rewards) > 1:
-        return Suggestion(per_agent=rewards, explored=seen.steps, reasons=reasons)
-    return Suggestion(rewards[pattern].terms, explored=seen.steps, reasons=reasons)
+        spaces[pattern] = list(itertools.islice(found, max_terms))
+    if len(groups[0]) == len(seen.columns):
+        spaces = {"": spaces[pattern]}
+    rewards = {at: Reward({idea.name: idea.term for idea in ideas}) for at, ideas in spaces.items()}
+    reasons = {join(at, idea.name): idea.why for at, ideas in spaces.items() for idea in ideas}
+    shared = rewards.pop("", Reward())
+    return Suggestion(shared.terms, per_agent=rewards, explored=seen.steps, reasons=reasons)
 
 
-def groups(seen: Exploration) -> list[list[Any]]:
-    """The agents that acted, by the size of their observations."""
-    acted = {step.agent for step in seen.log}
-    by_size: dict[int, list[Any]] = {}
-    for agent, columns in seen.columns.items():
-        if agent in acted:
-            by_size.setdefault(columns[-1], []).append(agent)
-    return list(by_size.values())
+def _sources(seen: Evidence) -> list[Callable[[Evidence], Iterator[Idea]]]:
+    """In order of promise, which decides what stays when only a few terms can be searched."""
+    guides = [potentials.near_pay, potentials.outwards]
+    basics = [potentials.forecast, payments.step_cost]
+    return [
+        *(basics + guides if seen.dense else guides + basics),
+        payments.mishaps,
+        payments.team,
+        payments.joint_actions,
+        potentials.milestones,
+        payments.novelty,
+        potentials.clear,
+        payments.events,
+        potentials.hill,
+    ]

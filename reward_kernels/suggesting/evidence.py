@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 
 from reward_kernels.rewards.steps import as_key
-from reward_kernels.suggesting.exploring import Exploration
+from reward_kernels.suggesting.exploration import Exploration
 
 # A reward is dense if no one amount is paid on this share of steps.
 _USUAL_SHARE = 0.5
+# Of dense rewards, those this many standard deviations up count as pay, or else the best share.
+_PRIZE = 6
 _BEST_SHARE = 0.02
 # How many steps count at a discount of 0.99.
 _HORIZON = 100
-_SAMPLE = 5000
+_SAMPLE = 10_000
 
 
 class Evidence:
@@ -23,15 +25,16 @@ class Evidence:
     Attributes:
         x: The kept entries of the observation before the step; `columns` tells which they are.
         random: Whether the step was one of uniformly random play.
-        usual: The median reward.
+        usual: The median reward of a step that ends nothing.
         dense: Whether rewards vary from step to step, with none that is usual.
         paid: Whether the step paid more than is usual, or ended an episode in which steps cost.
-        failed: Whether it ended the episode in another way, before any hidden time limit.
+        ended: Whether it terminated the episode, before any hidden time limit.
+        failed: Whether it did so without pay.
         stake: About how much good play earns over bad, within the discount's horizon.
     """
 
     def __init__(self, seen: Exploration, agents: Collection[Any]) -> None:
-        self.seen, self.few_states, chosen = seen, seen.recurring, set(agents)
+        self.seen, chosen = seen, set(agents)
         own = np.array([step.agent in chosen for step in seen.log])
         self.steps = [step for step in seen.log if step.agent in chosen]
         self.random = np.flatnonzero(own) < seen.at_random
@@ -42,26 +45,32 @@ class Evidence:
             for name in ("before", "after", "reward", "terminated", "length", "clock")
         )
         self.x = np.array([seen.rows[number] for number in self.before])
-        reward, ended = self.reward, self.terminated
-        self.usual = float(np.median(reward[self.random]))
-        self.dense = bool(np.mean(reward[self.random] == self.usual) < _USUAL_SHARE)
-        bar = np.quantile(reward, 1 - _BEST_SHARE) if self.dense else self.usual
-        self.paid = (reward > bar) | (ended & (reward >= self.usual) & (self.usual < 0))
+        self._judge_rewards()
+
+    def _judge_rewards(self) -> None:
+        reward, terminated = self.reward, self.terminated
+        ordinary = reward[self.random & ~terminated]
+        ordinary = ordinary if len(ordinary) else reward
+        self.usual = bar = float(np.median(ordinary))
+        self.dense = bool(np.mean(ordinary == self.usual) < _USUAL_SHARE)
+        if self.dense and not (reward > (bar := self.usual + _PRIZE * ordinary.std())).any():
+            bar = np.nextafter(np.quantile(reward, 1 - _BEST_SHARE), self.usual)
         last = self.length == self.length.max()
-        timed_out = last & (np.sum(last & ended) > 1)
-        self.paid &= ~timed_out | (reward > bar)
-        self.failed = ended & ~self.paid & ~timed_out
-        per_step = reward[self.random].std() if self.dense else abs(self.usual)
+        self.ended = terminated & ~(last & (np.sum(last & terminated) > 1))
+        self.paid = (reward > bar) | (self.ended & (reward >= self.usual) & (self.usual < 0))
+        self.failed = self.ended & ~self.paid
+        per_step = ordinary.std() if self.dense else abs(self.usual)
         prize = np.abs(reward[self.paid | self.failed] - self.usual).max(initial=0)
         horizon = min(int(self.length.max()), _HORIZON)
         self.stake = float(max(per_step * horizon, prize) or np.ptp(reward) or 1.0)
 
     @cached_property
     def chancy(self) -> bool:
-        """Whether one action in one place mostly had several outcomes."""
-        outcomes: dict[Any, list[int]] = {}
+        """Whether one action in one place often had several outcomes."""
+        outcomes: dict[Any, list[Any]] = {}
         for step in self.steps:
-            outcomes.setdefault((step.before, as_key(step.action)), []).append(step.after)
+            outcome = step.after, step.reward
+            outcomes.setdefault((step.before, as_key(step.action)), []).append(outcome)
         repeated = [len(set(after)) > 1 for after in outcomes.values() if len(after) > 3]
         return sum(repeated) > len(repeated) / 2
 
@@ -79,7 +88,7 @@ class Evidence:
     @cached_property
     def changes(self) -> np.ndarray:
         """How `x` changed in a sample of the steps after which the episode went on."""
-        going = np.flatnonzero(~self.terminated & ~self.paid)[:: len(self.x) // _SAMPLE + 1]
+        going = sample(np.flatnonzero(~self.terminated & ~self.paid))
         after = np.reshape([self.seen.rows[i] for i in self.after[going]], self.x[going].shape)
         return after - self.x[going]
 
@@ -90,15 +99,25 @@ class Evidence:
         clocks = clocks.astype(int)
         return np.bincount(clocks, rewards)[self.clock] / np.bincount(clocks)[self.clock]
 
+    def outlook(self, discount: float) -> np.ndarray:
+        """The discounted rewards from each step on. Where play was cut, the last repeats."""
+        sums = np.empty(len(self.steps))
+        later: dict[Any, tuple[Any, float]] = {}
+        for i, step in reversed(list(enumerate(self.steps))):
+            start, rest = later.get(step.agent, (None, 0.0))
+            if start != (step.seed, step.length + 1, step.after):
+                rest = step.reward / (1 - discount)
+            sums[i] = total = step.reward + discount * rest * (not self.ended[i])
+            later[step.agent] = (step.seed, step.length, step.before), total
+        return sums
+
     def rings(self, steps: np.ndarray) -> list[list[int]]:
         """The observations from which the chosen steps were taken, those one seen move from
         them, and so on. It counts moves alone: no reward, action or chance enters."""
         sources: dict[int, set[int]] = {}
-        going = ~self.terminated
-        for before, after in zip(
-            *(a[going].tolist() for a in (self.before, self.after)), strict=True
-        ):
-            sources.setdefault(after, set()).add(before)
+        for step in self.steps:
+            if not step.terminated:
+                sources.setdefault(step.after, set()).add(step.before)
         ring, rings = set(self.before[steps].tolist()), []
         reached = set(ring)
         while ring:
@@ -108,8 +127,13 @@ class Evidence:
         return rings
 
 
+def sample(rows: np.ndarray) -> np.ndarray:
+    """Enough of the rows to estimate from, evenly spread."""
+    return rows[:: len(rows) // _SAMPLE + 1]
+
+
 def correlation(columns: np.ndarray, target: np.ndarray) -> np.ndarray:
     """Pearson's r of each column with `target`; 0 where either is constant."""
-    columns, target = columns - columns.mean(axis=0), target - target.mean()
+    columns, target = columns - columns.mean(axis=0, dtype=float), target - target.mean(dtype=float)
     norms = np.linalg.norm(columns, axis=0) * np.linalg.norm(target)
     return np.divide(target @ columns, norms, out=np.zeros(columns.shape[1]), where=norms > 1e-9)

@@ -2,15 +2,17 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from reward_kernels import codec
 from reward_kernels.values import Value
 
+_WIDTH = 100
+
 
 def table(header: str, entries: Mapping[str, Any], comment: str = "") -> str:
-    """A TOML table with one line for each entry. With no header, it is the top of a file.
+    """A TOML table with its long entries last. With no header, it is the top of a file.
 
     >>> from reward_kernels import Constant, Feature, Range
     >>> print(table("reward.terms.hurry", fields(Feature(Constant(), Range(-1, 0)))))
@@ -20,7 +22,9 @@ def table(header: str, entries: Mapping[str, Any], comment: str = "") -> str:
     weight = { low = -1, high = 0 }
     """
     lines = [f"# {line}" for line in comment.splitlines()] + [f"[{header}]"] * bool(header)
-    return "\n".join(lines + [f"{key(name)} = {_inline(item)}" for name, item in entries.items()])
+    for name, item in sorted(entries.items(), key=lambda entry: len(_inline(entry[1])) > _WIDTH):
+        lines += _lines(key(name), item)
+    return "\n".join(lines)
 
 
 def fields(value: Value) -> dict[str, Any]:
@@ -31,6 +35,26 @@ def fields(value: Value) -> dict[str, Any]:
 def key(name: str) -> str:
     """`name` as a TOML key."""
     return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _inline(name)
+
+
+def _lines(path: str, item: Any) -> Iterator[str]:
+    """An entry on one line or, if that is too long, under dotted keys."""
+    line = f"{path} = {_inline(item)}"
+    item = fields(item) if isinstance(item, Value) else item
+    if len(line) > _WIDTH and isinstance(item, Mapping) and item:
+        for name, part in item.items():
+            yield from _lines(f"{path}.{key(name)}", part)
+    elif len(line) > _WIDTH and isinstance(item, tuple | list):
+        yield f"{path} = ["
+        row = " "
+        for part in map(_inline, item):
+            if len(row) > 1 and len(row) + len(part) + 2 > _WIDTH:
+                yield row
+                row = " "
+            row += f" {part},"
+        yield from (row, "]")
+    else:
+        yield line
 
 
 def _inline(item: Any) -> str:

@@ -1,9 +1,11 @@
-"""Candidates that pay for what happens. These can change the best policy, so all are optional."""
+"""Candidates that pay for what happens. Those that can change the best policy are optional."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 
@@ -12,23 +14,22 @@ from reward_kernels.params import Range
 from reward_kernels.rewards.fading import Novelty
 from reward_kernels.rewards.feature import Difference, Feature
 from reward_kernels.rewards.readers import Constant, Event, Info
-from reward_kernels.rewards.steps import as_key
 from reward_kernels.suggesting.evidence import Evidence, correlation
 from reward_kernels.suggesting.idea import Idea, rounded, sizes, span
 from reward_kernels.suggesting.readers import Agreed, Failed, Region, Unmoved
 
 _MOST_EVENTS = 6
 _MOST_LABELS = 12
-_MOST_AXES = 4
+_MOST_AXES = 6
 # What a step is worth, as a share of the stake.
 _STEP = 0.01
 
 
 def step_cost(seen: Evidence) -> Iterator[Idea]:
     """A cost per step. Where no episode ever terminates, it only moves the rewards' mean to 0."""
-    if seen.dense and not seen.terminated.any() and (mean := seen.reward[seen.random].mean()):
-        weight = Range(*sorted([rounded(-0.5 * mean), rounded(-1.1 * mean)]))
-        yield Idea("step", Feature(Constant(), weight, optional=True), "a step, to centre rewards")
+    if seen.dense and not seen.ended.any() and (mean := seen.reward[seen.random].mean()):
+        weight = Range(*sorted([rounded(-0.5 * mean), rounded(-mean)]))
+        yield Idea("step", Feature(Constant(), weight), "each step, to centre the rewards on 0")
     else:
         # Where episodes can fail, a cost would pay for failing, so a wage is tried too.
         weight = span(seen.stake * _STEP, -1, int(seen.failed.any()))
@@ -38,8 +39,8 @@ def step_cost(seen: Evidence) -> Iterator[Idea]:
 def novelty(seen: Evidence) -> Iterator[Idea]:
     """A bonus for places that training has seldom visited."""
     place = None
-    if not seen.few_states:
-        if not len(axes := seen.varied[:_MOST_AXES]):
+    if not seen.seen.whole:
+        if not 0 < len(axes := seen.varied) <= _MOST_AXES:
             return
         x = seen.x[:, axes]
         centre, sides = x.mean(axis=0), np.ptp(x, axis=0) / 10
@@ -64,16 +65,13 @@ def mishaps(seen: Evidence) -> Iterator[Idea]:
 
 def events(seen: Evidence) -> Iterator[Idea]:
     """The rarest flags and labels in the infos."""
-    counts = Counter(
-        (key, item if isinstance(item, str) else True)
-        for step in seen.steps
-        for key, item in step.info.items()
-        if isinstance(item, str) or (isinstance(item, bool | np.bool_) and item)
-    )
+    counts = Counter(pair for step in seen.steps for pair in step.info.items())
     labels = Counter(key for key, _ in counts)
+    numbers = {key for key, item in counts if not isinstance(item, str) and item not in (0, 1)}
     found = [
-        (key, label)
+        (key, str(label) if isinstance(label, str) else True)
         for (key, label), count in reversed(counts.most_common())
+        if label and key not in numbers
         if labels[key] <= _MOST_LABELS and count < len(seen.steps) / 2
     ]
     for key, label in found[:_MOST_EVENTS]:
@@ -88,17 +86,13 @@ def team(seen: Evidence) -> Iterator[Idea]:
     """What the infos tell of the whole team's reward, where that is not the agent's own."""
     if np.allclose(seen.team_reward, seen.reward):
         return
-    keys = [
-        key
-        for key in seen.steps[0].info
-        if all(not isinstance(step.info.get(key, ""), str) for step in seen.steps)
-    ]
+    keys = [key for key in seen.steps[0].info if all(_has_number(s.info, key) for s in seen.steps)]
     if {"global_reward", "counterfactual_reward"} <= set(keys):
         term = Difference(weight=Range(0.1, 10.0, log=True), optional=True)
         yield Idea("contribution", term, "what the agent added to the team's reward")
     if keys:
         told = np.array([[step.info[key] for key in keys] for step in seen.steps], float)
-        links = correlation(np.nan_to_num(told), seen.team_reward)
+        links = correlation(told, seen.team_reward)
         best = int(np.abs(links).argmax())
         if abs(links[best]) > 0.9:
             unit = np.sign(links[best]) * seen.team_reward.std() / told[:, best].std()
@@ -113,9 +107,9 @@ def joint_actions(seen: Evidence) -> Iterator[Idea]:
         return
     if not all(isinstance(step.action, Integral) for step in seen.steps):
         return
-    actions = np.array([as_key(step.action) for step in seen.steps])
+    actions = np.array([step.action for step in seen.steps])[seen.random]
     options = np.unique(actions)[:_MOST_LABELS]
-    links = correlation((actions[:, None] == options).astype(float), seen.team_reward)
+    links = correlation((actions[:, None] == options).astype(float), seen.team_reward[seen.random])
     unit = max(seen.stake * _STEP, float(seen.reward.std()))
     if links.max() * np.sqrt(len(actions)) > 4:
         action = int(options[links.argmax()])
@@ -125,6 +119,10 @@ def joint_actions(seen: Evidence) -> Iterator[Idea]:
         yield Idea("own_part", term, f"taking action {action}, which goes with the team's reward")
     term = Feature(Agreed(), span(seen.stake * _STEP, -1, 1), optional=True)
     yield Idea("agreed", term, "a step on which all agents take the same action")
+
+
+def _has_number(info: dict[str, Any], key: str) -> bool:
+    return not isinstance(info.get(key, ""), str) and math.isfinite(info[key])
 
 
 def _identifier(text: str) -> str:

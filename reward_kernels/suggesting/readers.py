@@ -4,7 +4,7 @@ import math
 import zlib
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -22,9 +22,11 @@ def entries(obs: Any) -> np.ndarray:
     """
     if isinstance(obs, Mapping):
         obs = tuple([obs[key] for key in sorted(obs)])
-    if isinstance(obs, tuple):
-        return np.concatenate([entries(part) for part in obs])
-    return np.array(zlib.crc32(obs.encode()) if isinstance(obs, str) else obs, float).ravel()
+    if isinstance(obs, tuple | list):
+        return np.concatenate([(), *map(entries, obs)])
+    if isinstance(obs, str):
+        obs = zlib.crc32(obs.encode()) % 2**24  # The most that a float32 holds exactly.
+    return np.array(obs, float).ravel()
 
 
 def name_of(row: np.ndarray) -> str:
@@ -99,6 +101,39 @@ class Region(_Scaled, stored_as="suggesting.Region"):
 
     def __call__(self, state: State) -> tuple[int, ...]:
         return tuple(map(round, self._offsets(state)))
+
+
+class Quadratic(_Scaled, stored_as="suggesting.Quadratic"):
+    """A sum of products of scaled coordinates, each of which is first clipped to ±`REACH`.
+
+    Args:
+        products: Each is a factor, then the positions in `coordinates` of up to two to multiply.
+
+    >>> bowl = Quadratic([0, 2], centre=[0, 1], scale=[1, 2], products=[[5], [-1, 0, 0], [3, 1]])
+    >>> bowl(State((2, 9, 5), {}))
+    7.0
+    """
+
+    REACH: ClassVar[float] = 4.0
+
+    products: tuple[tuple[Any, ...], ...]
+
+    def check(self) -> None:
+        super().check()
+        for product in self.products if isinstance(self.products, tuple) else [None]:
+            if not isinstance(product, tuple) or not 1 <= len(product) <= 3:
+                raise InputError(f"products must be lists, as [[-0.5, 0, 1]]: {self.products!r}.")
+            check_number("A product's factor", product[0])
+            for at in product[1:]:
+                check_number("A position", at, low=0, high=len(self.scale) - 1, integer=True)
+
+    @cached_property
+    def _padded(self) -> list[tuple[Any, ...]]:
+        return [(*product, -1, -1)[:3] for product in self.products]
+
+    def __call__(self, state: State) -> float:
+        z = [min(max(offset, -self.REACH), self.REACH) for offset in self._offsets(state)] + [1.0]
+        return sum([factor * z[i] * z[j] for factor, i, j in self._padded])
 
 
 class Hops(Value, stored_as="suggesting.Hops"):

@@ -7,7 +7,7 @@ from typing import Any
 from reward_kernels.params import check_count
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.suggesting.notation import fields, key, table
-from reward_kernels.values import Pick
+from reward_kernels.values import Pick, join
 
 
 class Suggestion(Reward):
@@ -15,7 +15,7 @@ class Suggestion(Reward):
 
     Args:
         explored: The env steps that the exploration took. A study adds them to its search's.
-        reasons: What each term pays for, in words.
+        reasons: What each term pays for, in words, by its path.
 
     >>> from reward_kernels import Constant, Feature
     >>> print(Suggestion({"step": Feature(Constant())}, explored=9, reasons={"step": "each step"}))
@@ -43,12 +43,13 @@ class Suggestion(Reward):
         return Reward(self.terms, self.env_weight, per_agent=self.per_agent).resolve(pick, prefix)
 
     def __str__(self) -> str:
-        groups = {f"reward.per_agent.{key(name)}": one for name, one in self.per_agent.items()}
         tables = []
-        for header, reward in {"reward": self, **groups}.items():
+        for group, reward in {"": self, **self.per_agent}.items():
+            header = f"reward.per_agent.{key(group)}" if group else "reward"
             own = {k: v for k, v in fields(reward).items() if k not in ("terms", "per_agent")}
             tables.append(table(header, own))
             for name, term in reward.terms.items():
-                why = f"Pays for {self.reasons[name]}." if name in self.reasons else ""
+                why = self.reasons.get(join(group, name))
+                why = f"Pays for {why}." if why else ""
                 tables.append(table(f"{header}.terms.{key(name)}", fields(term), why))
         return "\n\n".join(tables)

@@ -1,0 +1,187 @@
+"""The learner and the budget that suit an explored env. Timing decides none of it."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from reward_kernels.envs.population import PopulationEnv
+from reward_kernels.errors import InputError, require_sb3
+from reward_kernels.learners.q_learning import QLearning
+from reward_kernels.learners.sb3.learner import SB3
+from reward_kernels.learners.tabular.model import Model
+from reward_kernels.learners.task import Task
+from reward_kernels.params import Range
+from reward_kernels.rewards.term import NeedsLiveEnv
+from reward_kernels.suggesting.evidence import Evidence
+from reward_kernels.suggesting.exploration import MAX_LENGTH
+from reward_kernels.suggesting.idea import rounded, span
+from reward_kernels.suggesting.spaces import is_numeric, leaves, spaces_of
+from reward_kernels.wrappers.layering import is_wrapped
+
+# The most steps of a lifetime, summed over the agents, on each way of training.
+_COMPILED_LIFETIME = 1_000_000
+_LIVE_LIFETIME = 120_000
+_PPO_LIFETIME = 50_000
+# What a search on the live env may spend, and its baseline's again.
+_LIVE_SEARCH = 1_200_000
+# The most observations for which tabular Q is chosen where it must step the env itself.
+_FEW = 2000
+_SHORTEST_BOUND = 200
+_SLOTS = 16
+_ROLLOUT = 512
+# A step costs about double where an observation has this many entries.
+_WIDE = 1000
+
+
+class Training(NamedTuple):
+    """A learner, and what a study may spend on it.
+
+    Attributes:
+        why: The reason for this learner.
+        terms: How many terms that many trials can search; None for all.
+    """
+
+    learner: QLearning | SB3
+    why: str
+    trials: int
+    terms: int | None
+    finalists: int
+    seeds: dict[str, int]
+
+
+def training_for(task: Task, seen: Evidence) -> Training:
+    """Tabular Q where the states are few or SB3 cannot serve, and else PPO."""
+    actions = [leaf for space in spaces_of(task, "action") for leaf in leaves(space)]
+    observed = spaces_of(task, "observation")
+    count = f"{len(seen.seen.names):,} distinct observations"
+    if any(isinstance(leaf, spaces.Box) for leaf in actions):
+        return _deep(task, seen, "the actions are continuous")
+    if not seen.seen.whole:
+        return _deep(task, seen, "the observations are continuous")
+    if rows := _table_rows(task):
+        learner, _ = _tabular(task, seen, rows, _COMPILED_LIFETIME)
+        seeds = {"search": 4, "race": 24, "report": 20}
+        return Training(learner, "the env has an exact table", 400, None, 8, seeds)
+    if seen.seen.recurring and len(seen.seen.names) <= _FEW:
+        return _live(task, seen, f"the env showed only {count}")
+    if seen.seen.masked or not all(map(is_numeric, observed)):
+        return _live(task, seen, f"SB3 reads no {'action mask' if seen.seen.masked else 'text'}")
+    if is_wrapped(task.sample, PopulationEnv):
+        return _live(task, seen, "the env is a population")
+    return _deep(task, seen, f"the env showed {count}, which is too many for a table")
+
+
+def step_cost(task: Task) -> float:
+    """What an agent's step costs to train on, where one with a small observation costs 1."""
+    numeric = [leaf for leaf in leaves(spaces_of(task, "observation")[0]) if is_numeric(leaf)]
+    return 1 + sum(math.prod(leaf.shape) for leaf in numeric) / _WIDE
+
+
+def _table_rows(task: Task) -> int:
+    """How many situations the env's whole table has; 0 if it has none, or outgrows its limit."""
+    if is_wrapped(task.sample, PopulationEnv):
+        return 0
+    try:
+        model, size = Model(task), None
+        while size != (size := model.table.size):
+            model.fill(list(range(len(model.table.states))))
+    except NeedsLiveEnv:
+        return 0
+    return len(model.allowed)
+
+
+def _bound(task: Task, seen: Evidence) -> int | None:
+    """Where to cut episodes, if the env does not: well beyond the shortest way to pay."""
+    longest = max(step.length for step in seen.seen.log)
+    if task.time_limit and longest <= task.time_limit:
+        return None
+    if not seen.seen.endless or not seen.paid.any():
+        return MAX_LENGTH
+    return int(np.clip(10 * seen.length[seen.paid].min(), _SHORTEST_BOUND, MAX_LENGTH))
+
+
+def _random_length(task: Task, seen: Evidence) -> float:
+    """About how long a naive learner's episodes are."""
+    limit = _bound(task, seen) or task.time_limit or MAX_LENGTH
+    lengths = [max(step.length for step in episode) for episode in seen.seen.episodes]
+    return limit if seen.seen.endless or not lengths else min(float(np.mean(lengths)), limit)
+
+
+def _live(task: Task, seen: Evidence, why: str) -> Training:
+    cost = step_cost(task)
+    learner, steps = _tabular(task, seen, len(seen.seen.names), _LIVE_LIFETIME / cost)
+    trials = int(np.clip(_LIVE_SEARCH / (steps * cost), 12, 80))
+    seeds = {"search": 1, "race": 6, "report": 8}
+    return Training(learner, why, trials, 3 + trials // 30, 3, seeds)
+
+
+def _tabular(task: Task, seen: Evidence, rows: int, most: float) -> tuple[QLearning, float]:
+    """Tabular Q with every setting searched, and its lifetime's steps were it all random play."""
+    length = _random_length(task, seen) * len(task.agents)
+    wanted = np.clip(2 * rows, 4000 if seen.chancy else 300, 5000)
+    episodes = max(int(float(f"{min(wanted, most / length):.2g}")), 30)
+    # At the slowest decay, ε is down to a thousandth when the final episodes begin.
+    slowest = 0.001 ** (1 / (0.9 * episodes))
+    learner = QLearning(
+        alpha=Range(0.02, 1.0, log=True) if seen.chancy else Range(0.1, 1.0),
+        gamma=Range(0.9, 0.999),
+        epsilon=Range(0.001, 1.0, log=True),
+        epsilon_decay=Range(round(slowest**10, 5), round(slowest, 5)),
+        initial_q=span(seen.stake, -1 if seen.usual < 0 else -0.1, 1),
+        episodes=episodes,
+        max_length=_bound(task, seen),
+    )
+    return learner, episodes * length
+
+
+def _deep(task: Task, seen: Evidence, why: str) -> Training:
+    """PPO, set for short lifetimes. Its discount and learning rate are searched."""
+    observed = spaces_of(task, "observation")
+    if seen.seen.masked or not all(map(is_numeric, observed)):
+        unread = "action mask" if seen.seen.masked else "text"
+        raise InputError(
+            f"Neither built-in learner suits this env: tabular Q does not, since {why}, and SB3 "
+            f"reads no {unread}. Wrap the env to make it discrete or to remove the {unread}, or "
+            "pass suggest(env) and a learner of your own to tune."
+        )
+    require_sb3(f"This env, since {why},")
+    agents, length = len(task.agents), _random_length(task, seen)
+    steps = max(_PPO_LIFETIME / agents / step_cost(task), 10 * length, _ROLLOUT / agents)
+    copies = int(np.clip(steps / (5 * length), 1, math.ceil(_SLOTS / agents)))
+    learner = SB3(
+        "PPO",
+        steps=int(float(f"{steps:.2g}")),
+        copies=copies,
+        # Dense rewards that nothing ends are best learned from close by.
+        gamma=Range(0.85, 0.98) if seen.dense and not seen.ended.any() else Range(0.95, 0.995),
+        max_length=_bound(task, seen),
+        learning_rate=Range(0.001, 0.006, log=True),
+        n_steps=max(_ROLLOUT // (copies * agents), 8),
+        batch_size=_ROLLOUT // 2,
+        n_epochs=5,
+        gae_lambda=0.9,
+        ent_coef=0.01,
+        **_standardising(observed, seen),
+    )
+    return Training(learner, why, 10, 3, 3, {"search": 1, "race": 5, "report": 6})
+
+
+def _standardising(observed: list[Any], seen: Evidence) -> dict[str, Any]:
+    """SB3's setting for inputs of unit spread, if all agents see the same Box of numbers."""
+    from reward_kernels.suggesting.scaling import Standardise
+
+    space = observed[0]
+    if not isinstance(space, spaces.Box) or space.shape != (len(seen.columns),):
+        return {}
+    if any(not isinstance(other, spaces.Box) or other.shape != space.shape for other in observed):
+        return {}
+    # An entry that seldom changes must not become huge when it does.
+    scale = np.maximum(seen.x.std(axis=0, dtype=float), np.ptp(seen.x, axis=0) / 10)
+    arguments = {
+        "centre": [rounded(mean) for mean in seen.x.mean(axis=0, dtype=float)],
+        "scale": [rounded(one) if one > 1e-6 else 1.0 for one in scale],
+    }
+    settings = {"features_extractor_class": Standardise, "features_extractor_kwargs": arguments}
+    return {"policy_kwargs": settings}

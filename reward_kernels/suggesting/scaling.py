@@ -1,0 +1,19 @@
+"""An input layer for SB3's networks, which cannot see an entry that varies far less than others."""
+
+from collections.abc import Sequence
+
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.torch_layers import FlattenExtractor
+
+
+class Standardise(FlattenExtractor):
+    """Shows the network each entry of the observation less its `centre` and over its `scale`."""
+
+    def __init__(self, space: spaces.Box, centre: Sequence[float], scale: Sequence[float]) -> None:
+        super().__init__(space)
+        self.register_buffer("centre", torch.tensor(centre))
+        self.register_buffer("scale", torch.tensor(scale))
+
+    def forward(self, observations: torch.Tensor) -> torch.Tensor:
+        return (self.flatten(observations) - self.centre) / self.scale
