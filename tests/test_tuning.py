@@ -105,7 +105,7 @@ def test_a_mean_over_a_zero_sum_game_is_refused_before_the_budget_is_spent():
         games.append(make("parallel", "classic/rps-v2", max_cycles=3))
         return games[-1]
 
-    with pytest.raises(rk.InputError, match="never varied.*agents="):
+    with pytest.raises(rk.InputError, match=r"never varied.*agents="):
         tune(hurry(-1, 1), game, rk.QLearning(episodes=3), trials=1000)
     assert len(games) < 300
 

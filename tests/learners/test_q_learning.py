@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import reward_kernels as rk
+from tests.wrappers.stubs import Forgetful
 
 
 class Corridor(gym.Env):
@@ -99,6 +100,11 @@ def test_every_discrete_kind_of_action_is_tried(space):
 
     rk.train(Bandit, None, rk.QLearning(episodes=40))
     assert list(tried.values()) == [True] * 4
+
+
+def test_an_episode_ends_though_the_env_still_lists_its_agents():
+    run = rk.train(Forgetful, None, rk.QLearning(episodes=2))
+    assert (run.lengths.tolist(), run.returns.tolist()) == ([3, 3], [(1 + 3) / 2] * 2)
 
 
 def test_an_env_with_no_time_limit_is_cut():

@@ -72,5 +72,5 @@ def test_bad_objectives_name_the_cause(given, cause):
 
 
 def test_an_objective_that_is_not_a_number_is_named(run):
-    with pytest.raises(rk.InputError, match="'<lambda>' failed.*nan"):
+    with pytest.raises(rk.InputError, match=r"'<lambda>' failed.*nan"):
         rk.Objective(lambda run: np.nan)(run)

@@ -14,7 +14,7 @@ from reward_kernels.learners.tabular.views import QPolicy, View
 from reward_kernels.learners.task import Task
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.wrappers.shaping import shape
-from reward_kernels.wrappers.views import as_parallel
+from reward_kernels.wrappers.views import as_parallel, playing_on
 
 
 @njit(cache=True)
@@ -118,21 +118,23 @@ class LiveLifetime:
     def _play_together(self, episode: Episode, seed: int) -> tuple[int, bool]:
         env, agents, epsilon = self.env, self.agents, self.epsilon
         observations, infos = env.reset(seed=seed)
-        for name in env.agents:
-            self._agent(name).observe(observations[name], 0.0, False, infos.get(name))
-        length, ended = 0, {}
-        while env.agents and length < self.cut:
-            actions = {name: agents[name].act(epsilon) for name in env.agents}
-            observations, rewards, ended, _, infos = env.step(actions)
+        actions: dict[Hashable, Any] = {}
+        length, ended, acting = 0, {}, list(env.agents)
+        while acting and length < self.cut:
+            for name in acting:
+                if name not in actions:
+                    self._agent(name).observe(observations[name], 0.0, False, infos.get(name))
+            joint = actions = {name: agents[name].act(epsilon) for name in acting}
+            if len(acting) < len(env.agents):  # Some envs go on asking agents that have ended.
+                joint = {name: self._agent(name).view.actions[0] for name in env.agents} | actions
+            observations, rewards, ended, cut, infos = env.step(joint)
             length += 1
             for name in actions:
                 info = infos[name]
                 agents[name].observe(observations.get(name), rewards[name], ended[name], info)
                 episode.add(name, info)
-            for name in env.agents:
-                if name not in actions:
-                    self._agent(name).observe(observations[name], 0.0, False, infos.get(name))
-        return length, not env.agents and all(ended.values())
+            acting = playing_on(env, observations, ended, cut)
+        return length, not acting and all(ended.values())
 
     def _play_in_turns(self, episode: Episode, seed: int) -> tuple[int, bool]:
         env: Any = self.env
