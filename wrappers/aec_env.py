@@ -37,9 +37,11 @@ class ShapedAECEnv(Shaped, BaseWrapper):
     """Pays `reward` in a PettingZoo AEC env. See `shape`.
 
     A transition runs from an agent's turn to its next, and is paid once: when the agent is next
-    selected, or terminates. The env's own share is passed on as it accrues. An env that declares
-    ``is_parallelizable`` changes only when a cycle ends, so there all agents are paid then, which
-    is where `aec_to_parallel` looks.
+    selected, or terminates. The env's own share is passed on as it accrues.
+
+    `aec_to_parallel` shows all agents their observations when a cycle starts, and they act on
+    those. So if an env ``is_parallelizable``, and its agents are observed out of turn straight
+    after a reset, that episode's transitions run from one cycle's start to the next.
 
     >>> import pettingzoo
     >>> from reward_kernels import Constant, Feature
@@ -69,6 +71,7 @@ class ShapedAECEnv(Shaped, BaseWrapper):
         self._core = below[-1]
         self._flags: Any = None
         self._shown: ByAgent = {}
+        self._undecided = False
 
     @property
     def rewards(self) -> ByAgent:
@@ -95,11 +98,15 @@ class ShapedAECEnv(Shaped, BaseWrapper):
         self._infos: ByAgent = {}
         self._rewards: ByAgent = {}
         self._paid_any, self._shown = False, {}
+        self._as_parallel, self._undecided = False, self._in_cycles
         self._selected = self.env.agent_selection
         self._update_all()
 
     def observe(self, agent: Hashable) -> Any:
         """First the observation that the terms saw, since a noisy env would draw another."""
+        if self._undecided and agent != self._selected:
+            self._as_parallel, self._undecided = True, False
+            self._update_all()
         return self._shown.pop(agent) if agent in self._shown else self.env.observe(agent)
 
     def step(self, action: Any) -> None:
@@ -114,16 +121,15 @@ class ShapedAECEnv(Shaped, BaseWrapper):
             self._stepped(None)
 
     def _stepped(self, action: Any) -> None:
-        actor, self._shown = self._selected, {}
+        actor, self._shown, self._undecided = self._selected, {}, False
         if seat := self._seats.get(actor):
             seat.moved, seat.counted, seat.settled = seat.playing, None, {}
             self._owed[actor] = 0.0
             if seat.playing:
                 self._latest[actor] = snapshot(action)
         self._selected = selected = self.env.agent_selection
-        following = self._seats.get(selected)
-        waits = following and following.playing and not following.moved
-        if not (self._in_cycles and waits and seat and seat.moved) or self._has_ended(selected):
+        self._yet_to_move.discard(actor)
+        if not (selected in self._yet_to_move and seat and seat.moved) or self._has_ended(selected):
             self._update_all()
             return
         # In the middle of a cycle only the next agent is looked at, so a cycle costs O(agents).
@@ -149,7 +155,8 @@ class ShapedAECEnv(Shaped, BaseWrapper):
             }
             self._owed = {agent: self._owed.get(agent, 0.0) for agent in agents}
             self._infos = {agent: self._infos.get(agent) for agent in agents}
-        self._update(agents, due=self._in_cycles)
+        self._yet_to_move = set(agents if self._in_cycles else ())
+        self._update(agents, due=self._as_parallel)
 
     def _update(self, agents: Iterable[Hashable], due: bool) -> None:
         """Bring these agents' rewards and infos up to date; if `due`, as if each were selected."""

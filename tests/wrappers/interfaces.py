@@ -19,6 +19,9 @@ taxi = partial(gym.make, "Taxi-v4", max_episode_steps=7)
 spread = partial(simple_spread_v4.parallel_env, max_cycles=5)
 spread_in_turns = partial(simple_spread_v4.env, max_cycles=5)
 tictactoe = partial(pettingzoo.make, "aec", "classic/tictactoe_v3")
+# In these two each move shows at once, although they call themselves parallelizable.
+zombies = partial(pettingzoo.make, "aec", "butterfly/knights_archers_zombies_v11", max_cycles=12)
+pursuit = partial(pettingzoo.make, "aec", "sisl/pursuit_v6", max_cycles=5, n_pursuers=3)
 foraging = partial(gym.make, "lbforaging:Foraging-5x5-2p-1f-v3", disable_env_checker=True)
 
 
@@ -66,7 +69,10 @@ ALL = {
     "connect four": partial(pettingzoo.make, "aec", "classic/connect_four_v3"),
     "rock paper scissors": partial(pettingzoo.make, "aec", "classic/rps_v2"),
     "simple_spread in turns": spread_in_turns,
-    "generated agents in turns": partial(generated_agents_env_v0.env, max_cycles=5),
+    "generated agents in turns": partial(generated_agents_env_v0.raw_env, max_cycles=5),
+    "zombies in turns": zombies,
+    "pursuit in turns": pursuit,
+    "go": partial(pettingzoo.make, "aec", "classic/go_v6", board_size=5),
     "visitors in turns": lambda: parallel_to_aec(Visitors()),
     "relay with a time limit": partial(Relay, terminated=False),
 }
