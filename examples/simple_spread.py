@@ -7,6 +7,7 @@ reward pays each for the part of that result which it alone brought about.
 import argparse
 
 import numpy as np
+import torch
 from mpe2 import simple_spread_v4
 from pettingzoo import ParallelEnv
 from stable_baselines3 import PPO
@@ -67,6 +68,7 @@ def main() -> None:
     options = parser.parse_args()
     agent_steps, episodes = (3_000, 5) if options.quick else (200_000, 100)
 
+    torch.set_num_threads(1)
     model = PPO(
         "MlpPolicy",
         rk.to_sb3(make_env, copies=4),

@@ -2,6 +2,7 @@
 
 import itertools
 import sys
+from types import ModuleType
 from typing import Any
 
 import gymnasium as gym
@@ -68,7 +69,8 @@ def _wrapper_for(env: Any) -> Any:
         from reward_kernels.wrappers.sb3_vec_env import ShapedVecEnv
 
         return ShapedVecEnv
-    hint = " Build the env first." if isinstance(env, str) or callable(env) else ""
+    unbuilt = isinstance(env, str | ModuleType) or callable(env)
+    hint = " Build the env first." if unbuilt else ""
     raise InputError(
         f"Cannot shape {env!r}: it must be a Gymnasium env or vector env, an SB3 VecEnv, or a "
         f"PettingZoo Parallel or AEC env.{hint}"

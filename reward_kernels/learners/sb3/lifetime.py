@@ -18,9 +18,9 @@ from reward_kernels.errors import InputError
 from reward_kernels.learners.run import EpisodeLog, Run
 from reward_kernels.learners.sb3.idle import SkipIdle
 from reward_kernels.learners.sb3.learner import SB3
-from reward_kernels.learners.sb3.models import SB3Policy, build_model
+from reward_kernels.learners.sb3.models import build_model
 from reward_kernels.learners.sb3.recording import RecordedParallel, RecordedTurns
-from reward_kernels.learners.sb3.slots import Seating, takes_turns
+from reward_kernels.learners.sb3.slots import takes_turns
 from reward_kernels.learners.sb3.vec_env import AgentVecEnv
 from reward_kernels.learners.task import Task
 from reward_kernels.rewards.reward import Reward
@@ -57,7 +57,7 @@ class SB3Lifetime:
             steps=self._steps,
             step_budget=self._learner.steps,
             progress=min(self._steps / self._budget, 1.0),
-            policy=SB3Policy(self._model, self._seating),
+            policy=self._env.policy(self._model),
             path="live",
             why="SB3 trains on the live env",
         )
@@ -73,7 +73,6 @@ class SB3Lifetime:
     def _set_up(self, seed: int) -> None:
         self._envs = self._env.slot_envs[-1] + 1
         self._slots_per_env = self._env.num_envs // self._envs
-        self._seating = self._env.apply(Seating, 0)[0]
         self._model = model = build_model(self._learner, self._env, seed)
         if isinstance(model, OnPolicyAlgorithm):
             rollout = model.n_steps * self._envs

@@ -1,4 +1,4 @@
-"""Building an SB3 model from a learner's settings, and the policy that it learns."""
+"""Building an SB3 model from a learner's settings."""
 
 import copy
 import inspect
@@ -14,7 +14,6 @@ from stable_baselines3.common.preprocessing import is_image_space
 
 from reward_kernels.errors import InputError, unknown
 from reward_kernels.learners.sb3.learner import SB3
-from reward_kernels.learners.sb3.slots import Seating
 
 _SMALLEST_CNN_INPUT = 36
 
@@ -38,27 +37,6 @@ def build_model(learner: SB3, env: Any, seed: int) -> Any:
     if not (model.verbose or model.tensorboard_log):
         model.set_logger(Logger(None, []))
     return model
-
-
-class SB3Policy:
-    """A trained model as a `Policy`, in each agent's own spaces.
-
-    Attributes:
-        model: The SB3 model, which takes and gives the spaces that the agents share.
-    """
-
-    def __init__(self, model: Any, seating: Seating) -> None:
-        self.model, self._seating = model, seating
-
-    def __call__(self, obs: Any, info: Any = None, agent: Any = None) -> Any:
-        """The action that `agent` thinks best."""
-        seating = self._seating
-        alike = seating.observations.as_given and seating.actions.as_given
-        if agent not in seating.seat and not (agent is None and alike):
-            raise unknown("agent", agent, seating.agents)
-        seat = seating.seat.get(agent, 0)
-        action, _ = self.model.predict(seating.observations.encode(seat, obs), deterministic=True)
-        return seating.actions.decode(seat, action if action.ndim else action.item())
 
 
 def _fuse_adam(model: Any) -> None:

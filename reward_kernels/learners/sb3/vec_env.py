@@ -11,7 +11,8 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices
 
 from reward_kernels.envs.making import EnvFactory
 from reward_kernels.learners.sb3.copies import Local, Remote
-from reward_kernels.learners.sb3.slots import Others
+from reward_kernels.learners.sb3.policy import SB3Policy
+from reward_kernels.learners.sb3.slots import Others, Seating
 from reward_kernels.wrappers.layering import (
     call_method,
     get_attribute,
@@ -106,6 +107,10 @@ class AgentVecEnv(VecEnv):
 
     def get_images(self) -> Sequence[np.ndarray | None]:
         return self.env_method("render")[:: self._width]
+
+    def policy(self, model: Any) -> SB3Policy:
+        """`model`, trained here, as ``policy(obs, agent=agent)`` for the env's own spaces."""
+        return SB3Policy(model, self.apply(Seating, 0)[0])
 
     def apply(self, function: Callable[[Any], Any], indices: VecEnvIndices = None) -> list[Any]:
         """`function` of each slot's env, called once for each env, in the process that has it."""

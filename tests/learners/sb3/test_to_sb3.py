@@ -171,7 +171,8 @@ MIXED = [
 def test_any_mix_of_spaces_trains_and_each_agent_acts_in_its_own(observations, actions):
     env = rk.to_sb3(partial(Echo, observations, actions))
     policy = "MultiInputPolicy" if isinstance(env.observation_space, spaces.Dict) else "MlpPolicy"
-    A2C(policy, env).learn(10)
+    trained = env.policy(A2C(policy, env).learn(10))
+    assert all(trained(observations[i].sample(), agent=i) in actions[i] for i in range(2))
     env.action_space.seed(0)
     for _ in range(20):
         batch = env.step(np.array([env.action_space.sample() for _ in range(2)]))[0]
