@@ -2,9 +2,11 @@
 
 Everything in the call is counted: building the env and its table, reading the potential, and
 making the runs. Only loading Numba's cached code, which a process does once, is left out.
+Transport keeps its table between calls, so each first call is made in a thread of its own.
 """
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import gymnasium as gym
 import numpy as np
@@ -97,13 +99,19 @@ def ours(factory, fn, seeds, episodes):
     return sum(run.steps for run in runs) / (time.process_time() - started)
 
 
+def afresh(factory, fn, *sizes):
+    """The rate at each size in turn, starting with no table."""
+    with ThreadPoolExecutor(1) as thread:
+        return [thread.submit(ours, factory, fn, *size).result() for size in sizes]
+
+
 if __name__ == "__main__":
-    sizes = [(30, 1000), (30, 30_000), (1000, 1000)]
-    columns = " | ".join(f"{seeds:,} seeds × {episodes:,} episodes" for seeds, episodes in sizes)
-    print(f"| Task | Textbook, steps/s | {columns} |\n|---|---|---|---|---|")
+    print("| Task | Textbook, steps/s | 30 seeds | The same again | 1,000 seeds | 30 long lives |")
+    print("|---|---|---|---|---|---|")
     for name, (factory, fn) in TASKS.items():
-        ours(factory, fn, seeds=1, episodes=1)
+        afresh(factory, fn, (1, 1))
         base = textbook(factory, fn)
-        rates = [ours(factory, fn, *size) for size in sizes]
-        cells = " | ".join(f"{rate / 1e6:.0f}M ({rate / base:.0f}×)" for rate in rates)
+        rates = afresh(factory, fn, (30, 1000), (30, 1000))
+        rates += afresh(factory, fn, (1000, 1000)) + afresh(factory, fn, (30, 30_000))
+        cells = " | ".join(f"{rate / base:.0f}×" for rate in rates)
         print(f"| {name} | {base:,.0f} | {cells} |", flush=True)

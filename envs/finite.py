@@ -23,11 +23,13 @@ class Finite(Protocol):
     time limit truncates. The declaration covers whatever the class wraps. It is not inherited,
     since a subclass may change the rules: a subclass defines `state_key` again.
 
-    Three more members are optional:
+    Four more members are optional:
 
     - `time_limit`, the step at which the env itself truncates;
     - ``fixed_start = True``, if every reset gives the same state, which saves a real reset for
       each episode;
+    - ``rules_key()``, a hashable value that is equal only for envs with the same rules, which
+      lets a call of `train` or `evaluate` use the table of the last one;
     - ``ending_reward(reward, steps)``, if what the terminating step pays depends on the time:
       given its `reward` as an episode's first step, it returns its reward as step number `steps`.
     """

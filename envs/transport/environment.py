@@ -9,7 +9,7 @@ from pettingzoo.utils.conversions import parallel_to_aec
 
 from reward_kernels.codec import StrPath
 from reward_kernels.envs.transport import events
-from reward_kernels.envs.transport.grid import DEFAULT_MAP, STAY, read_grid
+from reward_kernels.envs.transport.grid import DEFAULT_MAP, STAY, Grid, read_grid
 from reward_kernels.envs.transport.rules import Scene, advance
 from reward_kernels.errors import InputError, unknown
 from reward_kernels.params import check_count
@@ -86,6 +86,9 @@ class TransportEnv(ParallelEnv):
     def action_space(self, agent: str) -> gym.Space[Any]:
         return self.action_spaces[agent]
 
+    def rules_key(self) -> Grid:
+        return self.grid
+
     def state_key(self) -> Scene:
         return self.scene
 
@@ -154,6 +157,9 @@ class SoloTransportEnv(gym.Env):
         self.action_space = self._game.action_space("agent_0")
         self.render_mode = self._game.render_mode
         self.time_limit = self._game.time_limit
+
+    def rules_key(self) -> Grid:
+        return self._game.rules_key()
 
     def state_key(self) -> Scene:
         return self._game.state_key()

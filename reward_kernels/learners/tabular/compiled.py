@@ -5,7 +5,7 @@ import numpy as np
 from reward_kernels.learners.run import Run
 from reward_kernels.learners.tabular import loop, rule
 from reward_kernels.learners.tabular.ledger import Ledger
-from reward_kernels.learners.tabular.model import Model
+from reward_kernels.learners.tabular.model import Model, model_of
 from reward_kernels.learners.tabular.settings import Settings
 from reward_kernels.learners.tabular.views import QPolicy
 from reward_kernels.learners.task import Task
@@ -20,7 +20,7 @@ class Tables:
         self._ledger: Ledger | None = None
         self._model: Model | str
         try:
-            self._model = Model(task)
+            self._model = model_of(task)
         except NeedsLiveEnv as reason:
             self._model = str(reason)
 

@@ -1,9 +1,11 @@
 """Everything that the compiled path keeps of one task, for all its lifetimes."""
 
 import contextlib
+import copy
 import gc
-from collections.abc import Iterator
-from typing import NamedTuple
+import threading
+from collections.abc import Hashable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +22,8 @@ from reward_kernels.wrappers.stack import layers
 
 # Where resets are random, this many show how varied the starts are.
 _FIRST_RESETS = 128
+# The latest model of an env that names its rules, with their key. Threads never share a table.
+_latest = threading.local()
 
 
 class Rows(NamedTuple):
@@ -77,6 +81,7 @@ class Model:
         except NeedsLiveEnv as reason:
             # Lifetimes and ledgers may still hold this model, so it lets go of the table itself.
             vars(self).clear()
+            vars(_latest).clear()
             self._given_up = str(reason)
         self.refresh()
         if isinstance(table.dynamics, Declared):
@@ -127,6 +132,27 @@ class Model:
                 tally[0] += [outcome.infos[index].get(name, 0.0) for outcome in transitions]
                 tally[1] += [name in outcome.infos[index] for outcome in transitions]
         return tallies.reshape(-1, len(transitions))
+
+
+def model_of(task: Task) -> Model:
+    """A model of the task, on the last call's table if the env says that its rules are the same."""
+    key = _rules_key(task.sample, task)
+    if key is None or key != _rules_key(task.make(), task):
+        return Model(task)
+    if getattr(_latest, "key", None) != key:
+        vars(_latest).clear()
+        _latest.model, _latest.key = Model(task), key
+    # Readings are never kept: between calls, a user may change what a function closes over.
+    model = copy.copy(_latest.model)
+    model.readings = [Readings(model.table, index) for index in range(len(task.agents))]
+    return model
+
+
+def _rules_key(whole: Any, task: Task) -> Hashable:
+    env = dynamics_of(list(layers(whole)), task.agents, task.time_limit).env
+    if "rules_key" not in vars(type(env)):
+        return None
+    return type(env), env.rules_key(), task.time_limit, task.scored
 
 
 @contextlib.contextmanager
