@@ -23,7 +23,11 @@ class Score(NamedTuple):
         return Score(mean, mean - half, mean + half)
 
     def __str__(self) -> str:
-        return f"{self.mean:.6g} ± {self.high - self.mean:.2g}"
+        """The half-width in two digits, and the mean to the same place."""
+        if not (half := self.high - self.mean) > 1e-9 * abs(self.mean):
+            return f"{self.mean:.6g} ± {half if np.isnan(half) else 0}"
+        places = max(1 - int(np.floor(np.log10(half))), 0)
+        return f"{self.mean:z.{places}f} ± {half:.{places}f}"
 
 
 def preferred(costs: np.ndarray, tolerances: Sequence[float] | np.ndarray) -> np.ndarray:
