@@ -33,6 +33,9 @@ from reward_kernels.search.study import Study
 from reward_kernels.search.workers import start_workers
 from reward_kernels.suggesting import Suggestion
 
+# A search whose objectives have not varied in this many trials stops.
+_ENOUGH_TO_VARY = 64
+
 
 def tune(
     env_factory: EnvFactory | Collection[EnvFactory],
@@ -134,11 +137,10 @@ def run_study(
         if path and on_claim:
             on_claim(path)
         display.plan(plan)
-        if study.schedule is None and plan.batch < (count := pool.count()):
-            display.say(
-                f"Batches of {plan.batch} keep only {plan.batch} of {count} workers busy in the "
-                f"search. To use all, give a new study batch = {count}."
-            )
+        if study.schedule is None:
+            _check_busy(plan.batch, pool.count(), display)
+            early = range(_ENOUGH_TO_VARY, _ENOUGH_TO_VARY + plan.batch)
+            search.on_batch = lambda: len(search.trials) in early and _check_varied(search)
         _complete(search, budget["search"], display)
         _complete(tuning, budget["baseline"], display)
         race = Race(search, tuning, display.stage)
@@ -186,6 +188,14 @@ def _size(search: Search, folder: files.Folder) -> int:
     return size
 
 
+def _check_busy(batch: int, workers: int, display: Display) -> None:
+    if batch < workers:
+        display.say(
+            f"Batches of {batch} keep only {batch} of {workers} workers busy in the search. "
+            f"To use all, give a new study batch = {workers}."
+        )
+
+
 def _complete(search: Search, size: int, display: Display) -> None:
     if size:
         with display.stage("Baseline" if search.baseline else "Search", size) as search.on_progress:
@@ -214,17 +224,21 @@ def _audited(result: Result, study: Study) -> Result:
     found = {one.trial: one for one in (result.best, *result.front) if one.trial is not None}
     if not found:
         return result
-    # About a twentieth of what the search took.
-    steps = int(np.clip(result.steps["search"] // (40 * len(found) * len(study.envs)), 2000, STEPS))
+    # The first gets a small share of what the search took, and the others split as much again.
+    steps = min(result.steps["search"] // (80 * len(study.envs)), STEPS)
     auditors: list[Auditor] = []
     notes = list(result.notes)
     for trial, one in found.items():
         try:
             auditors = auditors or [
-                Auditor(Task(env, study.agents), result.plan.objectives, steps, trains=False)
-                for env in study.envs
+                Auditor(Task(env, study.agents), result.plan.objectives) for env in study.envs
             ]
-            audits = [auditor.audit(one.reward, one.learner.gamma) for auditor in auditors]
+            budget = max(steps // (1 if trial == next(iter(found)) else len(found)), 2000)
+            scores = zip(*(c.by_env or [c.scores] for c in (one, result.baseline)), strict=True)
+            audits = [
+                auditor.audit(one.reward, one.learner.gamma, budget, both)
+                for auditor, both in zip(auditors, scores, strict=True)
+            ]
             found[trial] = replace(one, audit=joined(audits))
         except Exception as error:
             notes.append(f"The audit of trial {trial} failed. {describe(error)}")

@@ -58,6 +58,7 @@ class Search:
         self.budget = (baseline and study.baseline_trials) or study.trials
         self.trials: list[FrozenTrial] = []
         self.on_progress: Callable[[int], None] = lambda count: None
+        self.on_batch: Callable[[], object] = lambda: None
         self._workers = workers
         self._pauses: dict[Hashable, tuple[float, ...]] = {}
         self._paused_steps: Counter[Hashable] = Counter()
@@ -116,6 +117,7 @@ class Search:
             if job.paused_as is not None:
                 self._pauses[job.paused_as] = (*job.pauses, job.until)
                 self._paused_steps[job.paused_as] += trial.user_attrs["steps"]
+        self.on_batch()
         return self.trials[start:]
 
     def outcomes(self, jobs: Sequence[Job], on_done: Callable[[], None]) -> list[Outcome]:
