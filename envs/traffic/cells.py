@@ -1,5 +1,6 @@
 """The text of a network's file, and the numbers and node names in its cells."""
 
+import functools
 import re
 from collections.abc import Iterable
 from decimal import Decimal
@@ -27,6 +28,7 @@ def text_of(path: StrPath) -> str:
     return read_text(path)
 
 
+@functools.lru_cache(maxsize=2**14)
 def node_name(cell: str) -> str:
     """A node's name, which is the same for 7, 07, 7.0 and 7.000e+00."""
     if _SCIENTIFIC.fullmatch(cell):
@@ -42,7 +44,7 @@ class Numbers:
     """
 
     def __init__(self, cells: Iterable[str], *, semicolons: bool = False) -> None:
-        self._proofs = {mark: cell for cell in cells if (mark := _proven_mark(cell))}
+        self._proofs = {mark: cell for cell in dict.fromkeys(cells) if (mark := _proven_mark(cell))}
         self._mark = next(iter(self._proofs), None)
         self._doubtful = ".," if semicolons else ","
 
