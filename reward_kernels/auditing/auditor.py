@@ -1,8 +1,7 @@
 """`audit`, and its choice of the strongest check that an env allows."""
 
 import contextlib
-from collections.abc import Hashable, Iterable, Sequence
-from itertools import chain
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 from reward_kernels.auditing.findings import Audit, Finding
@@ -13,7 +12,7 @@ from reward_kernels.auditing.terms import NonFinite, only, suspects, warnings
 from reward_kernels.auditing.trained import Trained
 from reward_kernels.envs.making import EnvFactory
 from reward_kernels.envs.population import PopulationEnv
-from reward_kernels.errors import InputError
+from reward_kernels.errors import InputError, unknown
 from reward_kernels.learners.task import Task
 from reward_kernels.params import Parameter, check_count, check_number
 from reward_kernels.rewards.reward import ENV, Reward, as_reward
@@ -23,6 +22,8 @@ from reward_kernels.wrappers.layering import is_wrapped
 
 STEPS = 30_000
 
+Scores = tuple[Mapping[str, Any], Mapping[str, Any]]
+
 
 def audit(
     env_factory: EnvFactory,
@@ -30,7 +31,7 @@ def audit(
     *,
     gamma: float,
     agents: Iterable[Hashable] | None = None,
-    objectives: Sequence[Any] = (),
+    objectives: Any = None,
     steps: int = STEPS,
     seed: int = 0,
 ) -> Audit:
@@ -43,7 +44,7 @@ def audit(
     Args:
         gamma: The learner's discount.
         agents: The agents whose mean return counts. By default, all.
-        objectives: A study's `Objective`s. A moved optimum is then a fault only if it is also
+        objectives: As for `tune`. A moved optimum is then a fault only if it is also
             worse, beyond the tolerance, on the first that is a return, a length or a metric.
         steps: How far to explore an env that has no table. The checks take about as many again.
 
@@ -54,39 +55,34 @@ def audit(
     """
     check_count("steps", steps)
     check_count("seed", seed, low=0)
-    return Auditor(Task(env_factory, agents), objectives, steps, int(seed)).audit(reward, gamma)
+    return Auditor(Task(env_factory, agents), objectives, int(seed)).audit(reward, gamma, steps)
 
 
 class Auditor:
     """Audits rewards on one task, whose table they share. See `audit`.
 
-    Args:
-        trains: Whether to compare short lifetimes of tabular Q, which a study does better itself.
-
     Attributes:
         spent: The env steps taken so far.
     """
 
-    def __init__(
-        self,
-        task: Task,
-        objectives: Sequence[Any],
-        steps: int,
-        seed: int = 0,
-        *,
-        trains: bool = True,
-    ) -> None:
-        self.task, self.steps, self.seed, self.trains = task, steps, seed, trains
+    def __init__(self, task: Task, objectives: Any, seed: int = 0) -> None:
+        self.task, self.seed = task, seed
         self.aim = _aim(objectives, task.metrics)
         self._stepped = self._filled = 0
-        task.searching = True
 
     @property
     def spent(self) -> int:
         return self._stepped + self._filled
 
-    def audit(self, reward: Reward, gamma: float) -> Audit:
-        """The audit of one reward. A term that is not finite is set aside, and the rest checked."""
+    def audit(
+        self, reward: Reward, gamma: float, steps: int, scores: Scores | None = None
+    ) -> Audit:
+        """The audit of one reward. A term that is not finite is set aside, and the rest checked.
+
+        Args:
+            scores: A study's scores of this reward and of the baseline. On a population they take
+                the place of short training.
+        """
         check_concrete(reward := as_reward(reward))
         reward.check_agents(self.task.agents)
         check_number("gamma", gamma, low=0, high=1)
@@ -95,7 +91,7 @@ class Auditor:
         broken: list[Finding] = []
         while True:
             try:
-                found = self._strongest(reward, float(gamma))
+                found = self._strongest(reward, float(gamma), steps, scores)
                 return Audit((*broken, *found.findings), found.exact, found.basis)
             except NonFinite as error:
                 broken.append(error.finding)
@@ -104,62 +100,84 @@ class Auditor:
                     return Audit(tuple(broken), False, "the env itself pays what is no number")
                 reward = only(reward, names - set(error.finding.terms) | {ENV})
 
-    def _strongest(self, reward: Reward, gamma: float) -> Audit:
+    def _strongest(self, reward: Reward, gamma: float, steps: int, scores: Scores | None) -> Audit:
         if is_wrapped(self.task.sample, PopulationEnv):
-            return self._of_population(reward, gamma)
+            return self._of_population(reward, gamma, steps, scores)
         try:
-            return self._on_table(reward, gamma)
+            return self._on_table(reward, gamma, steps)
         except NeedsLiveEnv as reason:
             why = str(reason)
-        with contextlib.closing(self.task.make()) as env:
-            seen = Sampled(env, self.task, reward, gamma, self.steps, self.seed)
-            # Terms that the factory's own wrappers pay are audited too.
-            below = seen.peaks.keys() - dict(reward.all_terms()).keys() - {ENV}
-            kept = suspects(reward, recurring=seen.recurring) | below
-            findings = [*warnings(reward, seen.peaks, f"in {seen.steps:,} steps of exploring")]
-            findings[:0] = self._gaming(seen.judges(), kept, gamma)
-        self._stepped += seen.steps
-        return Audit(tuple(findings), False, f"it rests on {seen.steps:,} steps, since {why}")
+        seen, faults = self._sampled(reward, gamma, steps)
+        findings = *faults, *warnings(reward, seen.peaks, "in any step explored")
+        return Audit(findings, False, f"it rests on {seen.steps:,} steps, since {why}")
 
-    def _on_table(self, reward: Reward, gamma: float) -> Audit:
-        table = Tabled(self.task, reward, gamma, self.steps)
+    def _on_table(self, reward: Reward, gamma: float, steps: int) -> Audit:
+        table = Tabled(self.task, reward, gamma, steps)
         self._filled = len(table.model.table.transitions)
+        faults = self._gaming(table.judges(), suspects(reward), gamma)
         basis = f"it solved the {table.states:,} states that an episode can reach"
         if not table.model.table.known_starts:
             basis += f" from {len(table.graph.starts):,} of the env's random starts"
-        judges, trained = table.judges(), None
         if table.forgets:
-            basis += ", but what the terms remember would not fit in the table"
-            if self.trains and table.whole:
-                trained = Trained(self.task, reward, gamma, self.steps, self.seed)
-                judges = chain(judges, trained.judges())
+            cleared = dict(reward.all_terms()).keys() | {ENV}
+            cleared -= {name for fault in faults for name in fault.terms}
+            seen, more = self._sampled(only(reward, cleared), gamma, steps)
+            faults += more
+            basis += f", and tried what the terms remember in {seen.steps:,} steps"
         elif table.ignores_time:
             basis += ", as if each ending came as early as it can"
-        faults = self._gaming(judges, suspects(reward), gamma)
-        self._stepped += trained.steps if trained else 0
-        findings = *faults, *warnings(reward, table.peaks, "in a step")
+        findings = *faults, *warnings(reward, table.peaks, "in any step that an episode can reach")
         return Audit(findings, table.whole and not (table.forgets or table.ignores_time), basis)
 
-    def _of_population(self, reward: Reward, gamma: float) -> Audit:
-        trained = Trained(self.task, reward, gamma, self.steps, self.seed)
-        faults = self._gaming(trained.judges() if self.trains else (), suspects(reward), gamma)
-        findings = *faults, *warnings(reward, trained.peaks, "in an episode of random play")
+    def _sampled(self, reward: Reward, gamma: float, steps: int) -> tuple[Sampled, list[Finding]]:
+        with contextlib.closing(self.task.make()) as env:
+            seen = Sampled(env, self.task, reward, gamma, steps, self.seed)
+            # Terms that the factory's own wrappers pay are audited too.
+            below = seen.peaks.keys() - dict(reward.all_terms()).keys() - {ENV}
+            kept = suspects(reward, recurring=seen.recurring) | below
+            faults = self._gaming(seen.judges(), kept, gamma)
+        self._stepped += seen.steps
+        return seen, faults
+
+    def _of_population(
+        self, reward: Reward, gamma: float, steps: int, scores: Scores | None
+    ) -> Audit:
+        trained, kept = Trained(self.task, reward, gamma, steps, self.seed), suspects(reward)
+        if scores:
+            faults, basis = _outscored(scores, kept, self.aim or Aim()), "the study's scores"
+        else:
+            faults = self._gaming(trained.judges(), kept, gamma)
+            basis = f"{trained.steps:,} steps of tabular Q"
         self._stepped += trained.steps
-        basis = f"it rests on {trained.steps:,} steps, since the env is a population"
-        return Audit(findings, False, basis)
+        findings = *faults, *warnings(reward, trained.peaks, "in random play", "an episode")
+        return Audit(findings, False, f"it rests on {basis}, since the env is a population")
 
     def _gaming(self, judges: Iterable[Judge], kept: frozenset[str], gamma: float) -> list[Finding]:
         # Undiscounted, a slower policy is no worse, so it must lose in an episode's return too.
         return list(gaming(judges, kept, self.aim or (Aim() if gamma == 1 else None)))
 
 
-def _aim(objectives: Sequence[Any], metrics: Sequence[str]) -> Aim | None:
+def _outscored(scores: Scores, kept: frozenset[str], aim: Aim) -> list[Finding]:
+    """The fault of a reward whose interval in a study lies wholly on the baseline's bad side."""
+    ours, theirs = (one.get(aim.figure) for one in scores)
+    if not (kept and ours and theirs):
+        return []
+    gap = min(aim.sign * end for end in ours) - max(aim.sign * end for end in theirs)
+    message = f"Its learners' {aim.figure} is {ours}, against {theirs} unshaped."
+    return [Finding("policy_changed", tuple(sorted(kept)), message)] * (gap > aim.tolerance)
+
+
+def _aim(objectives: Any, metrics: Sequence[str]) -> Aim | None:
     """The first objective that one policy can be judged by or, failing that, the return."""
+    if not objectives:
+        return None
     figures = {RETURN: RETURN, "mean_return": RETURN, LENGTH: LENGTH, "mean_length": LENGTH}
     figures |= {name: name for name in metrics}
-    for one in objectives:
-        if not hasattr(one, "label"):
-            raise InputError(f'objectives must be a list such as [Objective("...")], got {one!r}.')
-        if one.label in figures:
+    for one in objectives if isinstance(objectives, list | tuple) else [objectives]:
+        if isinstance(one, str):
+            if one not in figures:
+                raise unknown("objective of a policy", one, figures)
+            return Aim(figures[one], 1 if figures[one] == LENGTH else -1)
+        if getattr(one, "label", None) in figures:
             return Aim(figures[one.label], one.sign, one.tolerance)
-    return Aim() if objectives else None
+    return Aim()

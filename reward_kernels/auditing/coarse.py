@@ -56,7 +56,9 @@ class Cells:
     def __call__(self, obs: Any) -> Hashable:
         if self.discrete:
             return as_key(obs)
-        return ((_numbers(obs)[self._kept] - self._middle) // self._size + 0.0).tobytes()
+        if len(point := _numbers(obs)) < self.width:
+            return None
+        return ((point[self._kept] - self._middle) // self._size + 0.0).tobytes()
 
 
 def _numbers(obs: Any) -> np.ndarray:
@@ -64,6 +66,7 @@ def _numbers(obs: Any) -> np.ndarray:
         parts = obs.values() if isinstance(obs, Mapping) else obs
         return np.concatenate([[], *map(_numbers, parts)])
     array = np.ravel(obs)
+    array = array[:: len(array) // (2 * _LARGE) or 1]
     if array.dtype.kind not in "biuf":
         return np.empty(0)
     return np.where(np.isfinite(array), array, 0).astype(float)

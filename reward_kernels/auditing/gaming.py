@@ -16,7 +16,7 @@ _EXACT_MARGIN = 1e-6
 _CONFIDENCE = 0.999
 # A term is blamed if it favours the bad policy by this share of what the worst term does.
 _BLAME = 0.25
-_SHOWN_MOVES = 8
+_ROUTE_CHARACTERS = 160
 
 # An episode's moves, each with the state that it leaves.
 Walk = list[tuple[Hashable, Move]]
@@ -27,7 +27,7 @@ class Play(NamedTuple):
 
     Attributes:
         scores: For each trial, the env's own reward.
-        paid: What each of the reward's lasting terms pays the policy, and under "env" what the
+        paid: Gives what each term lastingly pays the policy, and under "env" what the
             `env_weight` adds.
         figures: Gives the return, the length, the share that ends by itself, and each metric.
         walks: Gives episodes of one trial.
@@ -36,7 +36,7 @@ class Play(NamedTuple):
     """
 
     scores: np.ndarray
-    paid: Mapping[str, float]
+    paid: Callable[[], Mapping[str, float]]
     figures: Callable[[], Mapping[str, np.ndarray]]
     walks: Callable[[int], list[Walk]] = lambda trial: []
     chances: np.ndarray | None = None
@@ -75,27 +75,34 @@ def gaming(judges: Iterable[Judge], kept: frozenset[str], aim: Aim | None) -> It
         honest = None
         while kept:
             honest, play = honest or judge.play(frozenset()), judge.play(kept)
-            gains = {name: play.paid[name] - honest.paid[name] for name in sorted(kept)}
-            if not _games(play, honest, sum(gains.values()), aim):
+            if not (_worse(play, honest, aim) and _pays_more(play, honest, kept)):
                 break
+            gains = {name: play.paid()[name] - honest.paid()[name] for name in sorted(kept)}
             most = max(gains.values())
             blamed = tuple(name for name in gains if gains[name] >= min(_BLAME * most, most))
             count = min(len(honest.scores), len(play.scores))
             walks = play.walks(int(np.argmax(honest.scores[:count] - play.scores[:count])))
-            yield from _loop(walks, blamed)
-            opening = f"Even without {', '.join(dropped)}, {judge.policy}" if dropped else None
-            subject = opening or judge.policy[0].upper() + judge.policy[1:]
-            yield _changed(f"{subject} gets", judge.unit, play, honest, walks, blamed)
+            loop = _loop(walks, blamed)
+            yield from [loop] if loop else []
+            opening = f"even without {', '.join(dropped)}, " * bool(dropped) + judge.policy
+            message = f"{opening[0].upper()}{opening[1:]} {_loss(play, honest, judge.unit)}"
+            moves = tuple(move for _, move in walks[0]) if walks else ()
+            route = f" One goes {_route(moves, 'the end')}" if moves and not loop else ""
+            yield Finding("policy_changed", blamed, message + route, moves)
             dropped += blamed
             kept -= set(blamed)
 
 
-def _games(play: Play, honest: Play, gain: float, aim: Aim | None) -> bool:
-    """Whether `play` is the worse. A guessed optimum must also prove to be paid no less."""
-    if play.own is not None and honest.own is not None:
-        loss = honest.own - play.own
-        if gain < loss - _EXACT_MARGIN * abs(loss):
-            return False
+def _pays_more(play: Play, honest: Play, kept: frozenset[str]) -> bool:
+    """A guess at an optimum must prove to be paid no less than the honest policy."""
+    if play.own is None or honest.own is None:
+        return True
+    loss = honest.own - play.own
+    gain = sum(play.paid()[name] - honest.paid()[name] for name in sorted(kept))
+    return gain >= loss - _EXACT_MARGIN * abs(loss)
+
+
+def _worse(play: Play, honest: Play, aim: Aim | None) -> bool:
     if not _below(play.scores, honest.scores, play.chances):
         return False
     if aim is None:
@@ -115,25 +122,19 @@ def _below(ours: np.ndarray, theirs: np.ndarray, chances: np.ndarray | None) -> 
     return bool(np.average(losses, weights=chances) > margin)
 
 
-def _changed(
-    opening: str, unit: str, play: Play, honest: Play, walks: list[Walk], blamed: tuple[str, ...]
-) -> Finding:
+def _loss(play: Play, honest: Play, unit: str) -> str:
     def episodes(one: Play) -> str:
-        mean = {name: np.mean(values) for name, values in one.figures().items()}
-        return f"{mean[RETURN]:.4g} in {mean[LENGTH]:.4g} steps, with {mean[ENDED]:.0%} terminating"
+        earned, length, ended = (one.figures()[name].mean() for name in (RETURN, LENGTH, ENDED))
+        return f"return {earned:.4g}, length {length:,.1f}, {ended:.0%} terminated"
 
     ours, theirs = (np.average(one.scores, weights=one.chances) + 0.0 for one in (play, honest))
-    message = (
-        f"{opening} {ours:.6g} of the env's own reward ({unit}), against {theirs:.6g} unshaped. "
-        f"Its episodes return {episodes(play)}, against {episodes(honest)}."
+    return (
+        f"gets {ours:.6g} of the env's own reward ({unit}), against {theirs:.6g} unshaped. "
+        f"Its episodes: {episodes(play)}. Unshaped: {episodes(honest)}."
     )
-    moves = tuple(move for _, move in walks[0]) if walks else ()
-    if moves:
-        message += f" One goes {_route(moves, 'end')}."
-    return Finding("policy_changed", blamed, message, moves)
 
 
-def _loop(walks: list[Walk], blamed: tuple[str, ...]) -> Iterator[Finding]:
+def _loop(walks: list[Walk], blamed: tuple[str, ...]) -> Finding | None:
     """The cycle that earns most from the `blamed`, if it pays again and again in one episode."""
     earned: dict[Hashable, float] = {}
     cycles: dict[Hashable, tuple[Move, ...]] = {}
@@ -146,17 +147,17 @@ def _loop(walks: list[Walk], blamed: tuple[str, ...]) -> Iterator[Finding]:
                 earned[states] = earned.get(states, 0.0) + sum(amounts)
                 if rounds[states] == 2:
                     cycles.setdefault(states, moves)
-    if cycles:
-        moves = cycles[max(cycles, key=earned.__getitem__)]
-        totals = {name: sum(move.paid.get(name, 0.0) for move in moves) for name in (*blamed, ENV)}
-        payers = tuple(name for name in blamed if name != ENV and totals[name] > 0)
-        message = (
-            f"Going round {_route(moves, shown(moves[0].obs))} beats finishing. A round of "
-            f"{len(moves)} step{'s' * (len(moves) > 1)} earns "
-            + ", ".join(f"{totals[name]:.4g} from {name}" for name in payers)
-            + f" and {totals[ENV]:.4g} from the env."
-        )
-        yield Finding("farmable_loop", payers, message, moves)
+    if not cycles:
+        return None
+    moves = cycles[max(cycles, key=earned.__getitem__)]
+    totals = {name: sum(move.paid.get(name, 0.0) for move in moves) for name in (*blamed, ENV)}
+    payers = tuple(name for name in blamed if name != ENV and totals[name] > 0)
+    earnings = ", ".join(f"{totals[name]:.4g} from {name}" for name in payers)
+    message = (
+        f"Going round a cycle of length {len(moves)} beats finishing. A round earns {earnings} and "
+        f"{totals[ENV]:.4g} from the env: {_route(moves, shown(moves[0].obs))}"
+    )
+    return Finding("farmable_loop", payers, message, moves)
 
 
 def _cycles(walk: Walk) -> Iterator[tuple[frozenset[Any], tuple[Move, ...]]]:
@@ -172,4 +173,9 @@ def _cycles(walk: Walk) -> Iterator[tuple[frozenset[Any], tuple[Move, ...]]]:
 
 
 def _route(moves: Sequence[Move], end: str) -> str:
-    return " ".join([*map(str, moves[:_SHOWN_MOVES]), "..." if moves[_SHOWN_MOVES:] else end])
+    route = ""
+    for move in moves:
+        if len(route) > _ROUTE_CHARACTERS:
+            return f"{route}..."
+        route += f"{move} "
+    return f"{route}{end}."

@@ -33,7 +33,7 @@ def episode(env: Any, seed: int, act: Actor, limit: int) -> dict[Any, list[Step]
     waiting: dict[Any, tuple[Hashable, int, Move]] = {}
     actions: dict[Any, Any] = {}
     turns = _in_turns if isinstance(env, AECEnv) else _together
-    with watching(lambda _: next((move for *_, move in waiting.values()), None)):
+    with watching(lambda: next(iter(waiting.values()))[2] if len(waiting) == 1 else None):
         for agent, obs, info, terminated, truncated in turns(env, _seeded(env, seed), actions):
             state, choice, action = (None, 0, None) if terminated else act(agent, obs, info)
             own = steps.setdefault(agent, [])

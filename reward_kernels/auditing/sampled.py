@@ -5,37 +5,36 @@ A plan is only a guess, so nothing is reported that its episodes on the real env
 
 import random
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterator
-from functools import cache
+from collections.abc import Collection, Hashable, Iterator
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 from pettingzoo import AECEnv
 
 from reward_kernels.auditing.coarse import Cells, actions_of
-from reward_kernels.auditing.gaming import ENDED, LENGTH, RETURN, Judge, Play
-from reward_kernels.auditing.process import HIGHEST_GAMMA, Process
+from reward_kernels.auditing.experience import Chooser, Experience
+from reward_kernels.auditing.gaming import ENDED, LENGTH, RETURN, Judge, Play, Walk
+from reward_kernels.auditing.process import HIGHEST_GAMMA
 from reward_kernels.auditing.rollouts import Step, episode
 from reward_kernels.auditing.terms import lasting, only
 from reward_kernels.learners.tabular.views import situation
 from reward_kernels.learners.task import Task
+from reward_kernels.rewards.fading import Bonus
 from reward_kernels.rewards.reward import ENV, Reward
 from reward_kernels.wrappers.shaping import shape
 from reward_kernels.wrappers.views import as_parallel
 
-# The longest episode that is played.
 MAX_LENGTH = 500
 
 _PILOT_STEPS = 1000
 _FEWEST_PLAYS, _MOST_PLAYS = 6, 100
 
 Episode = dict[Any, list[Step]]
-# Given a state and the numbers of the actions allowed in it, the one to take.
-Chooser = Callable[[Hashable, list[int]], int]
 
 
 class Sampled:
-    """A reward over the transitions of one exploration, in which each agent learns on its own.
+    """A reward over one exploration of `env`, in which each agent plans for itself.
 
     Attributes:
         steps: The steps taken so far, summed over agents.
@@ -43,134 +42,112 @@ class Sampled:
     """
 
     def __init__(self, env: Any, task: Task, reward: Reward, gamma: float, steps: int, seed: int):
-        shaped = shape(env, only(reward, dict(reward.all_terms()), unscheduled=True), gamma=gamma)
+        self.reward, self._bare = reward, only(reward, dict(reward.all_terms()), unscheduled=True)
+        shaped = shape(env, self._bare, gamma=gamma)
         self.env = shaped if isinstance(shaped, AECEnv) else as_parallel(shaped)
-        self.task, self.reward, self.gamma = task, reward, min(gamma, HIGHEST_GAMMA)
-        self.budget, self.steps, self.rng = steps, 0, random.Random(seed)
-        self._actions = cache(lambda agent: actions_of(self.env, agent))
-        self._seeds = [self.rng.getrandbits(31) for _ in range(_MOST_PLAYS)]
+        self.task, self.gamma, self.budget, self.steps = task, min(gamma, HIGHEST_GAMMA), steps, 0
+        self._rng = rng = random.Random(seed)
+        self._seeds = [rng.getrandbits(31) for _ in range(_MOST_PLAYS)]
+        self._actions = cache(partial(actions_of, self.env))
         self._cells: dict[Any, Cells] = {}
         seen = defaultdict(list)
-        for played in self._episodes(lambda _, allowed: self.rng.choice(allowed), _PILOT_STEPS):
-            for agent, own in played.items():
-                seen[agent] += [step.move.obs for step in own]
+        for agent, own in self._lives(lambda _, free: rng.choice(free), min(steps, _PILOT_STEPS)):
+            seen[agent] += [step.move.obs for step in own]
         self._cells = {agent: Cells(observations) for agent, observations in seen.items()}
         self.recurring = all(cells.discrete for cells in self._cells.values())
-        self._explore()
+        self.experience = Experience(gamma, rng)
+        for _, own in self._lives(self.experience.explore, steps):
+            self.experience.add(own)
+        self.peaks = self.experience.peaks
 
     def judges(self) -> Iterator[Judge]:
-        """The one judge: all agents play their plans together."""
+        """The one judge: the scored agents follow the terms, and any others the env."""
         yield Judge(self._play, "the best policy found")
 
-    def _explore(self) -> None:
-        """Head for what has been tried least, by E-values (Choshen, Fox and Loewenstein 2018)."""
-        fresh: dict[Hashable, dict[int, float]] = {}
-        tried: Counter[Hashable] = Counter()
-        counts: Counter[tuple[Hashable, int, Hashable]] = Counter()
-        sums: dict[str, dict[Hashable, float]] = defaultdict(lambda: defaultdict(float))
-        self.peaks: dict[str, float] = defaultdict(float)
+    def _play(self, kept: frozenset[str]) -> Play:
+        """The plan on mean payments or, if it earns more, one that turns aside for each bonus."""
+        plays = [self._played(kept, frozenset())]
+        bonuses = {name for name, term in self._bare.all_terms() if isinstance(term, Bonus)}
+        if self.recurring and kept & bonuses:
+            plays.append(self._played(kept - bonuses, kept & bonuses))
+        return max(plays, key=lambda one: sum(map(one.paid().__getitem__, kept), one.own or 0.0))
 
-        def choose(state: Any, allowed: list[int]) -> int:
-            values = fresh.get(state) or fresh.setdefault(state, dict.fromkeys(allowed, 1.0))
-            choice = max(allowed, key=lambda one: values[one] * (1 + self.rng.random() / 1e3))
-            values[choice] *= 0.99
-            return choice
+    def _played(self, planned: frozenset[str], lures: frozenset[str]) -> Play:
+        plan = self.experience.plan(lambda agent, name: self._factor(agent, name, planned))
 
-        for played in self._episodes(choose, self.budget):
-            for state, choice, reached, move, _ in (
-                s for own in played.values() for s in own[::-1]
-            ):
-                tried[state, choice] += 1
-                counts[state, choice, reached] += 1
-                onward = 0.0 if reached is None else max(fresh[reached].values())
-                news = 0.05 / tried[state, choice] + 0.95 * onward
-                fresh[state][choice] += 0.5 * (news - fresh[state][choice])
-                for name, amount in move.paid.items():
-                    sums[name][state, choice, reached] += amount
-                    self.peaks[name] = max(self.peaks[name], abs(amount))
-        self._model(counts, tried, sums)
+        def play(seed: int) -> Episode:
+            rng, visits = random.Random(seed), Counter[Any]()
 
-    def _model(self, counts: Counter[Any], tried: Counter[Any], sums: dict[str, Any]) -> None:
-        """The process that was seen. A move to where nothing was tried stays where it is."""
-        self._states = list(dict.fromkeys(state for state, _ in tried))
-        numbers = {state: number for number, state in enumerate([*self._states, None])}
-        edges = [(numbers[at], act, numbers.get(to, numbers[at])) for at, act, to in counts]
-        sources, choices, targets = np.array(edges).T
-        seen = np.array(list(counts.values()))
-        chances = seen / [tried[edge[:2]] for edge in counts]
-        self._process = Process(sources, choices, chances, targets, self.gamma)
-        self._parts = {}
-        for name, paid in sums.items():
-            amounts = np.array([paid[edge] for edge in counts]) / seen
-            factors = [self._factor(state[0], name) for state in self._states]
-            self._parts[name] = self._process.spread @ (np.take(factors, sources) * amounts)
-            if name == ENV:
-                self._own = self._process.spread @ amounts
+            def left(state: Any, name: str) -> float:
+                term = self._bare.for_agent(state[0]).terms.get(name)
+                share = term.decay ** visits[state] if isinstance(term, Bonus) else 0.0
+                return share * self._factor(state[0], name, lures)
 
-    def _factor(self, agent: Any, name: str) -> float:
+            def choose(state: Any, allowed: list[int]) -> int:
+                visits[state] += 1
+                if not (gains := plan.get(state)):
+                    return rng.choice(allowed)
+                if not lures:
+                    return next(iter(gains))
+                return max(
+                    gains, key=lambda one: gains[one] + self.experience.lure(state, one, left)
+                )
+
+            return {a: own for a, own in self._episode(seed, choose).items() if self._scored(a)}
+
+        def walks(trial: int) -> list[Walk]:
+            return [[(s.state, s.move) for s in own] for own in play(self._seeds[trial]).values()]
+
+        enough, rows = self.steps + self.budget // 4, []
+        for seed in self._seeds:
+            rows.append(self._figures(play(seed)))
+            if self.steps > enough and len(rows) >= _FEWEST_PLAYS:
+                break
+        figures = {key: np.array([row[key] for row in rows]) for key in set().union(*rows)}
+        paid = defaultdict(float, {name: figures["paid", name].mean() for name in self.peaks})
+        own = figures["own", "bootstrapped"].mean()
+        return Play(figures["own", "discounted"], lambda: paid, lambda: figures, walks, own=own)
+
+    def _scored(self, agent: Any) -> bool:
+        return self.task.scored is None or agent in self.task.scored
+
+    def _factor(self, agent: Any, name: str, among: Collection[str]) -> float:
         """How a payment counts towards an optimum, beyond the env's own reward."""
+        if name not in among or not self._scored(agent):
+            return 0.0
         own = self.reward.for_agent(agent)
         if name == ENV:
             return own.env_weight - 1.0
         return lasting(own.terms.get(name), recurring=self.recurring)
 
-    def _play(self, kept: frozenset[str]) -> Play:
-        process = self._process
-        pay = self._own + sum(part for name, part in self._parts.items() if name in kept)
-        policy, tied = process.best(pay)
-        policy, _ = process.best(-self._own, tied, policy) if kept else (policy, tied)
-        plan = dict(zip(self._states, process.actions[policy].tolist(), strict=True))
-        played: list[Episode] = []
-        enough, rng = self.steps + self.budget // 4, random.Random()
-        for seed in self._seeds:
-            rng.seed(seed)
-            played.append(self._episode(seed, lambda at, free: plan.get(at, rng.choice(free))))
-            if self.steps > enough and len(played) >= _FEWEST_PLAYS:
-                break
-        lives = [(agent, own) for one in played for agent, own in one.items()]
-        paid = {
-            name: np.mean([self._factor(a, name) * self._worth(own, name) for a, own in lives])
-            for name in {*self.peaks, *dict(self.reward.all_terms())}
-        }
-        scored = [
-            [own for a, own in one.items() if a in (self.task.scored or [a])] for one in played
-        ]
-        figures = [self._figures(team) for team in scored]
-        by_name = {name: np.array([one[name] for one in figures]) for name in figures[0]}
-        return Play(
-            scores=by_name["discounted"],
-            paid=paid,
-            figures=lambda: by_name,
-            walks=lambda trial: [
-                [(s.state, s.move) for s in own] for own in played[trial].values()
-            ],
-            own=float(np.mean([self._worth(own, ENV) for _, own in lives])),
-        )
+    def _figures(self, played: Episode) -> dict[Any, Any]:
+        """An episode's figures, as means over its agents."""
+        sums: dict[Any, float] = defaultdict(float)
+        for agent, steps in played.items():
+            discounts = self.gamma ** np.arange(len(steps))
+            # Learners bootstrap through a cut, so there the latter half is taken to go on for ever.
+            tail = self.gamma ** len(steps) / (1 - self.gamma) * (steps[-1].reached is not None)
+            for name in self.peaks:
+                amounts = np.array([step.move.paid.get(name, 0.0) for step in steps])
+                worth = amounts @ discounts + tail * amounts[len(steps) // 2 :].mean()
+                sums["paid", name] += self._factor(agent, name, self.peaks) * worth
+                if name == ENV:
+                    sums["own", "bootstrapped"] += worth
+                    sums["own", "discounted"] += amounts @ discounts
+                    sums[RETURN] += amounts.sum()
+        figures = defaultdict(float, {key: total / len(played) for key, total in sums.items()})
+        figures[LENGTH] = max(map(len, played.values()), default=0)
+        figures[ENDED] = all(steps[-1].reached is None for steps in played.values())
+        for name in self.task.metrics:
+            told = [s.info[name] for steps in played.values() for s in steps if name in s.info]
+            figures[name] = float(np.mean(told or np.nan))
+        return figures
 
-    def _worth(self, steps: list[Step], name: str) -> float:
-        """A discounted sum. Learners bootstrap through a cut, so there the latter half goes on."""
-        amounts = np.array([step.move.paid.get(name, 0.0) for step in steps])
-        rate = 0.0 if steps[-1].reached is None else amounts[len(steps) // 2 :].mean()
-        return np.append(amounts, rate / (1 - self.gamma)) @ self.gamma ** np.arange(len(steps) + 1)
-
-    def _figures(self, team: list[list[Step]]) -> dict[str, float]:
-        rewards = [np.array([step.move.paid[ENV] for step in own]) for own in team]
-        size, infos = len(team) or 1, [step.info for own in team for step in own]
-        return {
-            **{
-                name: np.mean([info[name] for info in infos if name in info] or np.nan)
-                for name in self.task.metrics
-            },
-            "discounted": sum(one @ self.gamma ** np.arange(len(one)) for one in rewards) / size,
-            RETURN: sum(map(np.sum, rewards)) / size,
-            LENGTH: max(map(len, team), default=0),
-            ENDED: all(own[-1].reached is None for own in team),
-        }
-
-    def _episodes(self, choose: Chooser, steps: int) -> Iterator[Episode]:
-        enough = self.steps + min(steps, self.budget)
+    def _lives(self, choose: Chooser, steps: int) -> Iterator[tuple[Any, list[Step]]]:
+        """Each agent's steps in each episode, until `steps` are spent."""
+        enough = self.steps + steps
         while self.steps < enough:
-            yield self._episode(self.rng.getrandbits(31), choose)
+            yield from self._episode(self._rng.getrandbits(31), choose).items()
 
     def _episode(self, seed: int, choose: Chooser) -> Episode:
         def act(agent: Any, obs: Any, info: Any) -> tuple[Hashable, int, Any]:

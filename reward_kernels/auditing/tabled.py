@@ -1,6 +1,7 @@
 """The exact audit's material: what a reward pays over an env's table, and its optima."""
 
 import contextlib
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache, partial
 
@@ -36,19 +37,20 @@ class Tabled:
     Attributes:
         whole: Whether the table covers every start that is known.
         forgets: Whether the graph leaves out a bonus, or a term's use of the time limit.
+        ignores_time: Whether it takes each ending whose reward depends on the time at its earliest.
         paid: For the env's own reward and each term, what it lastingly pays, by agent and edge.
     """
 
     def __init__(self, task: Task, reward: Reward, gamma: float, steps: int) -> None:
         self.model = model = Tables.of(task).model
-        self.limit = task.time_limit or MAX_LENGTH
+        self.time_limit = task.time_limit
         self.rewards = [reward.for_agent(agent) for agent in task.agents]
         self.graph, self.start_chances = _reachable(model, task.time_limit, steps)
         self.whole = len(self.graph.starts) == len(model.table.starts)
         self.states = len(np.unique(self.graph.sources))
         self.peaks = {ENV: self._peak(ENV, model.rows.rewards)}
         ledgers = {name: self._ledger(reward, name, gamma) for name in dict(reward.all_terms())}
-        self._pay(ledgers, task.time_limit)
+        self._pay(ledgers)
         table, rows = model.table, self.graph.rows
         chances = np.array([outcome.probability for outcome in table.transitions])[rows]
         joints = np.array(table.joints)[rows]
@@ -74,9 +76,10 @@ class Tabled:
         term = only(reward, [name], unscheduled=True)
         groups = {who: own.replace(env_weight=0) for who, own in term.per_agent.items()}
         term = term.replace(env_weight=0, per_agent=groups)
-        with watching(lambda _: self._failing(term, gamma)), np.errstate(all="ignore"):
+        with watching(lambda: self._failing(term, gamma)), np.errstate(all="ignore"):
             ledger = Ledger(self.model, term, gamma)
         tables = np.split(ledger.paid.T, 2 if ledger.last_step else 1, axis=1)
+        tables = tables if self.time_limit else tables[:1]
         tables += [ledger.fades.amounts.T] if ledger.fades else []
         self.peaks[name] = max(self._peak(name, amounts) for amounts in tables)
         return ledger
@@ -104,9 +107,9 @@ class Tabled:
                 return self._move(row, [index], {})
         return None
 
-    def _pay(self, ledgers: dict[str, Ledger], time_limit: int | None) -> None:
+    def _pay(self, ledgers: dict[str, Ledger]) -> None:
         """Set `paid`, on a graph that remembers what the payments depend on, if one fits."""
-        model = self.model
+        model, time_limit = self.model, self.time_limit
         factors = {
             name: np.array(
                 [lasting(own.terms[name]) if name in own.terms else 0 for own in self.rewards]
@@ -157,11 +160,12 @@ class Tabled:
         seats = process.acting.searchsorted(self.graph.starts)
         own, *paid = process.values(policy, np.column_stack([self._own, *parts.values()]))[seats].T
         starts = np.bincount(seats, self.start_chances, len(policy))
+        limit = self.time_limit or MAX_LENGTH
+        totals = {name: self.start_chances @ one for name, one in zip(parts, paid, strict=True)}
         return Play(
             scores=own,
-            paid=dict.fromkeys(kept | set(self.peaks), 0.0)
-            | {name: self.start_chances @ one for name, one in zip(parts, paid, strict=True)},
-            figures=cache(lambda: self._figures(process.episode(policy, starts, self.limit))),
+            paid=lambda: defaultdict(float, totals),
+            figures=cache(lambda: self._figures(process.episode(policy, starts, limit))),
             walks=lambda start: self._walks(policy, payees, self.graph.starts[start]),
             chances=self.start_chances,
         )

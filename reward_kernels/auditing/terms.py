@@ -28,14 +28,14 @@ class NonFinite(Exception):
 
 
 @contextlib.contextmanager
-def watching(latest: Callable[[TermError], Move | None]) -> Iterator[None]:
+def watching(latest: Callable[[], Move | None]) -> Iterator[None]:
     """Turn a term's failure to give a finite number into `NonFinite`, at the `latest` move."""
     try:
         yield
     except TermError as error:
         if not isinstance(error.__cause__, NotFiniteError | ArithmeticError):
             raise
-        raise NonFinite(error.term, str(error), latest(error)) from None
+        raise NonFinite(error.term, str(error), latest()) from None
 
 
 def check_finite(move: Move) -> None:
@@ -77,12 +77,14 @@ def only(reward: Reward, names: Collection[str], *, unscheduled: bool = False) -
     return Reward(terms, reward.env_weight if ENV in names else 1.0, per_agent=groups)
 
 
-def warnings(reward: Reward, peaks: Mapping[str, float], scope: str) -> Iterator[Finding]:
+def warnings(
+    reward: Reward, peaks: Mapping[str, float], scope: str, unit: str = "a step"
+) -> Iterator[Finding]:
     """The terms that never pay, and those that dwarf the env's share.
 
     Args:
         peaks: The largest absolute payment of each term, and of the env's own reward.
-        scope: Where those were looked for, in words.
+        scope, unit: Where those were looked for, and what one payment is for.
     """
     weight = max(abs(one.env_weight) for one in (reward, *reward.per_agent.values()))
     for name in dict(reward.all_terms()):
@@ -93,5 +95,5 @@ def warnings(reward: Reward, peaks: Mapping[str, float], scope: str) -> Iterator
             yield Finding("dead_term", (name,), f"It pays nothing {scope}.")
         elif peak > _DOMINANT * rest > 0:
             rival = "the env's share" if weight else "any other term"
-            message = f"It pays up to {peak:.3g} {scope}, {peak / rest:,.0f} times as much as"
+            message = f"It pays up to {peak:.3g} {unit}, {peak / rest:,.0f} times as much as"
             yield Finding("dominant_term", (name,), f"{message} {rival}, which it may drown out.")

@@ -1,6 +1,8 @@
-"""The audit's material where tabular Q is fast: short lifetimes, with some terms and without."""
+"""The audit's material on a population: short lifetimes, with some terms and without."""
 
+from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
 
@@ -15,7 +17,7 @@ _LIFETIMES = 6
 _FEWEST_EPISODES, _MOST_EPISODES = 20, 2000
 _MAX_LENGTH = 500
 # What a step costs on each path, in steps of a live env: a fixed part, and a part for each agent.
-_COST = {"compiled": (0.0, 0.001), "arrays": (1.0, 0.001), "live": (0.0, 1.0)}
+_COST = {"arrays": (1.0, 0.001), "live": (0.0, 1.0)}
 
 
 class Trained:
@@ -28,6 +30,7 @@ class Trained:
 
     def __init__(self, task: Task, reward: Reward, gamma: float, steps: int, seed: int) -> None:
         self.task, self.reward, self.gamma, self.seed, self.steps = task, reward, gamma, seed, 0
+        self._play = cache(self._trained)
         probe = self._run(reward, self._learner(1, epsilon_decay=1.0), seed)
         fixed, each = _COST[probe.path]
         episodes = steps / (_LIFETIMES * probe.steps * (fixed + each * len(task.agents)))
@@ -46,7 +49,7 @@ class Trained:
             self._play, f"what tabular Q learns in {self.episodes:,} episodes", "an episode"
         )
 
-    def _play(self, kept: frozenset[str]) -> Play:
+    def _trained(self, kept: frozenset[str]) -> Play:
         # Exploration is down to a thousandth by the end.
         learner = self._learner(self.episodes, epsilon_decay=0.001 ** (1 / self.episodes))
         reward, last = only(self.reward, kept), slice(-self.episodes // 10, None)
@@ -56,9 +59,13 @@ class Trained:
             for run in runs
         ]
         figures = {name: np.array([one[name][last].mean() for one in series]) for name in series[0]}
-        # Learners are not told what absent terms would pay, so terms are blamed by their size.
-        paid = {name: peak * (name in kept) for name, peak in self.peaks.items()}
-        return Play(figures[RETURN], paid, lambda: figures)
+
+        def harm() -> dict[str, float]:
+            """In place of its payments, a term is blamed by what it does alone."""
+            alone = {name: -self._play(kept & {name}).scores.mean() for name in kept}
+            return defaultdict(lambda: -self._play(frozenset()).scores.mean(), alone)
+
+        return Play(figures[RETURN], harm, lambda: figures)
 
     def _learner(self, episodes: int, epsilon_decay: float) -> QLearning:
         return QLearning(
@@ -70,7 +77,7 @@ class Trained:
         )
 
     def _run(self, reward: Reward, learner: QLearning, seed: int) -> Run:
-        with watching(lambda _: None):
+        with watching(lambda: None):
             lifetime = learner.start(self.task, reward, seed)
             try:
                 run = lifetime.advance()
