@@ -34,7 +34,7 @@ def main():
             ours = Score.of([run.metrics["average_travel_time"][-1] for run in runs])
             effort = f"{np.mean(list(map(traffic.effort, runs))):,.0f}" if mode == "edge" else ""
             print(
-                f"| {mode} | {reward} | {name} | {ours.mean:.3f} ± {ours.high - ours.mean:.3f} | "
+                f"| {mode} | {reward} | {name} | {ours} | "
                 f"{mean:.3f} ({spread:.3f}) | {(ours.mean - mean) / spread:+.1f} | {effort} |",
                 flush=True,
             )

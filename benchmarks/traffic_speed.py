@@ -1,11 +1,10 @@
 """CPU time of a route-based lifetime, beside the same learning in vectorised NumPy."""
 
-import time
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 from scipy.sparse import csr_array
+from stepping import least_times
 
 import reward_kernels as rk
 from reward_kernels.envs import traffic
@@ -14,8 +13,8 @@ from reward_kernels.envs.traffic.routes import shortest_routes
 ROUTES = 10
 
 
-def in_numpy(network: traffic.Network, learner: rk.QLearning) -> float:
-    """Selfish drivers, with no Python loop but that over episodes. Returns the last travel time."""
+def in_numpy(network, learner, ends):
+    """Selfish drivers, with no Python loop but that over episodes. Notes the last travel time."""
     first, starts, links = shortest_routes(network, ROUTES)
     uses = csr_array((np.ones(len(links)), links, starts), (first[-1], len(network.tails)))
     if uses.shape[0] < 100:
@@ -37,45 +36,27 @@ def in_numpy(network: traffic.Network, learner: rk.QLearning) -> float:
         values = flat.take(cells)
         flat[cells] = values - learner.alpha * ((uses @ times).take(routes) + values)
         epsilon *= learner.epsilon_decay
-    return flows @ times / size
+    ends["numpy"] = flows @ times / size
 
 
-def ours(network: traffic.Network, learner: rk.QLearning, reward: rk.Reward | None) -> float:
-    return -rk.train(partial(traffic.parallel_env, network), reward, learner).returns[-1]
+def ours(network, learner, reward, ends):
+    run = rk.train(partial(traffic.parallel_env, network), reward, learner)
+    ends["shaped" if reward else "expert"] = -run.returns[-1]
 
 
-def best_times(jobs: list[Callable[[], float]], repeats: int) -> list[tuple[float, float]]:
-    """Each job's least CPU time over interleaved repeats, and its result."""
-    best = [(np.inf, 0.0)] * len(jobs)
-    for _ in range(repeats):
-        for place, job in enumerate(jobs):
-            start = time.process_time()
-            result = job()
-            best[place] = min(best[place], (time.process_time() - start, result))
-    return best
-
-
-def main() -> None:
-    shaped = rk.Reward(
-        {
-            "time": rk.Feature(traffic.TravelTime(), -1.0),
-            "free": rk.Feature(traffic.FreeFlowTime(), 0.5),
-        },
-        env_weight=0.0,
-    )
-    ours(traffic.load("OW"), rk.QLearning(episodes=1), shaped)
-    print(
-        "| Network | Learners | NumPy | Ours | Times as fast | Ours, two features | Travel times |"
-    )
+def main():
+    rebate = rk.Reward({"free": rk.Feature(traffic.FreeFlowTime(), 0.5)})
+    ours(traffic.load("OW"), rk.QLearning(episodes=1), rebate, {})
+    print("| Network | Learners | NumPy | Ours | Times as fast | Ours, shaped | Travel times |")
     print("|---|---|---|---|---|---|---|")
-    for name, alpha, repeats in (("OW", 0.3, 15), ("Sioux Falls", 0.9, 1)):
-        network, learner = traffic.load(name), rk.QLearning(alpha=alpha)
-        jobs = [partial(in_numpy, network, learner)]
-        jobs += [partial(ours, network, learner, reward) for reward in (None, shaped)]
-        (slow, theirs), (fast, own), (with_terms, _) = best_times(jobs, repeats)
+    for name, alpha in (("OW", 0.3), ("Sioux Falls", 0.9)):
+        network, learner, ends = traffic.load(name), rk.QLearning(alpha=alpha), {}
+        jobs = [partial(in_numpy, network, learner, ends)]
+        jobs += [partial(ours, network, learner, reward, ends) for reward in (None, rebate)]
+        slow, fast, shaped = least_times(jobs, seconds=2)
         print(
             f"| {name} | {network.total_trips:,.0f} | {slow:.3g} s | {fast:.3g} s | "
-            f"{slow / fast:.1f} | {with_terms:.3g} s | {theirs:.2f}, {own:.2f} |"
+            f"{slow / fast:.1f} | {shaped:.3g} s | {ends['numpy']:.2f}, {ends['expert']:.2f} |"
         )
 
 
