@@ -49,8 +49,8 @@ class Run:
     progress: float
     reward: Reward
     policy: Policy
-    path: str
-    why: str
+    path: str = "live"
+    why: str = "the learner steps the env itself"
 
     def __repr__(self) -> str:
         return f"Run({len(self.returns)} episodes, {self.steps} steps, {self.path}: {self.why})"

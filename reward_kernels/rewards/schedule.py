@@ -3,13 +3,11 @@
 from dataclasses import field
 from typing import Any
 
-import numpy as np
-
 from reward_kernels.errors import InputError
 from reward_kernels.params import Tunable, check_number, extremes
 from reward_kernels.rewards.potential import Potential, shaping
 from reward_kernels.rewards.steps import State, Transition
-from reward_kernels.rewards.term import Batch, NeedsLiveEnv, Payer, Term
+from reward_kernels.rewards.term import Payer, Term
 
 
 class _ScheduledPayer(Payer):
@@ -85,9 +83,6 @@ class Scheduled(Term):
         """The factor after `count` steps or episodes."""
         share = min(count / (self.steps or self.episodes), 1.0)
         return (1 - share) * self.start + share * self.end
-
-    def pay_batch(self, batch: Batch, gamma: float) -> np.ndarray:
-        raise NeedsLiveEnv("a term follows a schedule")
 
     def size(self) -> int:
         return self.term.size()

@@ -77,8 +77,8 @@ class Term(Value):
         check_flag("optional", self.optional)
 
     def pay_batch(self, batch: Batch, gamma: float) -> np.ndarray:
-        """The payment for each transition of `batch`."""
-        raise NotImplementedError
+        """The payment for each transition of `batch`. Without it, learners step the live env."""
+        raise NeedsLiveEnv("pays one step at a time")
 
     def size(self) -> int:
         """How many features this term counts as, for the objective `terms`."""
