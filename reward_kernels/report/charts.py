@@ -11,7 +11,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator
 
 from reward_kernels.kernels import Kernel
 
@@ -20,7 +20,10 @@ _STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "reward-kernels",
     "text.parse_math": False,
-    "font.size": 10,
+    "font.size": 9,
+    "font.sans-serif": ["Helvetica Neue", "Arial", "DejaVu Sans"],
+    "axes.edgecolor": "#9aa5b1",
+    **dict.fromkeys(["axes.labelcolor", "xtick.color", "ytick.color"], "#59636e"),
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.formatter.useoffset": False,
@@ -45,15 +48,18 @@ def drawing() -> Iterator[None]:
         yield
 
 
-def learning_curves(curves: Mapping[str, Any], label: str) -> str:
-    """Means with their intervals, over training, for "Baseline" and perhaps "Best"."""
-    axes = _axes("share of training episodes (%)", label)
+def learning_curves(curves: Mapping[str, Any], label: str, start: float = 0.0) -> str:
+    """Means and intervals of "Baseline" and perhaps "Best", from the share `start` of training."""
+    axes, means = _axes("training episodes (%)", label), []
     for name, points in curves.items():
-        mean, low, high = np.transpose(points)
-        shares = 100 * (np.arange(len(mean)) + 0.5) / len(mean)
+        shares = (np.arange(len(points)) + 0.5) / len(points)
+        mean, low, high = np.transpose(points)[:, shares > start]
+        shown = 100 * shares[shares > start]
         colour, dashes = (_BEST, "-") if name == "Best" else (_BASELINE, "--")
-        axes.plot(shares, mean, dashes, color=colour, label=name)
-        axes.fill_between(shares, low, high, color=colour, alpha=0.2, linewidth=0)
+        axes.plot(shown, mean, dashes, color=colour, label=name)
+        axes.fill_between(shown, low, high, color=colour, alpha=0.2, linewidth=0)
+        means += mean.tolist()
+    _spread(axes, means)
     return _svg(axes)
 
 
@@ -83,14 +89,17 @@ def history(whole: Mapping[int, float], partial: Mapping[int, float], name: str,
     many = len(whole) + len(partial) > 300
     for label, dots, colour in (("Part trained", partial, _PARTIAL), ("Trial", whole, _TRIAL)):
         if dots:
-            look: Any = {"color": colour, "ms": 3 if many else 6, "rasterized": many, "label": label}
+            look: Any = {
+                "color": colour,
+                "ms": 3 if many else 6,
+                "rasterized": many,
+                "label": label,
+            }
             axes.plot(list(dots), list(dots.values()), ".", **look)
     if values := list(whole.values()):
         record = (np.minimum if way == "minimize" else np.maximum).accumulate(values)
         axes.step(list(whole), record, where="post", color=_BEST, label="Best so far")
-        if way == "minimize" and 0 < 20 * min(values) < max(values):
-            axes.set_yscale("log")
-            axes.yaxis.set_major_formatter("{x:g}")
+        _spread(axes, values)
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     return _svg(axes)
 
@@ -113,10 +122,21 @@ def kernel(shown: Kernel) -> str:
 
 def _axes(x_label: str, y_label: str) -> Axes:
     """Axes that are narrow enough to read on a phone."""
-    axes = Figure(figsize=(4.4, 3.2), layout="constrained").subplots()
+    axes = Figure(figsize=(4.4, 3.0), layout="constrained").subplots()
     axes.set(xlabel=_printable(x_label), ylabel=_printable(y_label))
-    axes.xaxis.set_major_locator(MaxNLocator(5))
+    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
     return axes
+
+
+def _spread(axes: Axes, values: Sequence[float]) -> None:
+    """Take a log scale where a few large values would flatten all the others."""
+    if min(values) > 0 and 8 * np.median(values) < max(values):
+        axes.set_yscale("log")
+        axes.set_ylim(bottom=0.8 * min(values))
+        axes.yaxis.set_major_formatter("{x:g}")
+        if max(values) < 200 * min(values):
+            axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axes.minorticks_off()
 
 
 def _printable(text: str) -> str:

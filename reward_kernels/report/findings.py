@@ -1,20 +1,11 @@
 """What the report says in words, code and tables."""
 
-import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
-
-import numpy as np
-import optuna
-from optuna.trial import FrozenTrial
 
 from reward_kernels.report.stored import StoredStudy
 from reward_kernels.search.ranking import Score
 from reward_kernels.values import Value, field_path, join
-
-# Fewer trials than this tell nothing of which parameters matter; more only take longer.
-FEWEST_FOR_IMPORTANCE = 20
-_MOST_FOR_IMPORTANCE = 2000
 
 
 class Comparison(NamedTuple):
@@ -24,6 +15,7 @@ class Comparison(NamedTuple):
     direction: str
     baseline: Score
     best: Score
+    by_env: list[tuple[Score, Score]]
 
     @property
     def judgement(self) -> str:
@@ -39,8 +31,8 @@ class Payment(NamedTuple):
 
     name: str
     kind: str
-    weights: dict[str, Any]
-    share: float | None
+    weights: list[tuple[str, Any]]
+    share: float
 
 
 def score(data: Mapping[str, float]) -> Score:
@@ -50,9 +42,16 @@ def score(data: Mapping[str, float]) -> Score:
 
 def comparisons(stored: StoredStudy) -> list[Comparison]:
     """One for each objective."""
-    baseline, best = (stored.result[role]["scores"] for role in ("baseline", "best"))
+    baseline, best = stored.result["baseline"], stored.result["best"]
+    by_env = list(zip(baseline["by_env"], best["by_env"], strict=True))
     return [
-        Comparison(name, direction, score(baseline[name]), score(best[name]))
+        Comparison(
+            name,
+            direction,
+            score(baseline["scores"][name]),
+            score(best["scores"][name]),
+            [(score(one[name]), score(other[name])) for one, other in by_env],
+        )
         for name, direction in stored.directions.items()
     ]
 
@@ -66,8 +65,8 @@ def usage(stored: StoredStudy) -> str:
         lines += ["functions = {  # these have no import path: give them again"]
         lines += [f"{''.join(unbound)}}}"]
     lines += [f"reward = rk.Reward.load('best.json'{', functions=functions' * bool(unbound)})"]
-    gamma = best["gamma"]
-    lines += [_making(stored.setup["env"]), f"env = rk.shape(env, reward, gamma={gamma!r})"]
+    lines += [_making(stored.setup["env"])]
+    lines += [f"env = rk.shape(env, reward, gamma={best['gamma']!r})"]
     return "\n".join(lines)
 
 
@@ -78,47 +77,11 @@ def payments(best: Mapping[str, Any]) -> list[Payment]:
     for group, reward in (("", best["reward"]), *groups.items()):
         terms = {"env": {"type": "the env's own", "weight": reward["env_weight"]}}
         for name, term in (terms | reward["terms"]).items():
-            share = paid.get(name, 0) / total if (total := sum(paid.values())) else None
+            share = paid.get(name, 0) / (sum(paid.values()) or 1)
             kind = term.get("type") or term.get("unbound", "")
-            row = rows.setdefault(name, Payment(name, kind, {}, share))
-            row.weights.update(_weights(term, group))
+            row = rows.setdefault(name, Payment(name, kind, [], share))
+            row.weights.extend(_weights(term, join(group, name)))
     return list(rows.values())
-
-
-def importances(stored: StoredStudy) -> dict[str, dict[str, float]]:
-    """For each objective that varied, each parameter's share in setting the best trials apart.
-
-    It compares the largest group of trials that were to train equally far. One that was given up
-    counts as the worst.
-    """
-    groups: dict[float, list[FrozenTrial]] = {}
-    for trial in stored.trials:
-        if trial.values:
-            groups.setdefault(trial.user_attrs.get("until", 1), []).append(trial)
-    trials = max(groups.values(), key=len, default=[])
-    trials = trials[:: len(trials) // _MOST_FOR_IMPORTANCE + 1]
-    if len(trials) < FEWEST_FOR_IMPORTANCE:
-        return {}
-    given_up = ["progress" in trial.user_attrs for trial in trials]
-    found = {}
-    for column, (name, direction) in enumerate(stored.directions.items()):
-        costs = np.array([trial.values[column] for trial in trials])
-        costs *= 1 if direction == "minimize" else -1
-        costs[given_up] = costs.max() + 1
-        if np.ptp(costs) > 0 and (shares := _importance(trials, costs.tolist())):
-            found[name] = shares
-    return found
-
-
-def _importance(trials: list[FrozenTrial], costs: list[float]) -> dict[str, float]:
-    study = optuna.create_study()
-    for trial, cost in zip(trials, costs, strict=True):
-        params, kinds = trial.params, trial.distributions
-        study.add_trial(optuna.create_trial(params=params, distributions=kinds, value=cost))
-    with warnings.catch_warnings(action="ignore"):
-        raw = optuna.importance.get_param_importances(study, normalize=False)
-    total = sum(raw.values())
-    return {path: part / total for path, part in raw.items()} if total > 1e-12 else {}
 
 
 def _weights(term: Mapping[str, Any], path: str) -> Iterator[tuple[str, Any]]:

@@ -1,5 +1,6 @@
 """``report.html``: one page, made from a study's folder alone, that opens offline."""
 
+import re
 from collections import Counter
 from datetime import timedelta
 from itertools import combinations, islice
@@ -12,12 +13,13 @@ from optuna.trial import FrozenTrial, TrialState
 from reward_kernels import codec
 from reward_kernels.report import charts, findings, gallery
 from reward_kernels.report.console import verdict
+from reward_kernels.report.importance import importances
 from reward_kernels.report.stored import StoredStudy, decoded
 from reward_kernels.search.folder import REPORT
 from reward_kernels.search.journal import optuna_quiet
 
 _MOST_CHARTS = 4
-_CURVES = {"returns": "return, in the env's own reward", "lengths": "episode length"}
+_CURVES = {"returns": "the env's own return", "lengths": "episode length"}
 
 
 def write_report(folder: codec.StrPath) -> Path:
@@ -32,7 +34,7 @@ def write_report(folder: codec.StrPath) -> Path:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"brief": _brief, "score": findings.score}
+    templates.filters |= {"brief": _brief, "count": "{:,}".format, "score": findings.score}
     page = templates.get_template("report.html.jinja").render(
         shown, title=path.resolve().name, **vars(stored)
     )
@@ -52,8 +54,10 @@ def _of_search(stored: StoredStudy) -> dict[str, Any]:
             name: charts.history(_column(stored.scored, i), _column(partial, i), name, way)
             for i, (name, way) in enumerate(directions)
         },
-        "importances": findings.importances(stored),
-        "fewest_for_importance": findings.FEWEST_FOR_IMPORTANCE,
+        "importances": {
+            name: importances(stored.trials, i, way, stored.setup["plan"]["batch"])
+            for i, (name, way) in enumerate(stored.directions.items())
+        },
         "failures": Counter(errors).most_common(5),
         "failed": len(errors),
         "search_steps": sum(trial.user_attrs["steps"] for trial in everyone),
@@ -65,21 +69,15 @@ def _of_result(stored: StoredStudy) -> dict[str, Any]:
     result = stored.result
     best, improved = result["best"], result["improved"]
     rivals = {"Baseline": result["baseline"]} | ({"Best": best} if improved else {})
-    groups = {"Front": result["front"]} | {role: [one] for role, one in rivals.items()}
-    by_length = next(iter(stored.directions)).endswith("_length")
-    curves = {
-        label: {role: one["curves"][name] for role, one in rivals.items() if name in one["curves"]}
-        for name, label in list(_CURVES.items())[:: -1 if by_length else 1]
-    }
+    others = [one for one in result["front"] if one["trial"] not in (None, best["trial"])]
+    groups = ({"Front": others} if others else {}) | {role: [one] for role, one in rivals.items()}
     reward = decoded(best["reward"])
     return {
         "verdict": verdict(improved),
         "comparisons": findings.comparisons(stored),
         "usage": findings.usage(stored),
         "learner": decoded(best["learner"]),
-        "curves": {
-            label: charts.learning_curves(one, label) for label, one in curves.items() if one
-        },
+        "curves": _curves(rivals, by_length=next(iter(stored.directions)).endswith("_length")),
         "fronts": {
             " and ".join(pair): charts.front(groups, pair)
             for pair in islice(combinations(stored.directions, 2), _MOST_CHARTS)
@@ -90,9 +88,25 @@ def _of_result(stored: StoredStudy) -> dict[str, Any]:
     }
 
 
+def _curves(rivals: dict[str, Any], *, by_length: bool) -> dict[str, str]:
+    """Returns and lengths. Where only one of them moves, it is shown twice: whole, and its end."""
+    moving = {}
+    for name, label in list(_CURVES.items())[:: -1 if by_length else 1]:
+        curves = {role: one["curves"][name] for role, one in rivals.items() if one["curves"]}
+        if len({mean for points in curves.values() for mean, _, _ in points}) > 1:
+            moving[label] = curves
+    images = {label: charts.learning_curves(curves, label) for label, curves in moving.items()}
+    if len(moving) == 1:
+        ((label, curves),) = moving.items()
+        label += ", second half"
+        images[label] = charts.learning_curves(curves, label, start=0.5)
+    return images
+
+
 def _column(trials: list[FrozenTrial], objective: int) -> dict[int, float]:
     return {trial.number: trial.values[objective] for trial in trials}
 
 
 def _brief(value: Any) -> str:
-    return f"{value:.4g}" if isinstance(value, float) else str(value)
+    """As text, with each long decimal cut to four digits."""
+    return re.sub(r"\b\d+\.\d{5,}(e[-+]\d+)?", lambda long: f"{float(long[0]):.4g}", str(value))

@@ -125,5 +125,5 @@ def test_someone_elses_file_is_never_replaced(name, out):
 
 def test_a_file_is_no_folder(out):
     out.write_text("mine")
-    with pytest.raises(rk.InputError, match="Cannot use .* as the study's folder"):
+    with pytest.raises(rk.InputError, match=r"Cannot use .* as the study's folder"):
         tune(out, **FEW)

@@ -133,7 +133,7 @@ def test_a_disk_that_fills_during_any_write_loses_nothing(tmp_path, monkeypatch)
     assert len(writes) > 8
     for fails_at in {*range(1, len(writes) + 1)} - {2}:  # The second is the folder's own.
         writes.clear()
-        with pytest.raises(OSError, match="No space left.*goes on where it stopped"):
+        with pytest.raises(OSError, match=r"No space left.*goes on where it stopped"):
             tune(out := tmp_path / str(fails_at), **options)
         assert not (out / "result.json").exists()
         tune(out, **options)
