@@ -1,0 +1,129 @@
+"""What workers change: nothing in the result, and the time.
+
+    python benchmarks/workers.py equal       one worker, two, and Dask with a worker killed midway
+    python benchmarks/workers.py speed       two workers beside one, on trials of over a second
+    python benchmarks/workers.py dispatch    what it costs to send a trial to a worker
+
+Dask's scheduler and workers are processes on 127.0.0.1, with no dashboard.
+"""
+
+import contextlib
+import logging
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+import psutil
+
+import reward_kernels as rk
+from reward_kernels.learners.task import Task
+from reward_kernels.search.journal import Journal, optuna_quiet
+from reward_kernels.search.plan import make_plan
+from reward_kernels.search.schedule import Sampling
+from reward_kernels.search.scoring import Job
+from reward_kernels.search.search import Search
+from reward_kernels.search.study import Study
+from reward_kernels.search.study_file import read_study
+from reward_kernels.search.workers import start_workers
+from reward_kernels.tuning import run_study
+from reward_kernels.values import centre
+
+TRIALS, JOBS = 16, 200
+
+
+def west(t):
+    """Reading `env` sends a lifetime to the live env."""
+    return t.env.unwrapped.s % 5 == 0
+
+
+def live_study(episodes):
+    """Every episode takes Taxi's 200 steps, or nearly."""
+    reward = rk.Reward({"west": rk.Feature(west, weight=rk.Range(0, 1))})
+    learner = rk.QLearning(episodes=episodes, epsilon_decay=1)
+    return Study("Taxi-v4", reward, learner, objectives="mean_return", seeds={"search": 1})
+
+
+@contextlib.contextmanager
+def dask(count):
+    from distributed import Client, LocalCluster
+
+    local = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
+    with (
+        LocalCluster(n_workers=count, threads_per_worker=1, processes=True, **local) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+def equal(scratch):
+    study = read_study(Path(__file__).with_name("kills.toml"))
+    print("| Search | Two workers | Dask | Its worker was killed after |\n|---|---|---|---|")
+    with dask(2) as client, ThreadPoolExecutor(1) as thread:
+        for name, one in {
+            "cma-es": study,
+            "Hyperband": study.replace(schedule=rk.Hyperband()),
+        }.items():
+            results = []
+            for number, workers in enumerate([1, 2, client]):
+                out = scratch / f"{name}-{number}"
+                if workers is client:
+                    client.wait_for_workers(2)
+                    victim = next(iter(client.cluster.workers.values())).pid
+                    killing = thread.submit(kill_midway, victim, out / "study.log")
+                count = len(run_study(one, workers=workers, out=out, quiet=True).study.trials)
+                results.append((out / "result.json").read_bytes())
+            two, spread = ("equal" if other == results[0] else "differs" for other in results[1:])
+            print(f"| {name} | {two} | {spread} | {killing.result()} of {count} trials |")
+
+
+def kill_midway(pid, journal):
+    while (done := journal.exists() and journal.read_bytes().count(b'"distributions"')) < 25:
+        time.sleep(0.01)
+    psutil.Process(pid).kill()
+    return done
+
+
+def speed(scratch):
+    study, plan, seconds = live_study(episodes=400), None, []
+    print("| Workers | Seconds of training a trial | Seconds in all | Speed |\n|---|---|---|---|")
+    for count in (1, 2):
+        with start_workers(study, count) as workers:
+            plan = plan or make_plan(
+                study.replace(learner=rk.QLearning(episodes=1)), Task(study.env), workers
+            )
+            plan = replace(plan, patience=plan.patience._replace(steps=10**9))
+            journal = Journal(scratch / f"{count}.log", plan.directions)
+            search = Search(study, plan, workers, journal, baseline=False)
+            list(workers.run([search.job(study.space().draw(centre), 0, until=1e-6)] * count, None))
+            started = time.perf_counter()
+            Sampling().run(search, TRIALS)
+            seconds.append(time.perf_counter() - started)
+        each = sum(trial.duration.total_seconds() for trial in search.trials) / TRIALS
+        print(f"| {count} | {each:.2f} | {seconds[-1]:.1f} | {seconds[0] / seconds[-1]:.2f} |")
+
+
+def dispatch(scratch):
+    study = live_study(episodes=1)
+    job = Job(study.space().draw(centre), [], [])
+    print("| Workers | Start | ms per round trip | ms of the command's CPU |\n|---|---|---|---|")
+    with dask(1) as client:
+        for name, given in {"Local": 1, "Dask": client}.items():
+            started = time.perf_counter()
+            with start_workers(study, given) as workers:
+                list(workers.run([job], None))
+                wall, cpu = time.perf_counter(), time.process_time()
+                for _ in range(JOBS):
+                    list(workers.run([job], None))
+                trip, own = time.perf_counter() - wall, time.process_time() - cpu
+            costs = f"{1e3 * trip / JOBS:.2f} | {1e3 * own / JOBS:.2f}"
+            print(f"| {name} | {wall - started:.1f} s | {costs} |")
+
+
+if __name__ == "__main__":
+    parts = {"equal": equal, "speed": speed, "dispatch": dispatch}
+    for part in sys.argv[1:] or parts:
+        with tempfile.TemporaryDirectory() as folder, optuna_quiet():
+            parts[part](Path(folder))
