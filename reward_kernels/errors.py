@@ -53,7 +53,7 @@ def term_failed(name: str, agent: Hashable, error: Exception) -> TermError:
     who = "the agent" if agent is None else f"agent {agent!r}"
     cause = str(error) if isinstance(error, InputError) else describe(error)
     failure = TermError(f"Term {name!r} failed for {who}: {cause}")
-    failure.term = name
+    failure.term, failure.__cause__ = name, error
     return failure
 
 

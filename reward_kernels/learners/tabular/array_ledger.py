@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reward_kernels.envs.memory import check_fits
-from reward_kernels.errors import InputError, term_failed
+from reward_kernels.errors import InputError, NotFiniteError, term_failed
 from reward_kernels.learners.tabular import array_loop
 from reward_kernels.learners.tabular.array_batch import AgentBatch, RowBatch
 from reward_kernels.learners.tabular.array_views import ALL, NeedsAgents, Scene
@@ -171,7 +171,7 @@ class ArrayLedger:
             np.nan_to_num(abs(amounts), nan=np.inf).argmax(), amounts.shape
         )
         agent = self.scene.env.possible_agents[self.scene.agents[np.argmax(places == row)]]
-        cause = InputError(f"it paid {amounts[line, row]}; a payment must be a finite number.")
+        cause = NotFiniteError(f"it paid {amounts[line, row]}; a payment must be a finite number.")
         return term_failed(self.lines[line], agent, cause)
 
 
