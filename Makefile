@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: demo test lint lock
+.PHONY: demo test lint wheel lock
 
 demo: $(READY)
 	@mkdir -p runs
@@ -16,6 +16,9 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+wheel: $(READY)
+	$(BIN)/python .ci/wheel.py
 
 $(READY): requirements.lock
 	$(PYTHON) -m venv --clear .venv
