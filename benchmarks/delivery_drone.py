@@ -2,7 +2,8 @@
 
 import argparse
 
-from hyperband_search import example, interval, searched, unused_seeds
+from hyperband_search import interval, searched, unused_seeds
+from studies import example
 
 import reward_kernels as rk
 from reward_kernels.envs.delivery.rules import PAY

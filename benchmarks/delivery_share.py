@@ -3,8 +3,8 @@
 import time
 from unittest.mock import patch
 
-from hyperband_search import example
 from stable_baselines3.common.vec_env import VecEnv
+from studies import example
 
 import reward_kernels as rk
 from reward_kernels.learners.task import Task
@@ -14,7 +14,7 @@ STEPS = 16_384
 
 
 def times(study, learner):
-    """The CPU seconds of a run's steps of the vector env, and of all its training."""
+    """CPU µs for each env step: inside the vector env, and in all of training."""
     inside, step = [], VecEnv.step
 
     def timed(env, actions):
@@ -27,7 +27,7 @@ def times(study, learner):
     with patch.object(VecEnv, "step", timed):
         start = time.process_time()
         lifetime.advance()
-    return sum(inside), time.process_time() - start
+    return sum(inside) / STEPS * 1e6, (time.process_time() - start) / STEPS * 1e6
 
 
 def main():
@@ -40,9 +40,7 @@ def main():
     print("| PPO | µs a step | Env and wrappers | Their share |\n|---|---|---|---|")
     for name, chosen in settings.items():
         ours, whole = times(study, rk.SB3("PPO", steps=STEPS, copies=8, **chosen))
-        print(
-            f"| {name} | {whole / STEPS * 1e6:.0f} | {ours / STEPS * 1e6:.0f} | {ours / whole:.0%} |"
-        )
+        print(f"| {name} | {whole:.0f} | {ours:.0f} | {ours / whole:.0%} |")
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 import argparse
 
-from hyperband_search import costed, example
+from studies import costed, example
 
 from reward_kernels.envs.delivery.rules import PAY
 
@@ -13,7 +13,9 @@ def main():
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--out")
     options = parser.parse_args()
-    result = costed(example("delivery").replace(seed=options.seed), options.workers, options.out)
+    study = example("delivery").replace(seed=options.seed)
+    result, cost = costed(study, options.workers, options.out)
+    print(cost, result.steps, result.best.params, sep="\n")
     print("| Reward | t90 | Final success |\n|---|---|---|")
     for name, candidate in {"`best`": result.best, "Unshaped": result.baseline}.items():
         t90, final = candidate.scores["steps_to_threshold"], candidate.curves["returns"][-1]

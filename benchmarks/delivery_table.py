@@ -6,7 +6,8 @@ reward must find its kernels within that same budget.
 
 import argparse
 
-from hyperband_search import example, interval, searched, unused_seeds
+from hyperband_search import interval, searched, unused_seeds
+from studies import example
 
 import reward_kernels as rk
 from reward_kernels.envs import delivery

@@ -3,7 +3,8 @@
 import argparse
 
 import numpy as np
-from hyperband_search import costed, example, interval, unused_seeds
+from hyperband_search import interval, unused_seeds
+from studies import costed, example
 
 import reward_kernels as rk
 
@@ -35,8 +36,8 @@ def main():
     parser.add_argument("--workers", type=int, default=2)
     options = parser.parse_args()
     study = example("dilemma").replace(seed=options.seed)
-    best = costed(study, options.workers, None).best.reward
-    print(best)
+    result, cost = costed(study, options.workers)
+    print(cost, best := result.best.reward, sep="\n")
     rows = {"Unshaped": measured(study, None), "`best`": measured(study, best)}
     for name, action, sign in ("bonus for cooperating", 1, 1), ("fine for defecting", 0, -1):
         amount, figures = cheapest(study, action, sign, rows["`best`"][0].mean())

@@ -4,7 +4,8 @@ import argparse
 import math
 
 import numpy as np
-from hyperband_search import example, interval, searched, unused_seeds
+from hyperband_search import interval, searched, unused_seeds
+from studies import example
 
 import reward_kernels as rk
 from reward_kernels.learners.task import Task

@@ -1,7 +1,4 @@
-"""How the GOV-REK benchmarks run an example: whole, or its search alone."""
-
-import resource
-from pathlib import Path
+"""A study's search alone, for benchmarks that compare many searches: no baseline and no race."""
 
 import numpy as np
 import optuna
@@ -15,26 +12,9 @@ from reward_kernels.search.ranking import Score
 from reward_kernels.search.schedule import Sampling
 from reward_kernels.search.scoring import Patience
 from reward_kernels.search.search import Search
-from reward_kernels.search.study_file import read_study
 from reward_kernels.search.workers import InProcess
-from reward_kernels.tuning import run_study
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
-
-
-def example(name):
-    """The study in examples/NAME.toml."""
-    return read_study(Path(__file__).parent.parent / "examples" / f"{name}.toml")
-
-
-def costed(study, workers, out):
-    """The study's result, after printing the CPU time and a bound on the memory that it took."""
-    result = run_study(study, workers=workers, out=out)
-    own, others = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    minutes = sum(usage.ru_utime + usage.ru_stime for usage in (own, others)) / 60
-    gigabytes = (own.ru_maxrss + workers * others.ru_maxrss) * 1024 / 1e9
-    print(f"{minutes:.1f} CPU minutes and at most {gigabytes:.2f} GB, on {workers} workers.")
-    return result
 
 
 def searched(study, workers=None):

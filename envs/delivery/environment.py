@@ -8,6 +8,7 @@ from pettingzoo import AECEnv, ParallelEnv
 
 from reward_kernels.envs.delivery.drawing import checked_mode, draw
 from reward_kernels.envs.delivery.game import METADATA, Game
+from reward_kernels.envs.delivery.setting import Setting
 
 AGENTS = {"agent_1": 1, "agent_2": 2}
 
@@ -52,6 +53,9 @@ class CentralisedDelivery(_Delivery, gym.Env):
         super().__init__(render_mode=render_mode, **options)
         self.observation_space = self.game.observation_space()
         self.action_space = self.game.action_space()
+
+    def rules_key(self) -> Setting:
+        return self.game.setting
 
     def state_key(self) -> Any:
         return self.game.key()
@@ -116,6 +120,9 @@ class ParallelDelivery(_Decentralised, ParallelEnv):
     >>> observations["agent_2"][-1].tolist(), infos["agent_2"]["position"]
     ([2, 0, 0, 0, 0], (2, 4))
     """
+
+    def rules_key(self) -> Setting:
+        return self.game.setting
 
     def state_key(self) -> Any:
         return self.game.key()

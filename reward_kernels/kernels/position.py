@@ -1,6 +1,7 @@
 """How a kernel reads a position from any env, and the box in which positions lie."""
 
 from dataclasses import field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -64,7 +65,7 @@ class Position(Value, stored_as="kernels.Position"):
         """The box's lowest corner and its highest."""
         return np.zeros(self.dims) + self.low, np.zeros(self.dims) + self.high
 
-    @property
+    @cached_property
     def sides(self) -> np.ndarray:
         """The box's length along each coordinate."""
         low, high = self.corners
