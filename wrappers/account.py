@@ -140,7 +140,7 @@ class Account:
         if "reward_terms" not in info or "env_reward" not in info:
             paid = self.env_weight * received
             return received, paid, {ENV: paid}
-        terms = {name: float(amount) for name, amount in info["reward_terms"].items()}
+        terms = {**info["reward_terms"]}
         for name, _ in self.payers:
             if name in terms:
                 raise repeated_name(name)

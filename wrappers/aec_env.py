@@ -23,6 +23,7 @@ class _Seat:
         playing: Its episode has begun and not ended.
         moved: It has acted, and that transition is not yet paid.
         counted: The env's reward since it acted, as last passed on.
+        informed: The env's info for it was not empty, when last passed on.
         settled: The terms of its transition, from their payment until it acts again.
     """
 
@@ -30,6 +31,7 @@ class _Seat:
     playing: bool = False
     moved: bool = False
     counted: Any = None
+    informed: bool = False
     settled: dict[str, float] = field(default_factory=dict)
 
 
@@ -167,9 +169,12 @@ class ShapedAECEnv(Shaped, BaseWrapper):
         terminations, truncations = env.terminations, env.truncations
         actions = None
         for agent in agents:
-            seat, reward, info = self._seats[agent], received.get(agent, 0), infos.get(agent, {})
+            seat, reward, info = self._seats[agent], received.get(agent, 0), infos.get(agent)
             terminated, truncated = terminations[agent], truncations[agent]
             ended, its_turn = terminated or truncated, due or agent == selected
+            if not (its_turn or ended or info or seat.informed or reward != seat.counted):
+                continue
+            seat.informed, info = bool(info), info or {}
             earlier = seat.settled
             # At a time limit Φ is kept, and must be that of what the agent is shown at its turn.
             closes = (its_turn and (seat.moved or ended)) or (terminated and self._sees_all)
