@@ -1,6 +1,6 @@
 """`tune --env` with no configuration: how much sooner its reward learns, and what a study costs.
 
-    python benchmarks/any_env.py [--seed S] [--workers W] [ENV ...]
+    python benchmarks/any_env.py [--seed S] [--workers W] [--out DIR] [ENV ...]
 
 Each study is the command itself, in a process of its own. Its best and its baseline then train on
 seeds that no study uses. By default it runs seven envs, which need minigrid, lbforaging, mpe2 and
@@ -39,8 +39,8 @@ ENVS = (
 )
 # A study's own seeds are all above 2**29.
 FIRST_SEED = 1000
-SEEDS = {"compiled": 30, "live": 8}
-FLOOR_STEPS = 6000
+SEEDS = {"QLearning": 30, "SB3": 6}
+FLOOR_STEPS = 24_000
 WINDOW = 20
 RESAMPLES = 2000
 
@@ -81,18 +81,22 @@ def floor(env_id: str, max_length: int | None) -> float:
     else:
         constants = [space.low, (space.low + space.high) / 2, space.high]
 
-    def mean_return(act: Callable[[Any], Any]) -> float:
-        total, episodes, steps = 0.0, 0, 0
-        while steps < FLOOR_STEPS:
-            env.reset(seed=FIRST_SEED + episodes)
+    def at_random(agent: Any, info: dict[str, Any]) -> Any:
+        return env.action_space(agent).sample(info.get("action_mask"))
+
+    def mean_return(act: Callable[[Any, Any], Any], steps: int) -> float:
+        total, episodes = 0.0, 0
+        while steps > 0:
+            _, infos = env.reset(seed=FIRST_SEED + episodes)
             episodes += 1
             while env.agents:
-                total += sum(env.step({agent: act(agent) for agent in env.agents})[1].values())
-                steps += 1
+                _, rewards, _, _, infos = env.step({a: act(a, infos[a]) for a in env.agents})
+                total, steps = total + sum(rewards.values()), steps - 1
         return total / episodes / len(env.possible_agents)
 
-    policies = [lambda agent, action=action: action for action in constants]
-    return max(map(mean_return, [lambda agent: env.action_space(agent).sample(), *policies]))
+    policies = [at_random, *(lambda *_, action=action: action for action in constants)]
+    best = max(policies, key=lambda act: mean_return(act, FLOOR_STEPS // 6))
+    return mean_return(best, FLOOR_STEPS)
 
 
 def rising(returns: np.ndarray) -> np.ndarray:
@@ -123,7 +127,7 @@ def learning_row(env: str, result: dict[str, Any]) -> list[str]:
     sides = []
     for name in ("baseline", "best"):
         reward, learner = (codec.decode(result[name][part]) for part in ("reward", "learner"))
-        count = SEEDS["compiled" if isinstance(learner, rk.QLearning) else "live"]
+        count = SEEDS[type(learner).__name__]
         sides.append(rk.evaluate(env, reward, learner, range(FIRST_SEED, FIRST_SEED + count)))
     finals = [Score.of(list(map(rk.Objective("final_return"), runs))) for runs in sides]
     low = floor(env, learner.max_length)
@@ -163,16 +167,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("envs", nargs="*", default=ENVS, metavar="ENV")
     parser.add_argument("--seed", type=int, default=100, help="the studies' seed")
+    parser.add_argument("--out", type=Path, help="keep each study in a folder under this one")
     parser.add_argument("--workers", type=int, default=2)
     options = parser.parse_args()
     learning, costs = [], []
     for env in options.envs:
-        with tempfile.TemporaryDirectory() as folder:
-            cost = run_study(env, options.seed, options.workers, Path(folder))
-            result = json.loads(Path(folder, "result.json").read_text())
-        name = f"`{env.rpartition(':')[2]}`"
-        learning.append([name, *learning_row(env, result)])
-        costs.append([name, *cost_row(result, cost)])
+        name = env.rpartition(":")[2]
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Path(options.out or scratch, name)
+            cost = run_study(env, options.seed, options.workers, folder)
+            result = json.loads((folder / "result.json").read_text())
+        print(cost, file=sys.stderr)
+        learning.append([f"`{name}`", *learning_row(env, result)])
+        costs.append([f"`{name}`", *cost_row(result, cost)])
     print_table(
         "Env | Floor | Final, baseline | Final, best | Steps, baseline | Steps, best | Ratio | "
         f"Ratio, by a window of {WINDOW} | Verdict",

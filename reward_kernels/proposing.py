@@ -23,9 +23,6 @@ from reward_kernels.tuning import run_study
 
 STUDY_FILE = "study.toml"
 
-# Final returns tie within this share of the stake, so that the sooner learner wins.
-_TOLERANCE = 0.01
-
 
 def tune_env(
     env_factory: EnvFactory,
@@ -77,7 +74,7 @@ def propose(
         reward=reward,
         learner=learner,
         objectives=(
-            Objective("final_return", tolerance=rounded(_TOLERANCE * evidence.stake)),
+            Objective("final_return", tolerance=rounded(training.tolerance * evidence.stake)),
             Objective("mean_return"),
         ),
         trials=trials or training.trials,

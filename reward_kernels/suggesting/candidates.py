@@ -68,7 +68,7 @@ def _sources(seen: Evidence) -> list[Callable[[Evidence], Iterator[Idea]]]:
     guides = [potentials.near_pay, potentials.outwards]
     basics = [potentials.forecast, payments.step_cost]
     return [
-        *(basics + guides if seen.dense else guides + basics),
+        *(basics + guides if seen.graded else guides + basics),
         payments.mishaps,
         payments.team,
         payments.joint_actions,

@@ -27,6 +27,7 @@ class Evidence:
         random: Whether the step was one of uniformly random play.
         usual: The median reward of a step that ends nothing.
         dense: Whether rewards vary from step to step, with none that is usual.
+        graded: Whether, besides, no reward stands out as a prize.
         paid: Whether the step paid more than is usual, or ended an episode in which steps cost.
         ended: Whether it terminated the episode, before any hidden time limit.
         failed: Whether it did so without pay.
@@ -53,7 +54,9 @@ class Evidence:
         ordinary = ordinary if len(ordinary) else reward
         self.usual = bar = float(np.median(ordinary))
         self.dense = bool(np.mean(ordinary == self.usual) < _USUAL_SHARE)
-        if self.dense and not (reward > (bar := self.usual + _PRIZE * ordinary.std())).any():
+        bar += self.dense * _PRIZE * ordinary.std()
+        self.graded = self.dense and not (reward > bar).any()
+        if self.graded:
             bar = np.nextafter(np.quantile(reward, 1 - _BEST_SHARE), self.usual)
         last = self.length == self.length.max()
         self.ended = terminated & ~(last & (np.sum(last & terminated) > 1))

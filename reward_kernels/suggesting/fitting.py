@@ -59,12 +59,15 @@ def distance_to_pay(seen: Evidence) -> tuple[Distance, float] | None:
 
 def _linked(paying: np.ndarray, others: np.ndarray) -> list[tuple[int, int]]:
     """The pairs of columns that go together where the env pays, as an agent and its target do."""
+    spreads = paying.std(axis=0)
     gains = [
         correlation(paying, paying[:, i]) - correlation(others, others[:, i])
         for i in range(paying.shape[1])
     ]
     return [
-        (i, j) for i, j in itertools.combinations(range(len(gains)), 2) if gains[i][j] > _LINKED
+        (i, j)
+        for i, j in itertools.combinations(range(len(gains)), 2)
+        if gains[i][j] > _LINKED and spreads[[i, j]].max() < 2.5 * spreads[[i, j]].min()
     ]
 
 

@@ -23,7 +23,7 @@ from reward_kernels.wrappers.layering import is_wrapped
 # The most steps of a lifetime, summed over the agents, on each way of training.
 _COMPILED_LIFETIME = 1_000_000
 _LIVE_LIFETIME = 120_000
-_PPO_LIFETIME = 50_000
+_PPO_LIFETIME = 48_000
 # What a search on the live env may spend, and its baseline's again.
 _LIVE_SEARCH = 1_200_000
 # The most observations for which tabular Q is chosen where it must step the env itself.
@@ -41,6 +41,8 @@ class Training(NamedTuple):
     Attributes:
         why: The reason for this learner.
         terms: How many terms that many trials can search; None for all.
+        tolerance: Final returns tie within this share of the stake, so that the sooner learner
+            wins. It is larger where fewer seeds make them noisier.
     """
 
     learner: QLearning | SB3
@@ -49,6 +51,7 @@ class Training(NamedTuple):
     terms: int | None
     finalists: int
     seeds: dict[str, int]
+    tolerance: float
 
 
 def training_for(task: Task, seen: Evidence) -> Training:
@@ -63,7 +66,7 @@ def training_for(task: Task, seen: Evidence) -> Training:
     if rows := _table_rows(task):
         learner, _ = _tabular(task, seen, rows, _COMPILED_LIFETIME)
         seeds = {"search": 4, "race": 24, "report": 20}
-        return Training(learner, "the env has an exact table", 400, None, 8, seeds)
+        return Training(learner, "the env has an exact table", 400, None, 8, seeds, 0.01)
     if seen.seen.recurring and len(seen.seen.names) <= _FEW:
         return _live(task, seen, f"the env showed only {count}")
     if seen.seen.masked or not all(map(is_numeric, observed)):
@@ -114,7 +117,7 @@ def _live(task: Task, seen: Evidence, why: str) -> Training:
     learner, steps = _tabular(task, seen, len(seen.seen.names), _LIVE_LIFETIME / cost)
     trials = int(np.clip(_LIVE_SEARCH / (steps * cost), 12, 80))
     seeds = {"search": 1, "race": 6, "report": 8}
-    return Training(learner, why, trials, 3 + trials // 30, 3, seeds)
+    return Training(learner, why, trials, 3 + trials // 30, 4, seeds, 0.02)
 
 
 def _tabular(task: Task, seen: Evidence, rows: int, most: float) -> tuple[QLearning, float]:
@@ -155,25 +158,27 @@ def _deep(task: Task, seen: Evidence, why: str) -> Training:
         steps=int(float(f"{steps:.2g}")),
         copies=copies,
         # Dense rewards that nothing ends are best learned from close by.
-        gamma=Range(0.85, 0.98) if seen.dense and not seen.ended.any() else Range(0.95, 0.995),
+        gamma=Range(0.88, 0.98) if seen.dense and not seen.ended.any() else Range(0.95, 0.995),
         max_length=_bound(task, seen),
-        learning_rate=Range(0.001, 0.006, log=True),
+        learning_rate=Range(0.002, 0.007, log=True),
         n_steps=max(_ROLLOUT // (copies * agents), 8),
         batch_size=_ROLLOUT // 2,
-        n_epochs=5,
+        n_epochs=8,
         gae_lambda=0.9,
         ent_coef=0.01,
+        # Gradients are clipped together, so a large value loss would starve the policy.
+        vf_coef=rounded(min(0.5, 1 / seen.stake)),
         **_standardising(observed, seen),
     )
-    return Training(learner, why, 10, 3, 3, {"search": 1, "race": 5, "report": 6})
+    return Training(learner, why, 8, 3, 3, {"search": 1, "race": 5, "report": 5}, 0.05)
 
 
 def _standardising(observed: list[Any], seen: Evidence) -> dict[str, Any]:
-    """SB3's setting for inputs of unit spread, if all agents see the same Box of numbers."""
+    """SB3's setting for inputs of unit spread, if all agents see the same Box of real numbers."""
     from reward_kernels.suggesting.scaling import Standardise
 
     space = observed[0]
-    if not isinstance(space, spaces.Box) or space.shape != (len(seen.columns),):
+    if seen.seen.whole or space.shape != (len(seen.columns),):
         return {}
     if any(not isinstance(other, spaces.Box) or other.shape != space.shape for other in observed):
         return {}

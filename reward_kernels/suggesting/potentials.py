@@ -34,7 +34,8 @@ def near_pay(seen: Evidence) -> Iterator[Idea]:
             yield Idea("near_pay", _towards(seen, kernel), why)
     elif found := fitting.distance_to_pay(seen):
         why = "being closer to where the env paid, in the coordinates that mark those states"
-        yield Idea("near_pay", _towards(seen, Linear(Position(*found), [0])), why)
+        term = (_aside if seen.graded else _towards)(seen, Linear(Position(*found), [0]))
+        yield Idea("near_pay", term, why)
 
 
 def forecast(seen: Evidence) -> Iterator[Idea]:
@@ -51,12 +52,12 @@ def forecast(seen: Evidence) -> Iterator[Idea]:
     (constant,), *rest = reader.products
     reader = reader.replace(products=[(rounded(constant - level),), *rest])
     why = "being where the exploration earned more in the next few steps"
-    yield Idea("forecast", Potential(reader, Range(0.7, 7.0, log=True)), why)
+    yield Idea("forecast", Potential(reader, Range(0.5, 5.0, log=True)), why)
 
 
 def outwards(seen: Evidence) -> Iterator[Idea]:
     """Distance from where random play stays, if pay lies out there or was never seen."""
-    if seen.seen.recurring or not 0 < len(seen.varied) <= _FEW_ENTRIES:
+    if seen.seen.recurring or seen.graded or not 0 < len(seen.varied) <= _FEW_ENTRIES:
         return
     x = seen.x[:, seen.varied]
     centre, scale = x[seen.random].mean(axis=0), x[seen.random].std(axis=0)
@@ -115,7 +116,7 @@ def _towards(seen: Evidence, kernel: Any) -> Potential:
     """
     recurring = seen.seen.recurring
     below = not seen.failed.any() and (seen.usual < 0 or (seen.ended.any() and not recurring))
-    weights = sizes(seen.stake, 0.1, 10) if recurring else sizes(seen.stake, 0.15, 3)
+    weights = sizes(seen.stake, 0.1, 10) if recurring else sizes(seen.stake, 0.2, 4)
     return Potential(kernel + -1 if below else kernel, weights)
 
 
