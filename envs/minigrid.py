@@ -31,7 +31,7 @@ class MiniGridState(gym.Wrapper, gym.utils.RecordConstructorArgs):
                 f"{type(self._world).__name__} is not one of MiniGrid's envs that keep its own "
                 "step. Declare its state yourself, or leave it to be learned live."
             )
-        self.time_limit = self._world.max_steps
+        self.time_limit: int = env.get_wrapper_attr("max_steps")
 
     @staticmethod
     def knows(env: Any) -> bool:

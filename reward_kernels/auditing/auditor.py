@@ -2,10 +2,12 @@
 
 import contextlib
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 from reward_kernels.auditing.findings import Audit, Finding
 from reward_kernels.auditing.gaming import LENGTH, RETURN, Aim, Judge, gaming
+from reward_kernels.auditing.optima import Optima
 from reward_kernels.auditing.sampled import Sampled
 from reward_kernels.auditing.tabled import Tabled
 from reward_kernels.auditing.terms import NonFinite, only, suspects, warnings
@@ -13,6 +15,7 @@ from reward_kernels.auditing.trained import Trained
 from reward_kernels.envs.making import EnvFactory
 from reward_kernels.envs.population import PopulationEnv
 from reward_kernels.errors import InputError, unknown
+from reward_kernels.learners.tabular.model import Model
 from reward_kernels.learners.task import Task
 from reward_kernels.params import Parameter, check_count, check_number
 from reward_kernels.rewards.reward import ENV, Reward, as_reward
@@ -46,7 +49,8 @@ def audit(
         agents: The agents whose mean return counts. By default, all.
         objectives: As for `tune`. A moved optimum is then a fault only if it is also
             worse, beyond the tolerance, on the first that is a return, a length or a metric.
-        steps: How far to explore an env that has no table. The checks take about as many again.
+        steps: How far to explore an env that has no table. Checking a policy takes a quarter
+            as many again, or more where episodes are long.
 
     >>> from reward_kernels import Constant, Feature
     >>> found = audit("FrozenLake-v1", Reward({"alive": Feature(Constant(), 0.1)}), gamma=0.99)
@@ -109,14 +113,27 @@ class Auditor:
             why = str(reason)
         seen, faults = self._sampled(reward, gamma, steps)
         findings = *faults, *warnings(reward, seen.peaks, "in any step explored")
-        return Audit(findings, False, f"it rests on {seen.steps:,} steps, since {why}")
+        basis = f"it rests on {seen.steps:,} steps, since {why}"
+        if seen.experience.blind:
+            basis += ". They never reached the env's goal, so they had no success to compare with"
+        return Audit(findings, False, basis)
+
+    @cached_property
+    def _model(self) -> Model | str:
+        """The env's table, or why it has none. Not every learner heeds a mask."""
+        try:
+            return Model(self.task, masked=False)
+        except NeedsLiveEnv as reason:
+            return str(reason)
 
     def _on_table(self, reward: Reward, gamma: float, steps: int) -> Audit:
-        table = Tabled(self.task, reward, gamma, steps)
-        self._filled = len(table.model.table.transitions)
-        faults = self._gaming(table.judges(), suspects(reward), gamma)
+        if isinstance(model := self._model, str):
+            raise NeedsLiveEnv(model)
+        table = Tabled(model, self.task.time_limit, reward, gamma, steps)
+        self._filled = len(model.table.transitions)
+        faults = self._gaming(Optima(table, gamma).judges(), suspects(reward), gamma)
         basis = f"it solved the {table.states:,} states that an episode can reach"
-        if not table.model.table.known_starts:
+        if not model.table.known_starts:
             basis += f" from {len(table.graph.starts):,} of the env's random starts"
         if table.forgets:
             cleared = dict(reward.all_terms()).keys() | {ENV}
@@ -125,7 +142,7 @@ class Auditor:
             faults += more
             basis += f", and tried what the terms remember in {seen.steps:,} steps"
         elif table.ignores_time:
-            basis += ", as if each ending came as early as it can"
+            basis += ", but not how an ending's reward depends on the time"
         findings = *faults, *warnings(reward, table.peaks, "in any step that an episode can reach")
         return Audit(findings, table.whole and not (table.forgets or table.ignores_time), basis)
 

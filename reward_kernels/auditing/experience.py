@@ -21,12 +21,16 @@ ByTerm = Callable[[Any, str], float]
 class Experience:
     """Counts of moves, and sums of what they paid. A state's first entry is its agent.
 
+    Args:
+        hold: The most steps for which `explore` repeats an action.
+
     Attributes:
         peaks: The largest absolute payment of each term, and of the env's own reward.
     """
 
-    def __init__(self, gamma: float, rng: random.Random) -> None:
-        self.gamma, self.rng = gamma, rng
+    def __init__(self, gamma: float, rng: random.Random, hold: int) -> None:
+        self.gamma, self.rng, self.hold = gamma, rng, hold
+        self._held: dict[Any, list[int]] = defaultdict(list)
         self.peaks: dict[str, float] = defaultdict(float)
         self._novelty: dict[Hashable, dict[int, float]] = {}
         self._tried: Counter[Any] = Counter()
@@ -34,11 +38,14 @@ class Experience:
         self._sums: dict[str, dict[Any, float]] = defaultdict(lambda: defaultdict(float))
         self._arrivals: dict[str, dict[Any, float]] = defaultdict(lambda: defaultdict(float))
 
-    def explore(self, state: Hashable, allowed: list[int]) -> int:
+    def explore(self, state: Any, allowed: list[int]) -> int:
         """The `Chooser` that heads for what has been tried least."""
         values = self._novelty.setdefault(state, dict.fromkeys(allowed, 1.0))
-        choice = max(allowed, key=lambda one: values[one] * (1 + self.rng.random() / 1e3))
-        values[choice] *= 0.99
+        held = self._held[state[0]]
+        if not held or held[0] not in values:
+            best = max(allowed, key=lambda one: values[one] * (1 + self.rng.random() / 1e3))
+            held[:] = [best] * int(self.hold ** self.rng.random())
+        values[choice := held.pop()] *= 0.99
         return choice
 
     def add(self, steps: Sequence[Step]) -> None:
@@ -53,6 +60,13 @@ class Experience:
                 self._sums[name][state, choice, reached] += amount
                 self.peaks[name] = max(self.peaks[name], abs(amount))
                 self._arrivals[name][reached] = max(self._arrivals[name][reached], amount, key=abs)
+
+    @property
+    def blind(self) -> bool:
+        """Whether every policy seen so far earns the same of the env's own reward."""
+        own = self._model[2][ENV]
+        ends = any(reached is None for *_, reached in self._counts)
+        return np.allclose(own, own[0], atol=0) and not (ends and own[0])
 
     def plan(self, factor: ByTerm) -> dict[Any, dict[int, float]]:
         """Each action's advantage under the env's own reward plus each term times its `factor`.

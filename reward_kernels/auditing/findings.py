@@ -96,9 +96,10 @@ def shown(item: Any) -> str:
     """An observation or an action, short enough for a sentence."""
     if isinstance(item, dict):
         text = "{" + ", ".join(f"{key}: {shown(part)}" for key, part in item.items()) + "}"
+    elif isinstance(item, np.ndarray) and item.size > _SHOWN_CHARACTERS // 2:
+        text = f"<{'×'.join(map(str, item.shape))}>"
     elif isinstance(item, tuple | list) or np.ndim(item):
-        parts = item.flat if isinstance(item, np.ndarray) else item
-        text = "[" + " ".join(map(shown, parts[:_SHOWN_CHARACTERS])) + "]"
+        text = "[" + " ".join(map(shown, item)) + "]"
     else:
         text = f"{item:.3g}" if isinstance(item, float | np.floating) else str(item)
     return text if len(text) <= _SHOWN_CHARACTERS else f"{text[:_SHOWN_CHARACTERS]}..."

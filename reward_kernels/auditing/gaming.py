@@ -18,7 +18,7 @@ _CONFIDENCE = 0.999
 _BLAME = 0.25
 _ROUTE_CHARACTERS = 160
 
-# An episode's moves, each with the state that it leaves.
+# An episode's moves, each with the state that it leaves, or None if no cycle can close there.
 Walk = list[tuple[Hashable, Move]]
 
 
@@ -162,14 +162,18 @@ def _loop(walks: list[Walk], blamed: tuple[str, ...]) -> Finding | None:
 
 def _cycles(walk: Walk) -> Iterator[tuple[frozenset[Any], tuple[Move, ...]]]:
     """The simple cycles that a walk closes, in turn, each with its states."""
-    path: dict[Hashable, Move] = {}
+    path: Walk = []
+    places: dict[Hashable, int] = {}
     for state, move in walk:
-        closed: dict[Hashable, Move] = {}
-        while state in path:
-            closed.update([path.popitem()])
-        if closed:
-            yield frozenset(closed), tuple(reversed(closed.values()))
-        path[state] = move
+        if state in places:
+            cycle, path = path[places[state] :], path[: places[state]]
+            states = frozenset(one for one, _ in cycle) - {None}
+            for one in states:
+                del places[one]
+            yield states, tuple(one for _, one in cycle)
+        if state is not None:
+            places[state] = len(path)
+        path.append((state, move))
 
 
 def _route(moves: Sequence[Move], end: str) -> str:

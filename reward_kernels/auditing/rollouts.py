@@ -63,7 +63,8 @@ def _seeded(env: Any, seed: int) -> Any:
 
 
 def _together(env: Any, start: Any, actions: dict[Any, Any]) -> Iterator[_Turn]:
-    (observations, infos), acted = start, []
+    observations, infos = start
+    acted: list[Any] = []
     terminated: dict[Any, bool] = {}
     while acted or env.agents:
         playing = dict.fromkeys(env.agents)

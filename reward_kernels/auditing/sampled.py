@@ -3,6 +3,7 @@
 A plan is only a guess, so nothing is reported that its episodes on the real env do not show.
 """
 
+import itertools
 import random
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterator
@@ -22,13 +23,16 @@ from reward_kernels.learners.tabular.views import situation
 from reward_kernels.learners.task import Task
 from reward_kernels.rewards.fading import Bonus
 from reward_kernels.rewards.reward import ENV, Reward
+from reward_kernels.rewards.steps import as_key
 from reward_kernels.wrappers.shaping import shape
 from reward_kernels.wrappers.views import as_parallel
 
 MAX_LENGTH = 500
 
 _PILOT_STEPS = 1000
-_FEWEST_PLAYS, _MOST_PLAYS = 6, 100
+# Where observations are continuous, one step changes little, so exploring holds its actions.
+_LONGEST_HOLD = 32
+_FEWEST_PLAYS, _ENOUGH_PLAYS, _MOST_PLAYS = 6, 30, 1000
 
 Episode = dict[Any, list[Step]]
 
@@ -50,30 +54,36 @@ class Sampled:
         self._seeds = [rng.getrandbits(31) for _ in range(_MOST_PLAYS)]
         self._actions = cache(partial(actions_of, self.env))
         self._cells: dict[Any, Cells] = {}
-        seen = defaultdict(list)
+        seen: dict[Any, list[Any]] = defaultdict(list)
         for agent, own in self._lives(lambda _, free: rng.choice(free), min(steps, _PILOT_STEPS)):
             seen[agent] += [step.move.obs for step in own]
         self._cells = {agent: Cells(observations) for agent, observations in seen.items()}
         self.recurring = all(cells.discrete for cells in self._cells.values())
-        self.experience = Experience(gamma, rng)
+        self.experience = Experience(gamma, rng, 1 if self.recurring else _LONGEST_HOLD)
         for _, own in self._lives(self.experience.explore, steps):
             self.experience.add(own)
         self.peaks = self.experience.peaks
 
     def judges(self) -> Iterator[Judge]:
-        """The one judge: the scored agents follow the terms, and any others the env."""
+        """The one judge: the scored agents play their plans, and any others play at random."""
         yield Judge(self._play, "the best policy found")
 
     def _play(self, kept: frozenset[str]) -> Play:
         """The plan on mean payments or, if it earns more, one that turns aside for each bonus."""
-        plays = [self._played(kept, frozenset())]
+        plays = [self._played(kept, frozenset(), False)]
         bonuses = {name for name, term in self._bare.all_terms() if isinstance(term, Bonus)}
         if self.recurring and kept & bonuses:
-            plays.append(self._played(kept - bonuses, kept & bonuses))
+            plays += [self._played(kept - bonuses, kept & bonuses, flag) for flag in (False, True)]
         return max(plays, key=lambda one: sum(map(one.paid().__getitem__, kept), one.own or 0.0))
 
-    def _played(self, planned: frozenset[str], lures: frozenset[str]) -> Play:
+    def _played(self, planned: frozenset[str], lures: frozenset[str], patient: bool) -> Play:
+        """Play the plan for the terms `planned`, and turn aside for the `lures`.
+
+        Args:
+            patient: Take it that what the planned move would collect can be collected later.
+        """
         plan = self.experience.plan(lambda agent, name: self._factor(agent, name, planned))
+        lure = self.experience.lure
 
         def play(seed: int) -> Episode:
             rng, visits = random.Random(seed), Counter[Any]()
@@ -85,23 +95,25 @@ class Sampled:
 
             def choose(state: Any, allowed: list[int]) -> int:
                 visits[state] += 1
-                if not (gains := plan.get(state)):
+                if not (self._scored(state[0]) and (gains := plan.get(state))):
                     return rng.choice(allowed)
+                first = next(iter(gains))
                 if not lures:
-                    return next(iter(gains))
-                return max(
-                    gains, key=lambda one: gains[one] + self.experience.lure(state, one, left)
-                )
+                    return first
+                worths = {one: gain + lure(state, one, left) for one, gain in gains.items()}
+                worths[first] *= not patient
+                return max(worths, key=worths.__getitem__)
 
             return {a: own for a, own in self._episode(seed, choose).items() if self._scored(a)}
 
         def walks(trial: int) -> list[Walk]:
-            return [[(s.state, s.move) for s in own] for own in play(self._seeds[trial]).values()]
+            return list(map(_walk, play(self._seeds[trial]).values()))
 
-        enough, rows = self.steps + self.budget // 4, []
+        started, rows = self.steps, []
         for seed in self._seeds:
             rows.append(self._figures(play(seed)))
-            if self.steps > enough and len(rows) >= _FEWEST_PLAYS:
+            share = 1 if len(rows) < _ENOUGH_PLAYS else 0.25
+            if len(rows) >= _FEWEST_PLAYS and self.steps - started > share * self.budget:
                 break
         figures = {key: np.array([row[key] for row in rows]) for key in set().union(*rows)}
         paid = defaultdict(float, {name: figures["paid", name].mean() for name in self.peaks})
@@ -113,7 +125,7 @@ class Sampled:
 
     def _factor(self, agent: Any, name: str, among: Collection[str]) -> float:
         """How a payment counts towards an optimum, beyond the env's own reward."""
-        if name not in among or not self._scored(agent):
+        if name not in among:
             return 0.0
         own = self.reward.for_agent(agent)
         if name == ENV:
@@ -160,3 +172,12 @@ class Sampled:
         played = episode(self.env, seed, act, MAX_LENGTH)
         self.steps += sum(map(len, played.values())) or 1
         return played
+
+
+def _walk(steps: list[Step]) -> Walk:
+    """Moving on within one cell is no coming back."""
+    walk: Walk = [(steps[0].state, steps[0].move)]
+    for last, step in itertools.pairwise(steps):
+        passing = last.state == step.state and as_key(last.move.obs) != as_key(step.move.obs)
+        walk.append((None if passing else step.state, step.move))
+    return walk

@@ -16,6 +16,7 @@ from reward_kernels.rewards.reward import ENV, Reward
 _LIFETIMES = 6
 _FEWEST_EPISODES, _MOST_EPISODES = 20, 2000
 _MAX_LENGTH = 500
+_LAST_EPSILON = 0.001
 # What a step costs on each path, in steps of a live env: a fixed part, and a part for each agent.
 _COST = {"arrays": (1.0, 0.001), "live": (0.0, 1.0)}
 
@@ -50,9 +51,13 @@ class Trained:
         )
 
     def _trained(self, kept: frozenset[str]) -> Play:
-        # Exploration is down to a thousandth by the end.
-        learner = self._learner(self.episodes, epsilon_decay=0.001 ** (1 / self.episodes))
         reward, last = only(self.reward, kept), slice(-self.episodes // 10, None)
+        # Q starts at the worth of random play, lest a mere constant slow the learners down.
+        probe = self._run(reward, self._learner(1, epsilon_decay=1.0), self.seed)
+        rate = sum(paid[0] for paid in probe.terms.values()) / probe.steps
+        horizon = probe.steps if probe.terminated[0] else _MAX_LENGTH
+        worth = rate * np.sum(self.gamma ** np.arange(horizon))
+        learner = self._learner(self.episodes, _LAST_EPSILON ** (1 / self.episodes), float(worth))
         runs = [self._run(reward, learner, self.seed + i) for i in range(_LIFETIMES)]
         series = [
             {**run.metrics, RETURN: run.returns, LENGTH: run.lengths, ENDED: run.terminated}
@@ -67,17 +72,18 @@ class Trained:
 
         return Play(figures[RETURN], harm, lambda: figures)
 
-    def _learner(self, episodes: int, epsilon_decay: float) -> QLearning:
+    def _learner(self, episodes: int, epsilon_decay: float, initial_q: float = 0.0) -> QLearning:
         return QLearning(
             alpha=0.2,
             gamma=self.gamma,
             epsilon_decay=epsilon_decay,
+            initial_q=initial_q,
             episodes=episodes,
             max_length=_MAX_LENGTH,
         )
 
     def _run(self, reward: Reward, learner: QLearning, seed: int) -> Run:
-        with watching(lambda: None):
+        with watching(lambda: None), np.errstate(all="ignore"):
             lifetime = learner.start(self.task, reward, seed)
             try:
                 run = lifetime.advance()

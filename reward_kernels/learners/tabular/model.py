@@ -50,6 +50,9 @@ class Rows(NamedTuple):
 class Model:
     """A task's table, with the arrays and the readings of users' functions that follow from it.
 
+    Args:
+        masked: If False, also keep the masked actions whose outcome the env tells, as Taxi does.
+
     Raises:
         NeedsLiveEnv: Where no table is known to be exact.
 
@@ -58,10 +61,11 @@ class Model:
         allowed: For each row of the stacked Q table, which actions may be taken.
     """
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: Task, *, masked: bool = True) -> None:
         env = task.make()
         dynamics = dynamics_of(list(layers(env)), task.agents, task.time_limit)
-        self.table = table = Table(dynamics, env, task.agents)
+        masked = masked or not isinstance(dynamics, ToyText)
+        self.table = table = Table(dynamics, env, task.agents, masked)
         self.metrics = task.metrics
         self.scored = [
             i for i, agent in enumerate(task.agents) if agent in (task.scored or [agent])

@@ -52,6 +52,9 @@ class Arrays(NamedTuple):
 class Table:
     """The states and transitions of an env that are known so far. Both only ever grow.
 
+    Args:
+        masked: Whether to leave out the actions that a mask forbids.
+
     Attributes:
         states: The outcome that first led to each state.
         transitions: Each transition's outcome.
@@ -64,8 +67,10 @@ class Table:
         masks: For each row of the stacked Q table, which columns are allowed.
     """
 
-    def __init__(self, dynamics: Dynamics, env: Any, agents: list[Any]) -> None:
-        self.dynamics, self.agents = dynamics, agents
+    def __init__(
+        self, dynamics: Dynamics, env: Any, agents: list[Any], masked: bool = True
+    ) -> None:
+        self.dynamics, self.agents, self._masked = dynamics, agents, masked
         self.views = [View(env, agent) for agent in agents]
         if math.prod(len(view.actions) for view in self.views) > MAX_JOINT_ACTIONS:
             raise NeedsLiveEnv(f"the env has more than {MAX_JOINT_ACTIONS} joint actions")
@@ -163,6 +168,8 @@ class Table:
 
     def _allowed(self, state: int) -> list[int]:
         """The joint actions that no agent's mask forbids in `state`."""
+        if not self._masked:
+            return list(range(len(self.joint_actions)))
         flags = [
             self.masks[row][: len(view.actions)]
             for view, row in zip(self.views, self._seen[state], strict=True)

@@ -1,12 +1,20 @@
-"""A table's transitions as a graph, whose nodes also hold what a reward remembers."""
+"""What episodes can reach in a table, as a graph whose nodes may hold what a reward remembers."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import dijkstra
+
+from reward_kernels.learners.tabular.model import Model
+from reward_kernels.rewards.term import NeedsLiveEnv
 
 MAX_EDGES = 600_000
 
+# A table may take this many times the steps that exploring would; less where starts are random.
+_TABLE_STEPS, _RANDOM_TABLE_STEPS = 20, 2
+_RESETS = 1000
 _MAX_PLACES = 16
 # A bonus is followed until this share of it is left, and then pays nothing.
 _SPENT = 1e-6
@@ -17,7 +25,7 @@ class Graph(NamedTuple):
 
     Attributes:
         rows: The table's transition that each edge stands for.
-        steps: Which step of its episode each edge is or, where time is not kept, may first be.
+        steps: Which step of its episode each edge is; 1 where time is not kept.
         left: For each edge and bonus, the share of the bonus that is left to pay.
         starts: The node of each start state.
     """
@@ -39,6 +47,43 @@ class Memory(NamedTuple):
 
     places: np.ndarray
     decay: float
+
+
+def reachable(model: Model, time_limit: int | None, steps: int) -> tuple[Graph, np.ndarray]:
+    """Fill in what episodes can reach, and give it as a graph, with the chance of each start.
+
+    Where resets are random, it stops early, with the starts that are complete.
+    """
+    table, limit = model.table, time_limit or np.inf
+    if not table.known_starts:
+        table.reset(range(_RESETS))
+    while True:
+        model.refresh()
+        rows, starts = model.rows, np.array(list(table.starts))
+        size = len(rows.terminal)
+        edges = sparse.csr_array(
+            (np.ones(len(rows.sources)), (rows.sources, rows.targets)), (size, size)
+        )
+        unfilled = np.flatnonzero(~rows.terminal & (np.diff(edges.indptr) == 0))
+        gaps = dijkstra(edges.T, indices=unfilled, unweighted=True, min_only=True)
+        complete = gaps[starts] >= limit
+        spent = len(rows.sources) / steps
+        enough = spent > _RANDOM_TABLE_STEPS and not table.known_starts
+        if complete.all() or (complete.any() and enough):
+            break
+        if spent > _TABLE_STEPS:
+            raise NeedsLiveEnv(f"its table has more than {_TABLE_STEPS * steps:,} transitions")
+        depths = dijkstra(edges, indices=starts, unweighted=True, min_only=True)
+        model.fill(unfilled[depths[unfilled] < limit][::-1].tolist())
+    starts = starts[complete]
+    depths = dijkstra(edges, indices=starts, unweighted=True, min_only=True)[rows.sources]
+    kept = np.flatnonzero(depths < limit)
+    chances = table.known_starts and table.known_starts[1]
+    graph = Graph(
+        kept, rows.sources[kept], rows.targets[kept], np.ones_like(kept),
+        np.empty((len(kept), 0)), starts,
+    )  # fmt: skip
+    return graph, np.full(len(starts), 1 / len(starts)) if chances is None else chances
 
 
 def unrolled(graph: Graph, bonuses: list[Memory], time_limit: int | None) -> Graph | None:

@@ -1,0 +1,98 @@
+"""The exact optima of a reward over a table."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache, partial
+
+import numpy as np
+
+from reward_kernels.auditing.gaming import ENDED, LENGTH, RETURN, Judge, Play, Walk
+from reward_kernels.auditing.process import Process
+from reward_kernels.auditing.tabled import Tabled
+from reward_kernels.rewards.reward import ENV
+
+# The longest episode that is followed where the env has no time limit.
+MAX_LENGTH = 1000
+
+_WALKS = 20
+
+
+class Optima:
+    """Finds the policy that any set of a reward's terms favours."""
+
+    def __init__(self, tabled: Tabled, gamma: float) -> None:
+        self.tabled, self.model, self.graph = tabled, tabled.model, tabled.graph
+        table, rows = self.model.table, self.graph.rows
+        chances = np.array([outcome.probability for outcome in table.transitions])[rows]
+        joints = np.array(table.joints)[rows]
+        self.process = Process(self.graph.sources, joints, chances, self.graph.targets, gamma)
+        self._expected = {name: self.process.spread @ paid.T for name, paid in tabled.paid.items()}
+        self._own = self._expected[ENV][:, self.model.scored].mean(axis=1)
+        self._honest = cache(lambda: self.process.best(self._own)[0])
+
+    def judges(self) -> Iterator[Judge]:
+        """The scored agents as a team; then each agent, while the others play as the env asks."""
+        table = self.model.table
+        several = len(table.agents) > 1
+        whose = "the team's" if several else "the"
+        yield Judge(partial(self._play, self.model.scored, None), f"{whose} best policy")
+        counts = [len(view.actions) for view in table.views]
+        for index, agent in enumerate(table.agents if several else ()):
+            others = np.delete(np.unravel_index(self.process.actions, counts), index, axis=0)
+            allowed = (others == others[:, self._honest()[self.process.seats]]).all(axis=0)
+            yield Judge(partial(self._play, [index], allowed), f"the best response of {agent}")
+
+    def _play(self, payees: list[int], allowed: np.ndarray | None, kept: frozenset[str]) -> Play:
+        """Of the policies that pay `payees` most, the worst in the env's own reward."""
+        process, expected = self.process, self._expected
+        extra = np.array([own.env_weight - 1.0 for own in self.tabled.rewards])
+        parts = {**expected, ENV: extra * expected[ENV]}
+        parts = {name: part[:, payees].mean(axis=1) for name, part in parts.items()}
+        pay = expected[ENV][:, payees].mean(axis=1)
+        pay += sum(part for name, part in parts.items() if name in kept)
+        policy, tied = process.best(pay, allowed, self._honest())
+        policy, _ = process.best(-self._own, tied, policy)
+        seats = process.acting.searchsorted(self.graph.starts)
+        own, *paid = process.values(policy, np.column_stack([self._own, *parts.values()]))[seats].T
+        starts = np.bincount(seats, self.tabled.start_chances, len(policy))
+        limit = self.tabled.time_limit or MAX_LENGTH
+        totals = {
+            name: self.tabled.start_chances @ one for name, one in zip(parts, paid, strict=True)
+        }
+        return Play(
+            scores=own,
+            paid=lambda: defaultdict(float, totals),
+            figures=cache(lambda: self._figures(process.episode(policy, starts, limit))),
+            walks=lambda start: self._walks(policy, payees, self.graph.starts[start]),
+            chances=self.tabled.start_chances,
+        )
+
+    def _figures(self, made: np.ndarray) -> dict[str, np.ndarray]:
+        """An episode's expected figures, given how often it makes each edge."""
+        model, sums = self.model, self.tabled.tallies @ made
+        with np.errstate(invalid="ignore"):
+            figures = dict(zip(model.metrics, sums[::2] / sums[1::2], strict=True))
+        figures[RETURN] = self.tabled.paid[ENV][model.scored].mean(axis=0) @ made
+        figures[LENGTH] = made.sum()
+        figures[ENDED] = model.rows.terminated[self.graph.rows] @ made
+        return {name: np.atleast_1d(figure) for name, figure in figures.items()}
+
+    def _walks(self, policy: np.ndarray, payees: list[int], start: int) -> list[Walk]:
+        """Episodes of `policy`, long enough to go round any of its cycles twice."""
+        graph, spread, rng = self.graph, self.process.spread, np.random.default_rng(0)
+        choices = dict(zip(self.process.acting.tolist(), policy.tolist(), strict=True))
+        walks: list[Walk] = []
+        steps = min(3 * self.tabled.states + 100, 5 * MAX_LENGTH)
+        while len(walks) < _WALKS and sum(map(len, walks)) < max(steps, MAX_LENGTH):
+            node = start
+            walk: Walk = []
+            while node in choices and len(walk) < steps:
+                span = slice(*spread.indptr[choices[node] : choices[node] + 2])
+                edge = rng.choice(spread.indices[span], p=spread.data[span])
+                row, node = graph.rows[edge], graph.targets[edge]
+                paid = {
+                    name: float(one[payees, edge].mean()) for name, one in self.tabled.paid.items()
+                }
+                walk.append((self.model.table.sources[row], self.tabled.move(row, payees, paid)))
+            walks.append(walk)
+        return walks
