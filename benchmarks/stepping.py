@@ -44,6 +44,14 @@ def assert_pay_alike(one, other, steps):
         np.testing.assert_allclose(first, second, rtol=1e-5, atol=1e-5)
 
 
+def through_supersuit(env, copies):
+    """SuperSuit's way from a Parallel env to SB3."""
+    import supersuit
+
+    one = supersuit.pettingzoo_env_to_vec_env_v1(env)
+    return supersuit.concat_vec_envs_v1(one, copies, base_class="stable_baselines3")
+
+
 def _single(env):
     env.reset(seed=0)
     for action in itertools.cycle([move % int(env.action_space.n) for move in MOVES]):

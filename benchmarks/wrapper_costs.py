@@ -13,7 +13,7 @@ import psutil
 import supersuit
 from idle_envs import LENGTH, IdleEnv, IdleParallel, IdleTurns
 from stable_baselines3.common.vec_env import DummyVecEnv
-from stepping import assert_pay_alike, least_times, stepper
+from stepping import assert_pay_alike, least_times, stepper, through_supersuit
 
 import reward_kernels as rk
 
@@ -63,8 +63,7 @@ def against_vector_path():
     print("|---:|---:|---:|---:|---:|")
     for agents in (2, 10, 100):
         for copies in (1, 8):
-            one = supersuit.pettingzoo_env_to_vec_env_v1(IdleParallel(agents))
-            theirs = supersuit.concat_vec_envs_v1(one, copies, base_class="stable_baselines3")
+            theirs = through_supersuit(IdleParallel(agents), copies)
             ours = rk.to_sb3(partial(IdleParallel, agents), copies)
             times = least_times([stepper(theirs, LENGTH), stepper(ours, LENGTH)], 0.7)
             slow, fast = (round(LENGTH * agents * copies / seconds, -3) for seconds in times)
