@@ -60,23 +60,20 @@ def dask(count):
 
 def equal(scratch):
     study = read_study(Path(__file__).with_name("kills.toml"))
+    studies = {"cma-es": study, "Hyperband": study.replace(schedule=rk.Hyperband(), trials=20)}
     print("| Search | Two workers | Dask | Its worker was killed after |\n|---|---|---|---|")
-    with dask(2) as client, ThreadPoolExecutor(1) as thread:
-        for name, one in {
-            "cma-es": study,
-            "Hyperband": study.replace(schedule=rk.Hyperband()),
-        }.items():
-            results = []
-            for number, workers in enumerate([1, 2, client]):
-                out = scratch / f"{name}-{number}"
-                if workers is client:
-                    client.wait_for_workers(2)
-                    victim = next(iter(client.cluster.workers.values())).pid
-                    killing = thread.submit(kill_midway, victim, out / "study.log")
-                count = len(run_study(one, workers=workers, out=out, quiet=True).study.trials)
-                results.append((out / "result.json").read_bytes())
-            two, spread = ("equal" if other == results[0] else "differs" for other in results[1:])
-            print(f"| {name} | {two} | {spread} | {killing.result()} of {count} trials |")
+    for name, study in studies.items():
+        outs = [scratch / f"{name}-{number}" for number in range(3)]
+        for workers, out in zip((1, 2), outs, strict=False):
+            count = len(run_study(study, workers=workers, out=out, quiet=True).study.trials)
+        with dask(2) as client, ThreadPoolExecutor(1) as thread:
+            killing = thread.submit(
+                kill_midway, client.cluster.workers[0].pid, outs[2] / "study.log"
+            )
+            run_study(study, workers=client, out=outs[2], quiet=True)
+        first, *others = ((out / "result.json").read_bytes() for out in outs)
+        two, spread = ("equal" if other == first else "differs" for other in others)
+        print(f"| {name} | {two} | {spread} | {killing.result()} of {count} trials |")
 
 
 def kill_midway(pid, journal):
