@@ -1,5 +1,6 @@
 """Shortest paths over links that may be parallel, between nodes that may be closed to passage."""
 
+import itertools
 from heapq import heappop, heappush
 from typing import NamedTuple
 
@@ -51,10 +52,19 @@ def tree(graph: Graph, times: np.ndarray, root: int) -> tuple[np.ndarray, np.nda
     return least, hops, last
 
 
-def distances(
-    graph: Graph, times: np.ndarray, origins: np.ndarray, destinations: np.ndarray
-) -> np.ndarray:
-    """The least time for each pair, where pairs are sorted by origin."""
-    roots, firsts = np.unique(origins, return_index=True)
-    groups = zip(roots.tolist(), np.split(destinations, firsts[1:]), strict=True)
-    return np.concatenate([tree(graph, times, root)[0][ends] for root, ends in groups])
+def unconnected(
+    graph: Graph, turned: Graph, origins: np.ndarray, destinations: np.ndarray
+) -> list[int]:
+    """The pairs that no path joins, where pairs are sorted by origin.
+
+    Two searches settle all that are joined through one busy node; `turned` is the reversed graph.
+    """
+    times = np.ones(len(graph.heads))
+    hub = int(np.argmax(np.diff(graph.starts) * graph.through))
+    via_hub = tree(turned, times, hub)[0][origins] + tree(graph, times, hub)[0][destinations]
+    doubtful = np.flatnonzero(np.isinf(via_hub) | ~graph.through[hub]).tolist()
+    stranded: list[int] = []
+    for origin, pairs in itertools.groupby(doubtful, origins.item):
+        least = tree(graph, times, origin)[0]
+        stranded += (pair for pair in pairs if least[destinations[pair]] == np.inf)
+    return stranded

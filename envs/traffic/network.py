@@ -13,7 +13,7 @@ from reward_kernels.errors import InputError
 if TYPE_CHECKING:
     from reward_kernels.envs.traffic.graph import Graph
 
-# Every job on a network searches all its links from each origin, or back from each destination.
+# Routes and equilibria need a search of all links from each origin, or to each destination.
 MOST_SEARCHED = 500_000_000
 
 
@@ -153,10 +153,10 @@ class Network:
             )
 
     def _check_connected(self, pairs: list[Demand]) -> None:
-        from reward_kernels.envs.traffic.graph import distances
+        from reward_kernels.envs.traffic.graph import unconnected
 
-        times = distances(self.graph, self.travel_times(0), self.origins, self.destinations)
-        if len(stranded := np.flatnonzero(np.isinf(times))):
+        stranded = unconnected(self.graph, self.reversed_graph, self.origins, self.destinations)
+        if stranded:
             first = pairs[stranded[0]]
             percent = float(f"{100 * self.trips[stranded].sum() / self.total_trips:.2g}")
             raise _refused(

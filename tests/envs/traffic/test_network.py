@@ -62,6 +62,19 @@ def test_too_many_origins_for_so_many_links():
         Network(links, [Demand(link.tail, 0, 1) for link in links])
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_pairs_without_a_route_are_counted_as_a_closure_counts_them(seed):
+    rng = np.random.default_rng(seed)
+    joined, zones = rng.random((8, 8)) < 0.25, np.flatnonzero(rng.random(8) < seed / 19)
+    links = [Link(a, b, 1) for a, b in np.argwhere(joined | np.eye(8, dtype=bool))]
+    for node in set(range(8)) - set(zones):
+        joined |= np.outer(joined[:, node], joined[node])
+    stranded = np.count_nonzero(~joined & ~np.eye(8, dtype=bool))
+    demand = [Demand(a, b, 1) for a in range(8) for b in range(8)]
+    with pytest.raises(InputError, match=f"without a route: {stranded},"):
+        Network(links, demand, zones)
+
+
 def test_no_route_passes_through_a_zone():
     with pytest.raises(InputError, match="no route"):
         Network([Link("A", "Z", 1), Link("Z", "B", 1)], TRIP, zones=["A", "B", "Z"])
