@@ -5,13 +5,15 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from gymnasium.vector.utils import batch_space
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
 from reward_kernels.errors import InputError
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.wrappers.account import IDLE, TIME_LIMIT, ByAgent, Info
 from reward_kernels.wrappers.layering import layers
-from reward_kernels.wrappers.stack import Shaped, visit
+from reward_kernels.wrappers.stack import Shaped, summarise, visit
+from reward_kernels.wrappers.vector_env import rows_of
 
 
 class ShapedVecEnv(Shaped, VecEnvWrapper):
@@ -31,12 +33,15 @@ class ShapedVecEnv(Shaped, VecEnvWrapper):
     def __init__(self, venv: VecEnv, reward: Reward, *, gamma: float | None = None) -> None:
         # The innermost VecEnv alone keeps `reset_infos` up to date.
         self._core: Any = [layer for layer in layers(venv) if isinstance(layer, VecEnv)][-1]
-        if isinstance(self._core, VecEnvWrapper) and not visit(venv, id):
+        # Only SuperSuit's is a wrapper of no VecEnv. Shaped copies in it do report time limits.
+        if isinstance(self._core, VecEnvWrapper) and not visit(venv, summarise):
             raise InputError(
                 "SuperSuit's vector env does not tell a time limit from a termination. Shape the "
                 "PettingZoo env before it is vectorised, or use to_sb3."
             )
         VecEnvWrapper.__init__(self, venv)
+        self._observation_batch = batch_space(venv.observation_space, venv.num_envs)
+        self._action_batch = batch_space(venv.action_space, venv.num_envs)
         agents = vars(self._core).get("slot_agents", [None] * venv.num_envs)
         self._adopt(venv, reward, gamma, dict.fromkeys(agents))
         self._slots = [self._account(i, agent, None) for i, agent in enumerate(agents)]
@@ -55,7 +60,7 @@ class ShapedVecEnv(Shaped, VecEnvWrapper):
         observations = self.venv.reset()
         self.reset_infos = self._core.reset_infos
         self._absent, self._latest = set(), {}
-        for i, obs in enumerate(_rows(observations)):
+        for i, obs in enumerate(rows_of(self._observation_batch, observations)):
             self._open(i, obs, self.reset_infos[i])
         return observations
 
@@ -65,12 +70,10 @@ class ShapedVecEnv(Shaped, VecEnvWrapper):
 
     def step_wait(self) -> Any:
         observations, rewards, dones, infos = self.venv.step_wait()
-        actions = _rows(self._actions)
+        actions = rows_of(self._action_batch, self._actions)
+        seen = rows_of(self._observation_batch, observations)
         joint = self._joint(actions, infos) if self._games else None
-        rows = zip(
-            self._slots, actions, rewards.tolist(), _rows(observations), dones.tolist(), infos,
-            strict=True,
-        )  # fmt: skip
+        rows = zip(self._slots, actions, rewards.tolist(), seen, dones.tolist(), infos, strict=True)
         paid, told = [], []
         for i, (account, action, reward, obs, done, info) in enumerate(rows):
             if i in self._absent:
@@ -106,12 +109,3 @@ class ShapedVecEnv(Shaped, VecEnvWrapper):
             if IDLE not in info:
                 self._latest[game][account.agent] = action
         return [self._latest[game] for game in games]
-
-
-def _rows(batch: Any) -> Sequence[Any]:
-    if isinstance(batch, dict):
-        columns = map(_rows, batch.values())
-        return [dict(zip(batch, row, strict=True)) for row in zip(*columns, strict=True)]
-    if isinstance(batch, tuple):
-        return list(zip(*map(_rows, batch), strict=True))
-    return batch.tolist() if getattr(batch, "ndim", 0) == 1 else list(batch)

@@ -47,7 +47,7 @@ class ShapedVectorEnv(Shaped, VectorWrapper):
         # The env takes the mask out of the options.
         mask = (options or {}).get("reset_mask")
         observations, infos = self.env.reset(seed=seed, options=options)
-        seen, own = _rows(self.observation_space, observations), _split(infos, self.num_envs)
+        seen, own = rows_of(self.observation_space, observations), _split(infos, self.num_envs)
         for i in range(self.num_envs) if mask is None else np.flatnonzero(mask).tolist():
             self._copies[i].open(seen[i], own[i])
             self._ended[i] = False
@@ -59,9 +59,9 @@ class ShapedVectorEnv(Shaped, VectorWrapper):
         same_step = self._mode is AutoresetMode.SAME_STEP
         rows = zip(
             self._copies,
-            _rows(env.action_space, actions),
+            rows_of(env.action_space, actions),
             np.asarray(rewards).tolist(),
-            _rows(env.observation_space, observations),
+            rows_of(env.observation_space, observations),
             np.asarray(terminations).tolist(),
             np.asarray(truncations).tolist(),
             _split(infos, len(ended)),
@@ -89,7 +89,8 @@ class ShapedVectorEnv(Shaped, VectorWrapper):
         return observations, np.array(paid), terminations, truncations, infos
 
 
-def _rows(space: Any, batch: Any) -> Sequence[Any]:
+def rows_of(space: Any, batch: Any) -> Sequence[Any]:
+    """Each copy's entry in a `batch` of the batched `space`."""
     if type(batch) is np.ndarray:
         return batch.tolist() if batch.ndim == 1 and batch.dtype.kind == "i" else list(batch)
     return list(iterate(space, batch))

@@ -104,7 +104,7 @@ def test_a_schedule_is_searched_saved_and_learned_live(tmp_path):
     assert rk.Reward.load(tmp_path / "reward.json") == space
     reward = rk.Reward({"it": rk.Scheduled(ONE, episodes=2)})
     run = rk.train("FrozenLake-v1", reward, rk.QLearning(episodes=3))
-    assert run.path == "live" and "schedule" in run.why
+    assert run.path == "live" and "'it'" in run.why
     assert run.terms["it"].tolist() == (run.lengths * [1, 0.5, 0]).tolist()
 
 

@@ -67,10 +67,8 @@ class SB3(Value):
     ) -> None:
         settings = {name: _whole(name, settings[name]) for name in sorted(settings)}
         algorithm = algorithm.upper() if isinstance(algorithm, str) else algorithm
-        vars(self).update(
-            algorithm=algorithm, steps=steps, copies=copies, gamma=gamma, settings=settings
-        )
-        vars(self)["max_length"] = max_length
+        vars(self).update(algorithm=algorithm, steps=steps, copies=copies, gamma=gamma)
+        vars(self).update(max_length=max_length, settings=settings)
         self.__post_init__()
 
     def check(self) -> None:

@@ -111,6 +111,15 @@ def test_the_policy_acts_in_each_agents_own_space_and_pickles():
         policy(obs)
 
 
+def test_a_study_searches_its_settings_with_the_reward():
+    space = rk.Reward({"height": POTENTIAL.replace(weight=rk.Range(0, 1))})
+    learner = rk.SB3("A2C", steps=48, n_steps=rk.Range(12, 24), **SMALL)
+    seeds = {"search": 1, "race": 2, "report": 2}
+    result = rk.tune(pole, space, learner, trials=2, seeds=seeds, workers=0, quiet=True)
+    assert result.study.trials[-1].params.keys() >= {"height.weight", "learner.n_steps"}
+    assert result.best.learner.settings["n_steps"] == result.best.params["learner.n_steps"]
+
+
 def test_settings_are_flat_parameters_and_whole_where_sb3_counts():
     table = """
         type = "SB3"
