@@ -81,6 +81,7 @@ def _of_result(stored: StoredStudy) -> dict[str, Any]:
         "fronts": {
             " and ".join(pair): charts.front(groups, pair)
             for pair in islice(combinations(stored.directions, 2), _MOST_CHARTS)
+            if len(groups) > 1
         },
         "payments": findings.payments(best),
         "kernels": gallery.kernels(reward),

@@ -55,7 +55,8 @@ class Browser:
 
     def _next(self):
         while b"\0" not in self._unread:
-            assert (chunk := self._process.stdout.read1()), "Chromium has ended."
+            chunk = self._process.stdout.read1()
+            assert chunk, "Chromium has ended."
             self._unread += chunk
         message, _, self._unread = self._unread.partition(b"\0")
         return json.loads(message)
