@@ -1,4 +1,4 @@
-"""Build the sdist and its wheel, compare that with the tree, and run the main job with no extras."""
+"""Build the wheel from the sdist, compare it with the tree, and run the main job with no extras."""
 
 import shutil
 import subprocess

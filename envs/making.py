@@ -26,7 +26,7 @@ class Env(Value):
 
     An id is looked up in Gymnasium, then among PettingZoo's Parallel envs, then its AEC envs.
     ``module:Id`` imports the module first, and ``module:function`` calls the function.
-    ``package:module`` calls that module's `parallel_env`, as in ``mpe2:simple_spread_v4``.
+    ``package:module`` calls that module's `parallel_env` or `env`, as in ``mpe2:simple_spread_v4``.
 
     >>> Env("FrozenLake-v1", {"is_slippery": False})().spec.kwargs["is_slippery"]
     False
@@ -45,7 +45,8 @@ class Env(Value):
             found = imported(f"{module}:")
             if hasattr(found, name.partition(".")[0]):
                 build = imported(self.id)
-                return getattr(build, "parallel_env", build)(**self.options)
+                makers = (getattr(build, maker, None) for maker in ("parallel_env", "env"))
+                return next(filter(callable, makers), build)(**self.options)
         if name in gym.registry or any(spec.name == name for spec in gym.registry.values()):
             return gym.make(name, **self.options)
         if kind := _pettingzoo_kind(name):

@@ -22,6 +22,8 @@ _MARGIN = 0.5
 # How fast a choice's odds follow the leaders, and the share of them that stays even.
 _RATE = 0.3
 _EVEN = 0.12
+# How fast a switch drifts on. A term that goes off before its weight is tuned would stay off.
+_DRIFT = 0.06
 
 
 class CmaSampler(BaseSampler):
@@ -109,6 +111,8 @@ class CmaSampler(BaseSampler):
             chosen = np.eye(len(self._odds[path]))[picks[order]]
             pull = chosen[: round(_LEADERS * size)].mean(axis=0) - chosen.mean(axis=0)
             odds = (self._odds[path] + _RATE * pull).clip(0)
+            if path.endswith(".used"):
+                odds[0] += _DRIFT
             self._odds[path] = odds / odds.sum()
         self._generation += 1
         if self._strategy.should_stop():

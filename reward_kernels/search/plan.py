@@ -20,7 +20,7 @@ _PATIENCE = 4
 # What a step costs on each path, in compiled steps, and how many of those a trial may spend.
 _STEP_COST = {"compiled": 1, "arrays": 5000}
 _LIVE_STEP_COST = 1000
-_TRIAL_COST = 1_000_000
+_TRIAL_COST = 600_000
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def make_plan(study: Study, task: Task, workers: Workers) -> Plan:
         objectives = list(as_objectives(LENGTHS if _always_arrives(pilot) else RETURNS))
     ran = pilot if probe.error else probe
     step_cost = _STEP_COST.get(ran.path, _LIVE_STEP_COST)
-    search = int(np.clip(_TRIAL_COST // (pilot.steps * step_cost), 1, 24))
+    search = int(np.clip(_TRIAL_COST // (pilot.steps * step_cost), 1, 12))
     plan = Plan(
         objectives=tuple(objectives),
         seed=study.seed,
@@ -108,7 +108,7 @@ def make_plan(study: Study, task: Task, workers: Workers) -> Plan:
     )
     if ran.path == "compiled":
         search = max(search, 4)
-        many = max(search**2, 30)
+        many = max(search**3 // 4, 30)
         plan = replace(
             plan,
             seeds={"search": search, "race": many, "report": many},

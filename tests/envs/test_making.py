@@ -15,6 +15,7 @@ from reward_kernels.envs.making import make
         ("reward_kernels.envs.transport:env", AECEnv),
         ("reward_kernels.envs:transport", ParallelEnv),
         ("classic/tictactoe-v3", AECEnv),
+        ("pettingzoo.classic.tictactoe:tictactoe", AECEnv),
     ],
 )
 def test_ids_and_import_paths_name_envs(name, kind):
