@@ -43,16 +43,12 @@ def test_it_finds_the_best_of_mixed_variables_objective_by_objective(finished):
     assert sum(trial.params["kind"] == "c" for trial in finished[-48:]) > 36
 
 
-def test_a_term_that_harms_until_its_weight_is_tuned_is_not_lost():
-    terms = {name: rk.Feature(abs, rk.Range(-1, 1), optional=True) for name in "abcdef"}
-    space = rk.Reward(terms)
-
-    def cost(trial):
-        return sum((term.weight - 0.6) ** 2 - 0.05 for term in space.sample(trial).terms.values())
-
+def test_a_term_stays_in_play_unless_it_harms():
+    space = rk.Reward({name: rk.Feature(abs, optional=True) for name in "abcdef"})
     study = optuna.create_study(sampler=CmaSampler(space.parameters(), 20, tolerances=[0]))
-    study.optimize(cost, n_trials=800)
-    assert len(space.sample(study.best_trial).terms) == 6
+    study.optimize(lambda trial: "a" in space.sample(trial).terms, n_trials=600)
+    uses = [sum(trial.params[path] for trial in study.trials[-100:]) for path in space.parameters()]
+    assert uses[0] < 35 and min(uses[1:]) > 70
 
 
 def test_a_new_sampler_takes_up_a_stored_study(finished):
