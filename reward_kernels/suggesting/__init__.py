@@ -8,6 +8,7 @@ from reward_kernels.suggesting.readers import (
     Hops,
     Quadratic,
     Region,
+    Risk,
     Unmoved,
 )
 from reward_kernels.suggesting.suggestion import Suggestion
@@ -20,6 +21,7 @@ __all__ = [
     "Hops",
     "Quadratic",
     "Region",
+    "Risk",
     "Suggestion",
     "Unmoved",
 ]

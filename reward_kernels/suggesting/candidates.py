@@ -69,6 +69,7 @@ def _sources(seen: Evidence) -> list[Callable[[Evidence], Iterator[Idea]]]:
     basics = [potentials.forecast, payments.step_cost]
     return [
         *(basics + guides if seen.graded else guides + basics),
+        payments.risks,
         payments.mishaps,
         payments.team,
         payments.joint_actions,

@@ -115,7 +115,7 @@ def _random_length(task: Task, seen: Evidence) -> float:
 def _live(task: Task, seen: Evidence, why: str) -> Training:
     cost = step_cost(task)
     learner, steps = _tabular(task, seen, len(seen.seen.names), _LIVE_LIFETIME / cost)
-    trials = int(np.clip(_LIVE_SEARCH / (steps * cost), 12, 80))
+    trials = int(np.clip(_LIVE_SEARCH / (steps * cost), 20, 80))
     seeds = {"search": 1, "race": 6, "report": 8}
     return Training(learner, why, trials, 3 + trials // 30, 4, seeds, 0.02)
 
@@ -123,7 +123,7 @@ def _live(task: Task, seen: Evidence, why: str) -> Training:
 def _tabular(task: Task, seen: Evidence, rows: int, most: float) -> tuple[QLearning, float]:
     """Tabular Q with every setting searched, and its lifetime's steps were it all random play."""
     length = _random_length(task, seen) * len(task.agents)
-    wanted = np.clip(2 * rows, 4000 if seen.chancy else 300, 5000)
+    wanted = np.clip(75 * rows, 1500, 4000) if seen.chancy else np.clip(2 * rows, 300, 5000)
     episodes = max(int(float(f"{min(wanted, most / length):.2g}")), 30)
     # At the slowest decay, ε is down to a thousandth when the final episodes begin.
     slowest = 0.001 ** (1 / (0.9 * episodes))

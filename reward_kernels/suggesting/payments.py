@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import compress
 from numbers import Integral
 from typing import Any
 
@@ -16,7 +17,7 @@ from reward_kernels.rewards.feature import Difference, Feature
 from reward_kernels.rewards.readers import Constant, Event, Info
 from reward_kernels.suggesting.evidence import Evidence, correlation
 from reward_kernels.suggesting.idea import Idea, rounded, sizes, span
-from reward_kernels.suggesting.readers import Agreed, Failed, Region, Unmoved
+from reward_kernels.suggesting.readers import Agreed, Failed, Region, Risk, Unmoved
 
 _MOST_EVENTS = 6
 _MOST_LABELS = 12
@@ -63,16 +64,37 @@ def mishaps(seen: Evidence) -> Iterator[Idea]:
         yield Idea("unmoved", term, "a step that leaves the observation as it was")
 
 
+def risks(seen: Evidence) -> Iterator[Idea]:
+    """Where chance decides, a cost at every try teaches sooner than one at the unlucky tries."""
+    wrong = seen.failed | (seen.reward < seen.usual)
+    if not seen.seen.recurring or seen.dense or not wrong.any() or not seen.chancy:
+        return
+    # Replays of one seed meet the same luck, so they count as one try.
+    tries = {
+        (step.seed, step.length, Risk.move(seen.seen.names[step.before], step.action)): went_wrong
+        for step, went_wrong in zip(seen.steps, wrong, strict=True)
+    }
+    names, index = np.unique([move for *_, move in tries], return_inverse=True)
+    tenths = np.round(10 * np.bincount(index, list(tries.values())) / np.bincount(index))
+    reader = Risk(tuple(" ".join(names[tenths == n]) for n in range(1, int(tenths.max()) + 1)))
+    if reader.tenths:
+        why = "a move, by how often it was seen to go wrong"
+        yield Idea("risky", Feature(reader, span(seen.stake, -1, 0), optional=True), why)
+
+
 def events(seen: Evidence) -> Iterator[Idea]:
     """The rarest flags and labels in the infos."""
     counts = Counter(pair for step in seen.steps for pair in step.info.items())
+    common = Counter(
+        pair for step in compress(seen.steps, seen.random) for pair in step.info.items()
+    )
     labels = Counter(key for key, _ in counts)
     numbers = {key for key, item in counts if not isinstance(item, str) and item not in (0, 1)}
     found = [
         (key, str(label) if isinstance(label, str) else True)
-        for (key, label), count in reversed(counts.most_common())
+        for (key, label), _ in reversed(counts.most_common())
         if label and key not in numbers
-        if labels[key] <= _MOST_LABELS and count < len(seen.steps) / 2
+        if labels[key] <= _MOST_LABELS and common[key, label] < seen.random.sum() / 2
     ]
     for key, label in found[:_MOST_EVENTS]:
         # What happens on many steps must pay less, or it would drown the env's own reward.

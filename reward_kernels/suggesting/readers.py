@@ -149,18 +149,58 @@ class Hops(Value, stored_as="suggesting.Hops"):
     rings: tuple[str, ...]
 
     def check(self) -> None:
-        if not isinstance(self.rings, tuple) or not all(isinstance(r, str) for r in self.rings):
-            raise InputError(f'rings must be a list of texts, as ["14", "10 13"]: {self.rings!r}.')
+        _check_texts("rings", self.rings)
 
     @cached_property
     def _hops(self) -> dict[str, int]:
-        return {name: hops for hops, ring in enumerate(self.rings) for name in ring.split()}
+        return _numbered(self.rings)
 
     def __call__(self, state: State) -> int:
         return self._hops.get(name_of(entries(state.obs)), len(self.rings))
 
     def __repr__(self) -> str:
         return f"Hops(<{len(self._hops):,} observations in {len(self.rings)} rings>)"
+
+
+class Risk(Value, stored_as="suggesting.Risk"):
+    """The share of tries in which this action, at this observation, was seen to go wrong.
+
+    Args:
+        tenths: For shares of 0.1, 0.2..., each move as ``name_of(observation):name_of(action)``,
+            between spaces. A move that is not listed has the share 0.
+
+    >>> Risk(["", "", "4:2 6:0"])(Transition(4, 2, 0.0, 8, False, False, {}))
+    0.3
+    """
+
+    tenths: tuple[str, ...]
+
+    def check(self) -> None:
+        _check_texts("tenths", self.tenths)
+
+    @staticmethod
+    def move(place: str, action: Any) -> str:
+        """How a move is listed, given the `name_of` its observation."""
+        return f"{place}:{name_of(entries(action))}"
+
+    @cached_property
+    def _tenth(self) -> dict[str, int]:
+        return _numbered(self.tenths)
+
+    def __call__(self, t: Transition) -> float:
+        return (self._tenth.get(self.move(name_of(entries(t.obs)), t.action), -1) + 1) / 10
+
+    def __repr__(self) -> str:
+        return f"Risk(<{len(self._tenth):,} moves>)"
+
+
+def _check_texts(name: str, texts: Any) -> None:
+    if not isinstance(texts, tuple) or not all(isinstance(text, str) for text in texts):
+        raise InputError(f"{name} must be a list of texts, got {texts!r}.")
+
+
+def _numbered(texts: tuple[str, ...]) -> dict[str, int]:
+    return {word: number for number, text in enumerate(texts) for word in text.split()}
 
 
 class Failed(Value, stored_as="suggesting.Failed"):

@@ -1,0 +1,128 @@
+"""`tune --env`: the study that it proposes can run, and tells the truth."""
+
+import json
+import subprocess
+import sys
+from functools import partial
+
+import gymnasium as gym
+import pytest
+
+import reward_kernels as rk
+from reward_kernels import proposing
+from reward_kernels.search.study_file import read_study
+from reward_kernels.suggesting import learning
+from reward_kernels.values import centre
+from tests.suggesting.subjects import DILEMMA, PENNIES, Chase, Game, Idle, MaskedRoom, Room
+
+
+@pytest.fixture(autouse=True)
+def short_exploration(monkeypatch):
+    monkeypatch.setattr(proposing, "STEPS", 2000)
+
+
+ENVS = {
+    "multi-discrete": (partial(Room, "multi", "multi"), rk.QLearning),
+    "tuples": (partial(Room, "tuple", "tuple"), rk.QLearning),
+    "image": (partial(Room, "image"), rk.QLearning),
+    "masked": (partial(MaskedRoom, acted="multi"), rk.QLearning),
+    "idle": (Idle, rk.QLearning),
+    "unlike agents": (partial(Game, DILEMMA, (1, 3)), rk.QLearning),
+    "one round": (partial(Game, DILEMMA, rounds=1), rk.QLearning),
+    "turns": ("classic/tictactoe-v3", rk.QLearning),
+    "text": ("minigrid:MiniGrid-Dynamic-Obstacles-5x5-v0", rk.QLearning),
+    "boxes": (partial(Room, "box", "box"), rk.SB3),
+    "dicts": (partial(Room, "dict", "dict"), rk.SB3),
+    "box actions": (partial(Room, "discrete", "box"), rk.SB3),
+    "dense": (partial(Chase, dense=True), rk.SB3),
+    "list of rewards": ("lbforaging:Foraging-8x8-3p-2f-v3", rk.SB3),
+}
+
+
+@pytest.mark.filterwarnings("ignore:.*reward returned by")
+@pytest.mark.parametrize("name", ENVS)
+def test_the_proposed_learner_trains_under_every_term(name):
+    env, kind = ENVS[name]
+    study, _ = proposing.propose(env)
+    assert type(study.learner) is kind
+    brief = {"steps": 32, "n_steps": 16, "copies": 1} if kind is rk.SB3 else {"episodes": 2}
+    reward = rk.suggest(env, steps=2000).resolve(centre)
+    run = rk.train(env, reward, study.learner.resolve(centre).replace(max_length=8, **brief))
+    assert len(run.returns) >= 2 and len(run.terms) > 1
+
+
+def test_only_episodes_with_no_limit_are_cut():
+    assert proposing.propose(Idle)[0].learner.max_length == 1000
+    assert (
+        proposing.propose(lambda: gym.wrappers.TimeLimit(Idle(), 9))[0].learner.max_length is None
+    )
+
+
+def test_a_limit_that_the_env_does_not_apply_is_not_trusted():
+    boasting = type("Boasting", (Idle,), {"max_steps": 9})
+    assert proposing.propose(boasting)[0].learner.max_length == 1000
+
+
+def test_a_zero_sum_game_is_scored_on_one_side():
+    assert proposing.propose(partial(Game, PENNIES))[0].agents == ("row[0]",)
+    assert proposing.propose(partial(Game, DILEMMA))[0].agents is None
+
+
+def test_an_env_that_no_learner_suits_is_told_the_way_forward():
+    with pytest.raises(rk.InputError, match=r"continuous, and SB3 reads no action mask. Wrap"):
+        proposing.propose(partial(MaskedRoom, "box"))
+
+
+class Declared(Room):
+    def state_key(self):
+        return self.at
+
+    def restore_state(self, key):
+        self.at = key
+
+
+def test_a_declared_env_gets_the_compiled_budget():
+    assert proposing.propose(Declared)[0].trials > 4 * proposing.propose(Room)[0].trials
+
+
+def test_a_false_declaration_is_an_error():
+    class Forgetful(Declared):
+        def state_key(self):
+            return self.at[0], 0
+
+    with pytest.raises(rk.InputError, match="state_key"):
+        proposing.propose(Forgetful)
+
+
+def test_it_says_when_it_found_nothing(monkeypatch, capsys):
+    monkeypatch.setattr(learning, "_LIVE_LIFETIME", 1)
+    result = rk.tune_env(lambda: gym.wrappers.TimeLimit(Idle(), 2), trials=3, workers=0)
+    assert not result.improved
+    assert "No searched reward beat the baseline" in capsys.readouterr().out
+
+
+def test_the_folders_study_file_is_the_same_study(tmp_path):
+    options = {"trials": 8, "workers": 0, "out": tmp_path, "quiet": True}
+    result = rk.tune_env("CliffWalking-v1", **options)
+    study = read_study(tmp_path / "study.toml")
+    assert study == proposing.propose("CliffWalking-v1", trials=8)[0]
+    assert result.steps["search"] > study.reward.explored > 2000
+    (tmp_path / "study.toml").write_text("# Edited.")
+    assert rk.tune_env("CliffWalking-v1", **options).best.params == result.best.params
+    assert (tmp_path / "study.toml").read_text() == "# Edited."
+
+
+def test_the_command_needs_no_extra_and_finds_a_sooner_reward(tmp_path):
+    script = (
+        "import sys; sys.modules.update(stable_baselines3=None, distributed=None)\n"
+        "from reward_kernels.cli import main; main()"
+    )
+    options = ["--env", "Taxi-v4", "--out", tmp_path, "--trials", "32", "--workers", "0"]
+    done = subprocess.run([sys.executable, "-c", script, "tune", *options], capture_output=True)
+    assert done.returncode == 0, done.stderr
+    assert b"Learner: tabular Q" in done.stdout and b"Budget: 32 trials" in done.stdout
+    result = json.loads((tmp_path / "result.json").read_text())
+    best, baseline = (result[side]["scores"] for side in ("best", "baseline"))
+    assert best["mean_return"]["low"] > baseline["mean_return"]["high"]
+    assert best["final_return"]["high"] >= baseline["final_return"]["low"] - 1
+    assert result["best"]["audit"]["ok"]
