@@ -9,7 +9,7 @@ from reward_kernels.envs.memory import check_fits
 from reward_kernels.errors import InputError, NotFiniteError, term_failed
 from reward_kernels.learners.tabular import array_loop
 from reward_kernels.learners.tabular.array_batch import AgentBatch, RowBatch
-from reward_kernels.learners.tabular.array_views import ALL, NeedsAgents, Scene
+from reward_kernels.learners.tabular.array_views import NeedsAgents, Scene
 from reward_kernels.learners.tabular.settings import Settings
 from reward_kernels.learners.task import Task
 from reward_kernels.rewards.fading import Fading
@@ -81,24 +81,23 @@ class ArrayLedger:
 
     def settle(self) -> np.ndarray:
         """Pay the scene's step into `paid`. Returns each acting agent's place there."""
-        scene = self.scene
+        scene, rewards = self.scene, self.scene.step.rewards
         if not self.by_agent:
             try:
-                self._pay(self.groups[0], 0, self.by_row, scene.step.rewards, None)
-                return self._record(scene.step.rewards, scene.rows)
+                self._pay(self.groups[0], 0, self.by_row, rewards, slice(len(rewards)))
+                return self._record(rewards, scene.rows)
             except NeedsAgents:
                 self.by_agent = True
-        if scene.rows.view(np.uint32).max() >= len(scene.step.rewards):
-            raise self._refusal(array_loop.BAD_ROW, len(scene.step.rewards), scene.rows)
-        rewards, line = scene.step.rewards[scene.rows], 0
+        if scene.rows.view(np.uint32).max() >= len(rewards):
+            raise self._refusal(array_loop.BAD_ROW, len(rewards), scene.rows)
+        rewards, line = rewards[scene.rows], 0
         for group in self.groups:
-            who = ALL
+            who: Any = slice(len(rewards))
             if group.members is not None:
                 who = np.flatnonzero(group.members[scene.agents])
                 self.amounts[line : line + 1 + len(group.terms), : len(rewards)] = 0.0
-            if who is ALL or len(who):
-                batch = AgentBatch(scene, who)
-                self._pay(group, line, batch, rewards[who], None if who is ALL else who)
+            if len(own := rewards[who]):
+                self._pay(group, line, AgentBatch(scene, who), own, who)
             line += 1 + len(group.terms)
         return self._record(rewards, self.everyone[: len(rewards)])
 
@@ -118,20 +117,19 @@ class ArrayLedger:
         }
 
     def _pay(self, group: _Group, line: int, batch: Any, rewards: np.ndarray, who: Any) -> None:
-        amounts, places = self.amounts, slice(len(rewards)) if who is None else who
-        amounts[line, places] = rewards if group.env_weight == 1 else group.env_weight * rewards
+        amounts = self.amounts
+        amounts[line, who] = rewards if group.env_weight == 1 else group.env_weight * rewards
         for name, term, fade in group.terms:
             line += 1
             try:
                 amount = term.pay_batch(batch, self.gamma)
-                amounts[line, places] = amount * fade.take(batch) if fade else amount
+                amounts[line, who] = amount * fade.take(batch) if fade else amount
             except NeedsLiveEnv as reason:
                 raise NeedsLiveEnv(f"the term {name!r} {reason}") from None
             except Exception as error:
                 culprit = self.scene.culprit
                 if culprit is None:
-                    first = self.scene.agents[0 if who is None else who[0]]
-                    culprit = self.scene.env.possible_agents[first]
+                    culprit = self.scene.env.possible_agents[self.scene.agents[who][0]]
                 raise term_failed(name, culprit, error) from error
 
     def _record(self, rewards: np.ndarray, places: np.ndarray) -> np.ndarray:
