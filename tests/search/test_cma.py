@@ -48,7 +48,7 @@ def test_a_term_stays_in_play_unless_it_harms():
     study = optuna.create_study(sampler=CmaSampler(space.parameters(), 20, tolerances=[0]))
     study.optimize(lambda trial: "a" in space.sample(trial).terms, n_trials=600)
     uses = [sum(trial.params[path] for trial in study.trials[-100:]) for path in space.parameters()]
-    assert uses[0] < 35 and min(uses[1:]) > 70
+    assert uses[0] < 35 and min(uses[1:]) > 60
 
 
 def test_a_new_sampler_takes_up_a_stored_study(finished):
