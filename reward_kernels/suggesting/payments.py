@@ -79,7 +79,7 @@ def risks(seen: Evidence) -> Iterator[Idea]:
     reader = Risk(tuple(" ".join(names[tenths == n]) for n in range(1, int(tenths.max()) + 1)))
     if reader.tenths:
         why = "a move, by how often it was seen to go wrong"
-        yield Idea("risky", Feature(reader, span(seen.stake, -1, 0), optional=True), why)
+        yield Idea("risky", Feature(reader, span(seen.stake, -10, 0), optional=True), why)
 
 
 def events(seen: Evidence) -> Iterator[Idea]:

@@ -116,8 +116,9 @@ def _towards(seen: Evidence, kernel: Any) -> Potential:
     """
     recurring = seen.seen.recurring
     below = not seen.failed.any() and (seen.usual < 0 or (seen.ended.any() and not recurring))
-    weights = sizes(seen.stake, 0.1, 10) if recurring else sizes(seen.stake, 0.2, 4)
-    return Potential(kernel + -1 if below else kernel, weights)
+    # Where chance decides, the nearest way may not be the best, and a gentle hint does more good.
+    low, high = (0.2, 4) if not recurring else (0.03, 3) if seen.chancy else (0.1, 10)
+    return Potential(kernel + -1 if below else kernel, sizes(seen.stake, low, high))
 
 
 def _aside(seen: Evidence, fn: Any) -> Potential:
