@@ -74,7 +74,9 @@ class Sampled:
         bonuses = {name for name, term in self._bare.all_terms() if isinstance(term, Bonus)}
         if self.recurring and kept & bonuses:
             plays += [self._played(kept - bonuses, kept & bonuses, flag) for flag in (False, True)]
-        return max(plays, key=lambda one: sum(map(one.paid().__getitem__, kept), one.own or 0.0))
+        return max(
+            plays, key=lambda one: sum(map(one.paid().__getitem__, sorted(kept)), one.own or 0.0)
+        )
 
     def _played(self, planned: frozenset[str], lures: frozenset[str], patient: bool) -> Play:
         """Play the plan for the terms `planned`, and turn aside for the `lures`.

@@ -4,7 +4,7 @@ import contextlib
 import copy
 import gc
 import threading
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -152,7 +152,7 @@ def model_of(task: Task) -> Model:
     return model
 
 
-def _rules_key(whole: Any, task: Task) -> Hashable:
+def _rules_key(whole: Any, task: Task) -> tuple[Any, ...] | None:
     env = dynamics_of(list(layers(whole)), task.agents, task.time_limit).env
     if "rules_key" not in vars(type(env)):
         return None

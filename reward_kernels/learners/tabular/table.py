@@ -18,7 +18,7 @@ MAX_BYTES = 2**30
 MAX_JOINT_ACTIONS = 4096
 UNFILLED = -1
 
-# What a transition takes for each agent, with its readings and payments, besides its info.
+# What a state takes, or a transition for each agent, besides keys, observations and infos.
 _ENTRY_BYTES = 700
 _FIRST_FILL = 2**15
 _KEPT_RESETS = 200_000
@@ -230,7 +230,7 @@ class Table:
                 rows = [self._q_row(index, outcome) for index in range(len(self.agents))]
             number = self._numbers[outcome.key, outcome.terminated] = len(self.states)
             self.states.append(outcome._replace(observations=snapshot(outcome.observations)))
-            self._bytes += _size(outcome.key) + 2 * _size(outcome.observations)
+            self._bytes += _ENTRY_BYTES + _size(outcome.key) + 2 * _size(outcome.observations)
             self._seen.append(rows)
             self._looks.append(hash(looks))
         elif hash(looks) != self._looks[number]:

@@ -317,7 +317,7 @@ def test_a_study_says_that_its_table_gave_way(monkeypatch, capsys):
 
     monkeypatch.setattr(table, "_FIRST_FILL", 8)
     assert "Path: live, since the table outgrew its limit" in summary(2000)
-    late = summary(300_000)
+    late = summary(400_000)
     assert "Path: compiled" in late
     assert "Some lifetimes ran on the live env, since the table outgrew its limit" in late
 
@@ -342,3 +342,40 @@ def test_a_minigrid_env_with_rules_of_its_own_runs_live():
     assert rk.train(name, None, LEARNER.replace(episodes=1)).path == "live"
     with pytest.raises(rk.InputError, match="Declare its state yourself"):
         MiniGridState(gym.make(name))
+
+
+@pytest.mark.filterwarnings("ignore:.*out of date")
+def test_every_minigrid_env_that_is_declared_restores_what_decides_a_step():
+    rng, checked = np.random.default_rng(0), set()
+    for name, spec in gym.registry.items():
+        if not name.startswith("MiniGrid") or "WFC" in name or spec.entry_point in checked:
+            continue
+        if not MiniGridState.knows(gym.make(name).unwrapped):
+            continue
+        checked.add(spec.entry_point)
+        played, restored = (MiniGridState(gym.make(name)) for _ in range(2))
+        played.reset(seed=0), restored.reset(seed=1)
+        for action in rng.choice([0, 1, 2, 2, 2, 3, 4, 5], 80):
+            restored.restore_state(played.state_key())
+            (obs, _, ended, *_), (again, _, also, *_) = played.step(action), restored.step(action)
+            assert (played.state_key(), ended) == (restored.state_key(), also), name
+            assert np.array_equal(obs["image"], again["image"]), name
+            if ended:
+                played.reset()
+    assert len(checked) > 5
+
+
+def test_starts_that_never_repeat_give_way_early(monkeypatch):
+    class Mazes(Corridor):
+        def reset(self, *, seed=None, options=None):
+            self.maze = seed
+            return super().reset(seed=seed)
+
+        def state_key(self):
+            return self.maze, self.at, self.has_key
+
+        def restore_state(self, key):
+            self.maze, self.at, self.has_key = key
+
+    monkeypatch.setattr(table, "MAX_BYTES", 2**24)
+    assert "its starts vary too much" in assert_paths_agree(limited(Mazes), path="live").why
