@@ -1,6 +1,7 @@
 """The `reward-kernels` command. What is slow to import is imported by the command that needs it."""
 
 import sys
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -20,6 +21,7 @@ app = typer.Typer(
 )
 
 StudyFile = Annotated[Path, typer.Argument(metavar="STUDY.toml", help="The study file.")]
+AnyStudyFile = Annotated[Path | None, typer.Argument(metavar="[STUDY.toml]", help="A study file.")]
 Seed = Annotated[int | None, typer.Option(help="Overrides the study file's seed.")]
 SavedReward = Annotated[
     Path | None, typer.Option(help="A saved reward, such as a study's best.json, to use instead.")
@@ -29,7 +31,7 @@ SavedReward = Annotated[
 @app.command()
 def tune(
     out: Annotated[Path, typer.Option(help="The study's folder. The same study resumes in it.")],
-    file: Annotated[Path | None, typer.Argument(metavar="[STUDY.toml]", help="A study.")] = None,
+    file: AnyStudyFile = None,
     env: Annotated[
         str | None,
         typer.Option(metavar="ID", help="An env's id or import path, to propose the study from."),
@@ -54,7 +56,6 @@ def tune(
             study = _study(file, trials=trials, seed=seed)
             run_study(study, workers=scheduler or workers, out=out)
         elif env is not None:
-            sys.path.append(str(Path.cwd()))
             tune_env(env, trials=trials, seed=seed or 0, workers=scheduler or workers, out=out)
     except KeyboardInterrupt:
         print("\nStopped. The same command goes on from here.", file=sys.stderr)
@@ -94,7 +95,7 @@ def train(
 
 @app.command()
 def audit(
-    file: Annotated[Path | None, typer.Argument(metavar="[STUDY.toml]", help="A study.")] = None,
+    file: AnyStudyFile = None,
     env: Annotated[
         str | None, typer.Option(metavar="ID", help="An env's id or import path, with --reward.")
     ] = None,
@@ -107,25 +108,26 @@ def audit(
     from reward_kernels import codec
     from reward_kernels.auditing.auditor import audit
     from reward_kernels.auditing.findings import joined
-    from reward_kernels.learners.q_learning import QLearning
-    from reward_kernels.rewards.reward import FORMAT
+    from reward_kernels.rewards.reward import FORMAT, Reward
     from reward_kernels.search.study import Study
 
-    if file and not env:
-        study = _study(file, seed=seed)
-    elif env and reward and not file:
-        sys.path.append(str(Path.cwd()))
-        study = Study(env, seed=seed or 0)
-        if gamma is None and "learner" not in codec.read_json(reward, FORMAT):
-            raise InputError(f"{reward} does not tell the learner's discount: give --gamma.")
-    else:
+    if (file is None) == (env is None) or (env and not reward):
         raise InputError("Give either a study file, or --env ID with --reward FILE.")
-    # Only the learner's discount matters here, so its other settings may still be ranges.
-    learner = QLearning(gamma=study.learner.gamma if gamma is None else gamma)
-    study = _fixed(study.replace(learner=learner, schedule=None), reward, unshaped=False)
+    study = _study(file, seed=seed) if file else Study(env, seed=seed or 0)
+    if gamma is None:
+        saved = codec.read_json(reward, FORMAT) if reward else {}
+        gamma = saved.get("gamma", file and study.learner.gamma)
+    if gamma is None:
+        raise InputError(f"{reward} does not tell the learner's discount: give --gamma.")
+    fixed = Reward.load(reward) if reward else study.reward
+    _check_fixed(fixed.parameters())
     options: dict[str, Any] = {"agents": study.agents, "objectives": study.objectives or ()}
-    options |= {"gamma": study.learner.gamma if gamma is None else gamma, "seed": study.seed}
-    found = joined([audit(one, study.reward, steps=steps, **options) for one in study.envs])
+    found = joined(
+        [
+            audit(one, fixed, gamma=gamma, steps=steps, seed=study.seed, **options)
+            for one in study.envs
+        ]
+    )
     print(found)
     raise typer.Exit(0 if found.ok else 1)
 
@@ -157,16 +159,21 @@ def _fixed(study: "Study", saved: Path | None, unshaped: bool) -> "Study":
         study = study.replace(reward=Reward.load(saved), learner=learner or study.learner)
     if unshaped:
         study = study.replace(reward=Reward())
-    if paths := list(study.space().parameters):
+    _check_fixed(study.space().parameters)
+    return study
+
+
+def _check_fixed(searched: Collection[str]) -> None:
+    if searched:
         raise InputError(
-            f"This needs fixed values, and {', '.join(paths)} are still to be searched. "
+            f"This needs fixed values, and {', '.join(searched)} are still to be searched. "
             "Run tune first, then pass --reward FOLDER/best.json."
         )
-    return study
 
 
 def main() -> None:
     """Run the command. A user's mistake ends in one message, with no traceback of ours."""
+    sys.path.append(str(Path.cwd()))
     try:
         app()
     except (InputError, MissingExtraError, OSError) as error:
