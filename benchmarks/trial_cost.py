@@ -10,6 +10,7 @@ training, so that only the rest is timed.
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -82,6 +83,9 @@ def beside_stock(folder):
     print(f"Sampler {plan.sampler}, in batches of {plan.batch}.\n")
     print("| Storage | ms per trial, after 1,000 | Share of stock |\n|---|---|---|")
     print(f"| Optuna's journal | {theirs:.2f} | 1 |\n| Ours | {own:.2f} | {own / theirs:.3f} |")
+    # TPE takes up the stored trials, and draws three more batches.
+    tpe = ours(replace(plan, sampler="tpe"), folder, (trials // plan.batch + 3) * plan.batch)[-1]
+    print(f"\nOurs with TPE, the default on live envs: {tpe:.0f} ms per trial.")
 
 
 def long_study(folder):

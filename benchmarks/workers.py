@@ -13,7 +13,6 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -31,7 +30,7 @@ from reward_kernels.search.workers import start_workers
 from reward_kernels.tuning import run_study
 from reward_kernels.values import centre
 
-TRIALS, JOBS = 16, 200
+TRIALS, JOBS = 12, 200
 
 
 def west(t):
@@ -50,7 +49,8 @@ def live_study(episodes):
 def dask(count):
     from distributed import Client, LocalCluster
 
-    local = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
+    unseen = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    local = {"host": "127.0.0.1", "scheduler_kwargs": unseen, "silence_logs": logging.CRITICAL}
     with (
         LocalCluster(n_workers=count, threads_per_worker=1, processes=True, **local) as cluster,
         Client(cluster) as client,
@@ -84,22 +84,22 @@ def kill_midway(pid, journal):
 
 
 def speed(scratch):
-    study, plan, seconds = live_study(episodes=400), None, []
-    print("| Workers | Seconds of training a trial | Seconds in all | Speed |\n|---|---|---|---|")
+    study, seconds = live_study(episodes=400), []
+    print("| Workers | Seconds a trial | Seconds in all | Share of it in training | Speed |")
+    print("|---" * 5 + "|")
     for count in (1, 2):
         with start_workers(study, count) as workers:
-            plan = plan or make_plan(
-                study.replace(learner=rk.QLearning(episodes=1)), Task(study.env), workers
-            )
-            plan = replace(plan, patience=plan.patience._replace(steps=10**9))
+            plan = make_plan(study, Task(study.env), workers)
             journal = Journal(scratch / f"{count}.log", plan.directions)
             search = Search(study, plan, workers, journal, baseline=False)
-            list(workers.run([search.job(study.space().draw(centre), 0, until=1e-6)] * count, None))
+            warm_up = search.job(study.space().draw(centre), 0, until=1e-6)
+            list(workers.run([warm_up] * count, None))
             started = time.perf_counter()
             Sampling().run(search, TRIALS)
-            seconds.append(time.perf_counter() - started)
-        each = sum(trial.duration.total_seconds() for trial in search.trials) / TRIALS
-        print(f"| {count} | {each:.2f} | {seconds[-1]:.1f} | {seconds[0] / seconds[-1]:.2f} |")
+            seconds.append(took := time.perf_counter() - started)
+        training = sum(trial.duration.total_seconds() for trial in search.trials)
+        figures = f"{training / TRIALS:.2f} | {took:.1f} | {training / count / took:.1%}"
+        print(f"| {count} | {figures} | {seconds[0] / took:.2f} |")
 
 
 def dispatch(scratch):

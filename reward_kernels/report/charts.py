@@ -71,7 +71,8 @@ def front(groups: Mapping[str, Sequence[Any]], names: Sequence[str]) -> str:
         colour, marker, size = looks[role]
         x, y = ([one["scores"][name] for one in candidates] for name in names)
         axes.errorbar(
-            *([score["mean"] for score in scores] for scores in (x, y)),
+            [score["mean"] for score in x],
+            [score["mean"] for score in y],
             xerr=[score["high"] - score["mean"] for score in x],
             yerr=[score["high"] - score["mean"] for score in y],
             fmt=marker,

@@ -1,14 +1,18 @@
 import pytest
 
 from reward_kernels import tuning
+from reward_kernels.search import fingerprint
 from tests.durability import studies
 
 
 @pytest.fixture(autouse=True)
-def no_report(request, monkeypatch):
-    """Drawing takes longer than the whole subject study, so only tests of the report do it."""
+def quick(request, monkeypatch):
+    """The report, the audit and the env's fingerprint each take longer than the subject study."""
     if "with_report" not in request.fixturenames:
         monkeypatch.setattr(tuning, "_report", lambda folder: None)
+    if not {"with_report", "command"} & set(request.fixturenames):
+        monkeypatch.setattr(tuning, "_audited", lambda result, study: result)
+        monkeypatch.setattr(fingerprint, "_STEPS", 20)
 
 
 @pytest.fixture

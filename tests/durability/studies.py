@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
@@ -80,6 +81,12 @@ def wait_for(condition, seconds=60):
         assert time.monotonic() < deadline, "It never happened."
         time.sleep(0.02)
     return found
+
+
+def after(count, log, action):
+    """Act once, from another thread, when `count` lifetimes have begun."""
+    thread = ThreadPoolExecutor(1)
+    return thread.submit(lambda: wait_for(lambda: len(lifetimes(log)) >= count) and action())
 
 
 def is_alive(process):

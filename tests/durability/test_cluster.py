@@ -2,7 +2,6 @@
 
 import json
 import socket
-from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
@@ -53,12 +52,6 @@ def dask(tmp_path_factory):
         studies.kill(process)
 
 
-def after(count, dask, action):
-    """Act once, from another thread, when the workers have begun `count` lifetimes."""
-    thread = ThreadPoolExecutor(1)
-    return thread.submit(lambda: wait_for(lambda: len(lifetimes(dask.log)) >= count) and action())
-
-
 def test_a_client_with_a_worker_killed_midway_gives_the_local_result(dask):
     options = {"schedule": rk.Hyperband(), "trials": 12}
     here = tune(**options)
@@ -69,7 +62,7 @@ def test_a_client_with_a_worker_killed_midway_gives_the_local_result(dask):
         dask.workers[0].kill()
         return len(lifetimes(dask.log))
 
-    killed = after(12, dask, kill_one)
+    killed = studies.after(12, dask.log, kill_one)
     there = tune(workers=dask.client, **options)
     assert killed.result() < len(lifetimes(dask.log)) - 20
     assert (recorded(there), there.best, there.front) == (recorded(here), here.best, here.front)
@@ -95,14 +88,13 @@ def test_a_killed_command_takes_its_hung_trial_off_the_cluster(dask, command):
     assert is_alive(dask.workers[0])
 
 
-def test_a_lost_scheduler_stops_the_study_and_it_goes_on_without_one(dask, tmp_path, out, command):
+def test_a_lost_scheduler_stops_the_study_and_it_goes_on_without_one(dask, tmp_path, out):
     tune(tmp_path / "whole")
     dask.have(1)
-    study = command("--scheduler", dask.address)
-    wait_for(lambda: len(lifetimes(dask.log)) > 12)
     dask.client.close()
-    dask.scheduler.kill()
-    assert "The Dask scheduler is gone" in study.communicate(timeout=90)[1]
+    studies.after(12, dask.log, dask.scheduler.kill)
+    with pytest.raises(ConnectionError, match="The Dask scheduler is gone"):
+        tune(out, workers=dask.address)
     assert (out / "study.log").stat().st_size
     tune(out)
     assert outcome(out) == outcome(tmp_path / "whole")

@@ -35,16 +35,14 @@ def test_a_faulty_trial_is_recorded_with_its_cause_and_the_study_goes_on(
         assert fault != "hang" or (one.info["cmdline"] or [""])[-1] != "simulator"
 
 
-def test_a_worker_that_is_killed_from_outside_costs_no_trial(tmp_path, out, log, command):
+def test_a_worker_that_is_killed_from_outside_costs_no_trial(tmp_path, out, log, monkeypatch):
     tune(tmp_path / "whole")
     log.unlink()
-    study = command("--workers", 1, LIFETIME_SECONDS="0.02")
-    wait_for(lambda: len(lifetimes(log)) > 10)
-    psutil.Process(lifetimes(log)[-1]).kill()
-    assert study.wait() == 0
+    monkeypatch.setenv("LIFETIME_SECONDS", "0.02")
+    studies.after(10, log, lambda: psutil.Process(lifetimes(log)[-1]).kill())
+    tune(out, workers=1)
     assert len(set(lifetimes(log))) == 2
     assert outcome(out) == outcome(tmp_path / "whole")
-    assert (out / "report.html").exists()
 
 
 def test_a_worker_that_holds_the_interpreter_ends_with_a_killed_command(log, command):

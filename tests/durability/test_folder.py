@@ -73,6 +73,14 @@ def test_a_changed_function_is_refused(old, new, cause, tmp_path, out):
     refused(out, cause, reward=written(tmp_path / "b.py", CODE.replace(old, new)))
 
 
+def test_a_changed_file_that_a_setting_names_is_refused(tmp_path, out):
+    (file := tmp_path / "roads.csv").write_text("1,2")
+    learner = subjects.Formula(fault=str(file), safe=9)
+    tune(out, learner=learner, **FEW)
+    file.write_text("1,3")
+    refused(out, "the file learner.fault has changed", learner=learner)
+
+
 def test_comments_caches_timeouts_and_a_move_change_nothing(tmp_path, out, log):
     tune(out, reward=written(tmp_path / "a.py", CODE), **FEW)
     log.unlink()
