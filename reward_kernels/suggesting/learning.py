@@ -33,6 +33,8 @@ _SLOTS = 16
 _ROLLOUT = 512
 # A step costs about double where an observation has this many entries.
 _WIDE = 1000
+# A population's agents step as arrays, for this share of the cost.
+_POPULATION_COST = 0.02
 
 
 class Training(NamedTuple):
@@ -63,6 +65,8 @@ def training_for(task: Task, seen: Evidence) -> Training:
         return _deep(task, seen, "the actions are continuous")
     if not seen.seen.whole:
         return _deep(task, seen, "the observations are continuous")
+    if is_wrapped(task.sample, PopulationEnv):
+        return _live(task, seen, "the env is a population", _POPULATION_COST)
     if rows := _table_rows(task):
         learner, _ = _tabular(task, seen, rows, _COMPILED_LIFETIME)
         seeds = {"search": 4, "race": 24, "report": 20}
@@ -71,21 +75,18 @@ def training_for(task: Task, seen: Evidence) -> Training:
         return _live(task, seen, f"the env showed only {count}")
     if seen.seen.masked or not all(map(is_numeric, observed)):
         return _live(task, seen, f"SB3 reads no {'action mask' if seen.seen.masked else 'text'}")
-    if is_wrapped(task.sample, PopulationEnv):
-        return _live(task, seen, "the env is a population")
     return _deep(task, seen, f"the env showed {count}, which is too many for a table")
 
 
 def step_cost(task: Task) -> float:
     """What an agent's step costs to train on, where one with a small observation costs 1."""
-    numeric = [leaf for leaf in leaves(spaces_of(task, "observation")[0]) if is_numeric(leaf)]
+    first = spaces_of(task, "observation")[:1]
+    numeric = [leaf for space in first for leaf in leaves(space) if is_numeric(leaf)]
     return 1 + sum(math.prod(leaf.shape) for leaf in numeric) / _WIDE
 
 
 def _table_rows(task: Task) -> int:
     """How many situations the env's whole table has; 0 if it has none, or outgrows its limit."""
-    if is_wrapped(task.sample, PopulationEnv):
-        return 0
     try:
         model, size = Model(task), None
         while size != (size := model.table.size):
@@ -112,8 +113,8 @@ def _random_length(task: Task, seen: Evidence) -> float:
     return limit if seen.seen.endless or not lengths else min(float(np.mean(lengths)), limit)
 
 
-def _live(task: Task, seen: Evidence, why: str) -> Training:
-    cost = step_cost(task)
+def _live(task: Task, seen: Evidence, why: str, share: float = 1.0) -> Training:
+    cost = share * step_cost(task)
     learner, steps = _tabular(task, seen, len(seen.seen.names), _LIVE_LIFETIME / cost)
     trials = int(np.clip(_LIVE_SEARCH / (steps * cost), 20, 80))
     seeds = {"search": 1, "race": 6, "report": 8}
@@ -121,8 +122,11 @@ def _live(task: Task, seen: Evidence, why: str) -> Training:
 
 
 def _tabular(task: Task, seen: Evidence, rows: int, most: float) -> tuple[QLearning, float]:
-    """Tabular Q with every setting searched, and its lifetime's steps were it all random play."""
-    length = _random_length(task, seen) * len(task.agents)
+    """Tabular Q with every setting searched, and about how many steps its lifetime takes."""
+    length = _random_length(task, seen)
+    if seen.usual > 0 and seen.failed.any():  # Paid for survival, a learner lasts far longer.
+        length = math.sqrt(length * (_bound(task, seen) or task.time_limit or length))
+    length *= len(task.agents)
     wanted = np.clip(75 * rows, 1500, 4000) if seen.chancy else np.clip(2 * rows, 300, 5000)
     episodes = max(int(float(f"{min(wanted, most / length):.2g}")), 30)
     # At the slowest decay, ε is down to a thousandth when the final episodes begin.
