@@ -129,7 +129,7 @@ class CmaSampler(BaseSampler):
         order = np.argsort(-progress, kind="stable")
         if len(whole := np.flatnonzero(progress == 1)):
             signs = [1 if way == StudyDirection.MINIMIZE else -1 for way in study.directions]
-            costs = np.array([trials[index].values for index in whole]) * signs
+            costs = np.array([trials[index].values for index in whole.tolist()]) * signs
             lead = np.quantile(costs, _LEADERS, axis=0) - costs.min(axis=0)
             order[: len(whole)] = whole[preferred(costs, np.maximum(lead, self._tolerances))]
         return order
