@@ -1,5 +1,6 @@
 """``report.html``: one page, made from a study's folder alone, that opens offline."""
 
+import math
 import re
 from collections import Counter
 from datetime import timedelta
@@ -94,7 +95,8 @@ def _curves(rivals: dict[str, Any], *, by_length: bool) -> dict[str, str]:
     moving = {}
     for name, label in list(_CURVES.items())[:: -1 if by_length else 1]:
         curves = {role: one["curves"][name] for role, one in rivals.items() if one["curves"]}
-        if len({mean for points in curves.values() for mean, _, _ in points}) > 1:
+        means = [mean for points in curves.values() for mean, _, _ in points]
+        if means and not math.isclose(min(means), max(means), rel_tol=1e-3):
             moving[label] = curves
     images = {label: charts.learning_curves(curves, label) for label, curves in moving.items()}
     if len(moving) == 1:
