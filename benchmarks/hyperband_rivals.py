@@ -9,7 +9,7 @@ from studies import example
 
 import reward_kernels as rk
 from reward_kernels.learners.task import Task
-from reward_kernels.search.workers import InProcess
+from reward_kernels.search.workers.pool import InProcess
 
 RIVALS = {"One Hyperband round": rk.Hyperband(rounds=1), "Random search": None}
 

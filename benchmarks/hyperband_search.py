@@ -4,15 +4,15 @@ import numpy as np
 import optuna
 
 from reward_kernels.learners.task import Task
-from reward_kernels.search.hyperband import ranked
-from reward_kernels.search.journal import Journal
+from reward_kernels.search.hyperband.rounds import ranked
 from reward_kernels.search.plan import Plan, pool_seeds
 from reward_kernels.search.race import finalists
 from reward_kernels.search.ranking import Score
 from reward_kernels.search.schedule import Sampling
 from reward_kernels.search.scoring import Patience
 from reward_kernels.search.search import Search
-from reward_kernels.search.workers import InProcess
+from reward_kernels.search.storage.journal import Journal
+from reward_kernels.search.workers.pool import InProcess
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 

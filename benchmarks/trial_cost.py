@@ -21,14 +21,14 @@ from studies import example
 
 from reward_kernels.learners.task import Task
 from reward_kernels.report.page import write_report
-from reward_kernels.search.folder import JOURNAL, read_setup
-from reward_kernels.search.journal import Journal
 from reward_kernels.search.plan import Plan, make_plan
 from reward_kernels.search.samplers import sampler_per_batch
 from reward_kernels.search.schedule import Sampling
 from reward_kernels.search.scoring import Outcome
 from reward_kernels.search.search import Search
-from reward_kernels.search.workers import InProcess
+from reward_kernels.search.storage.folder import JOURNAL, read_setup
+from reward_kernels.search.storage.journal import Journal
+from reward_kernels.search.workers.pool import InProcess
 from reward_kernels.tuning import run_study
 from reward_kernels.values import suggested_by
 

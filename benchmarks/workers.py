@@ -19,14 +19,14 @@ import psutil
 
 import reward_kernels as rk
 from reward_kernels.learners.task import Task
-from reward_kernels.search.journal import Journal, optuna_quiet
 from reward_kernels.search.plan import make_plan
 from reward_kernels.search.schedule import Sampling
 from reward_kernels.search.scoring import Job
 from reward_kernels.search.search import Search
+from reward_kernels.search.storage.journal import Journal, optuna_quiet
 from reward_kernels.search.study import Study
 from reward_kernels.search.study_file import read_study
-from reward_kernels.search.workers import start_workers
+from reward_kernels.search.workers.pool import start_workers
 from reward_kernels.tuning import run_study
 from reward_kernels.values import centre
 

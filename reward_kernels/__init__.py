@@ -26,13 +26,13 @@ from reward_kernels.wrappers import set_weights, shape
 if TYPE_CHECKING:
     from reward_kernels.auditing.auditor import audit
     from reward_kernels.proposing import tune_env
-    from reward_kernels.search.hyperband import Hyperband
+    from reward_kernels.search.hyperband.rounds import Hyperband
     from reward_kernels.suggesting.candidates import suggest
     from reward_kernels.tuning import tune
 
 # These load Optuna, SciPy, Numba or torch, so they are imported on first use.
 _LAZY = {
-    "Hyperband": "search.hyperband",
+    "Hyperband": "search.hyperband.rounds",
     "ShapingCallback": "learners.sb3.callback",
     "SkipIdle": "learners.sb3.idle",
     "audit": "auditing.auditor",

@@ -19,18 +19,18 @@ from reward_kernels.learners.task import Task
 from reward_kernels.learners.training import Learner
 from reward_kernels.report.console import Display
 from reward_kernels.rewards.reward import Reward
-from reward_kernels.search import folder as files
 from reward_kernels.search.dimensions import check_dimensions
-from reward_kernels.search.fingerprint import fingerprint
-from reward_kernels.search.journal import Journal, optuna_quiet
 from reward_kernels.search.plan import Plan, make_plan
 from reward_kernels.search.race import Race
 from reward_kernels.search.result import Result
 from reward_kernels.search.samplers import check_sampler
 from reward_kernels.search.schedule import Sampling, Schedule
 from reward_kernels.search.search import Search, check_hope
+from reward_kernels.search.storage import folder as files
+from reward_kernels.search.storage.fingerprint import fingerprint
+from reward_kernels.search.storage.journal import Journal, optuna_quiet
 from reward_kernels.search.study import Study
-from reward_kernels.search.workers import start_workers
+from reward_kernels.search.workers.pool import start_workers
 from reward_kernels.suggesting import Suggestion
 
 # A search whose objectives have not varied in this many trials stops.

@@ -11,7 +11,7 @@ from reward_kernels.learners.q_learning import QLearning
 from reward_kernels.report import charts
 from reward_kernels.report.stored import StoredStudy, decoded
 from reward_kernels.rewards.reward import Reward
-from reward_kernels.search.superposing import Superposable
+from reward_kernels.search.hyperband.superposing import Superposable
 
 _MOST_KERNELS = 8
 _MOST_ANCESTORS = 9

@@ -16,8 +16,8 @@ from reward_kernels.report import charts, findings, gallery
 from reward_kernels.report.console import verdict
 from reward_kernels.report.importance import importances
 from reward_kernels.report.stored import StoredStudy, decoded
-from reward_kernels.search.folder import REPORT
-from reward_kernels.search.journal import optuna_quiet
+from reward_kernels.search.storage.folder import REPORT
+from reward_kernels.search.storage.journal import optuna_quiet
 
 _MOST_CHARTS = 4
 _CURVES = {"returns": "the env's own return", "lengths": "episode length"}

@@ -7,9 +7,9 @@ from optuna.trial import FrozenTrial, TrialState
 
 from reward_kernels import codec
 from reward_kernels.errors import InputError
-from reward_kernels.search import folder as files
 from reward_kernels.search import result
-from reward_kernels.search.journal import Journal
+from reward_kernels.search.storage import folder as files
+from reward_kernels.search.storage.journal import Journal
 
 
 class StoredStudy:

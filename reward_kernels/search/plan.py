@@ -12,7 +12,7 @@ from reward_kernels.learners.task import Task
 from reward_kernels.search.objectives import LENGTHS, RETURNS, Objective, as_objectives
 from reward_kernels.search.scoring import Job, Outcome, Patience
 from reward_kernels.search.study import POOLS, Study
-from reward_kernels.search.workers import Workers
+from reward_kernels.search.workers.pool import Workers
 from reward_kernels.values import centre
 
 _POOL_SIZE = 2**29

@@ -23,11 +23,11 @@ from optuna.trial import FrozenTrial, TrialState
 
 from reward_kernels.errors import InputError
 from reward_kernels.params import Choice, Parameter
-from reward_kernels.search.journal import Journal
 from reward_kernels.search.plan import Plan, pool_seeds
 from reward_kernels.search.scoring import Job, Outcome
+from reward_kernels.search.storage.journal import Journal
 from reward_kernels.search.study import Params, Space, Study
-from reward_kernels.search.workers import Workers
+from reward_kernels.search.workers.pool import Workers
 
 # How many trials must fail, with no success before them, for a search to stop.
 _HOPELESS = 8

@@ -7,7 +7,7 @@ from typing import Any
 
 from reward_kernels import codec
 from reward_kernels.errors import InputError
-from reward_kernels.search import hyperband  # noqa: F401  (so that a file can name it)
+from reward_kernels.search.hyperband import rounds  # noqa: F401  (so that a file can name it)
 from reward_kernels.search.study import Study
 
 FORMAT = 1

@@ -1,7 +1,7 @@
 import pytest
 
 from reward_kernels import tuning
-from reward_kernels.search import fingerprint
+from reward_kernels.search.storage import fingerprint
 from tests.durability import studies
 
 

@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 import reward_kernels as rk
-from reward_kernels.search import cluster
+from reward_kernels.search.workers import cluster
 from tests.durability import studies
 from tests.durability.studies import is_alive, lifetimes, outcome, recorded, tune, wait_for
 

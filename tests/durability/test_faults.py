@@ -3,7 +3,7 @@ import pytest
 from optuna.trial import TrialState
 
 import reward_kernels as rk
-from reward_kernels.search import process
+from reward_kernels.search.workers import process
 from tests.durability import studies, subjects
 from tests.durability.studies import is_alive, lifetimes, outcome, recorded, tune, wait_for
 

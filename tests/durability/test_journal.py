@@ -5,7 +5,7 @@ from optuna.storages import JournalStorage
 from optuna.storages.journal import JournalFileBackend
 
 import reward_kernels as rk
-from reward_kernels.search.journal import Journal
+from reward_kernels.search.storage.journal import Journal
 
 WAYS = {"score": "maximize"}
 

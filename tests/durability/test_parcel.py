@@ -7,11 +7,11 @@ import sys
 import pytest
 
 import reward_kernels as rk
-from reward_kernels.search import parcel
 from reward_kernels.search.objectives import Objective
 from reward_kernels.search.scoring import Job
 from reward_kernels.search.study import Study
-from reward_kernels.search.workers import start_workers
+from reward_kernels.search.workers import parcel
+from reward_kernels.search.workers.pool import start_workers
 from tests.durability import studies, subjects
 
 SCRIPT = """

@@ -12,11 +12,11 @@ import cloudpickle
 import loky
 
 from reward_kernels.params import check_count
-from reward_kernels.search.cluster import Cluster
-from reward_kernels.search.parcel import pack
-from reward_kernels.search.process import Process, WorkerLostError, check_not_loading
 from reward_kernels.search.scoring import Job, Outcome, Scorer
 from reward_kernels.search.study import Study
+from reward_kernels.search.workers.cluster import Cluster
+from reward_kernels.search.workers.parcel import pack
+from reward_kernels.search.workers.process import Process, WorkerLostError, check_not_loading
 
 # Quick jobs are sent together, up to this many seconds of work.
 _CHUNK_SECONDS = 0.25

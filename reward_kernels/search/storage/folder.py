@@ -15,8 +15,8 @@ from reward_kernels import codec
 from reward_kernels.errors import InputError
 from reward_kernels.rewards import reward
 from reward_kernels.search import result
-from reward_kernels.search.fingerprint import Fingerprint, differences
 from reward_kernels.search.plan import Plan
+from reward_kernels.search.storage.fingerprint import Fingerprint, differences
 from reward_kernels.search.study import Study
 
 FORMAT = 1

@@ -14,14 +14,14 @@ from reward_kernels.learners.task import Task
 from reward_kernels.learners.training import Learner
 from reward_kernels.params import check_count, check_number
 from reward_kernels.rewards.reward import Reward
-from reward_kernels.search.brackets import Bracket, cost, one_round, smallest
-from reward_kernels.search.breeding import Breeder, Offspring
+from reward_kernels.search.hyperband.brackets import Bracket, cost, one_round, smallest
+from reward_kernels.search.hyperband.breeding import Breeder, Offspring
+from reward_kernels.search.hyperband.superposing import Superposable
 from reward_kernels.search.objectives import Objective, as_objectives
 from reward_kernels.search.plan import Plan
 from reward_kernels.search.ranking import preferred, undominated
 from reward_kernels.search.search import Search
 from reward_kernels.search.study import Space, Study
-from reward_kernels.search.superposing import Superposable
 from reward_kernels.values import Value
 
 _PARENTS = 4

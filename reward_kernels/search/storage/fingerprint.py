@@ -15,7 +15,7 @@ from pettingzoo import AECEnv
 from reward_kernels.envs.making import Env
 from reward_kernels.learners.task import Task
 from reward_kernels.params import Choice, Label, Range
-from reward_kernels.search.ingredients import Ingredients, digest, is_data, portable, shown
+from reward_kernels.search.storage.ingredients import Ingredients, digest, is_data, portable, shown
 from reward_kernels.search.study import Study
 from reward_kernels.values import Value, field_path, join
 from reward_kernels.wrappers.layering import layers

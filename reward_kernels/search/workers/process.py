@@ -19,8 +19,8 @@ from loky.backend import get_context, resource_tracker
 from loky.backend.utils import kill_process_tree
 
 from reward_kernels.errors import InputError, describe
-from reward_kernels.search.parcel import unpack
 from reward_kernels.search.scoring import Outcome, Scorer
+from reward_kernels.search.workers.parcel import unpack
 
 _ENVIRONMENT = {
     **{f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL")},

@@ -15,8 +15,8 @@ from concurrent.futures import CancelledError
 from typing import Any
 
 from reward_kernels.errors import InputError, missing_extra
-from reward_kernels.search.process import Process, WorkerLostError
 from reward_kernels.search.scoring import Outcome
+from reward_kernels.search.workers.process import Process, WorkerLostError
 
 _CONNECT_SECONDS = 10
 _POLL_SECONDS = 1.0

@@ -22,7 +22,7 @@ from typing import Any
 import numpy as np
 
 from reward_kernels.params import Label
-from reward_kernels.search.parcel import is_users
+from reward_kernels.search.workers.parcel import is_users
 from reward_kernels.values import Value
 
 _STORES = ("STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR")

@@ -1,0 +1,1 @@
+"""Repeated Hyperband: a schedule that pauses, promotes and breeds candidates."""
