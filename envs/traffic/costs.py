@@ -1,10 +1,11 @@
 """How long a link takes, given its curve: the row (a, b, c, p) of ``a + b * (x / c) ** p``."""
 
 import numpy as np
-from numba import njit
+
+from reward_kernels.jit import jit
 
 
-@njit(cache=True, inline="always")
+@jit(inline="always")
 def travel_time(curves: np.ndarray, link: int, flow: float) -> float:
     """The time on one link (Grunitzki 2018, equations 5.2 and 5.5)."""
     load, power = flow / curves[link, 2], curves[link, 3]
@@ -16,7 +17,7 @@ def travel_time(curves: np.ndarray, link: int, flow: float) -> float:
     return curves[link, 0] + curves[link, 1] * load
 
 
-@njit(cache=True, inline="always")
+@jit(inline="always")
 def steepness(curves: np.ndarray, link: int, flow: float, time: float) -> float:
     """The derivative of `travel_time`, where that is `time`."""
     if flow < 1e-6:  # At 0 it is infinite for a power below 1.
@@ -25,14 +26,14 @@ def steepness(curves: np.ndarray, link: int, flow: float, time: float) -> float:
     return curves[link, 3] * (time - curves[link, 0]) / flow
 
 
-@njit(cache=True, inline="always")
+@jit(inline="always")
 def added_time(curves: np.ndarray, link: int, flow: float, time: float, trips: float) -> float:
     """What the last `trips` of `flow` add to everyone's time: x·c(x) − (x − w)·c(x − w)."""
     rest = max(flow - trips, 0.0)
     return flow * time - rest * travel_time(curves, link, rest)
 
 
-@njit(cache=True)
+@jit()
 def travel_times(curves: np.ndarray, flows: np.ndarray) -> np.ndarray:
     """The time on every link."""
     times = np.empty(len(flows))
@@ -41,7 +42,7 @@ def travel_times(curves: np.ndarray, flows: np.ndarray) -> np.ndarray:
     return times
 
 
-@njit(cache=True)
+@jit()
 def total_time(flows: np.ndarray, times: np.ndarray) -> float:
     """Σ flow × time, to which a closed link adds nothing."""
     total = 0.0

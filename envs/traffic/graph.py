@@ -5,7 +5,8 @@ from heapq import heappop, heappush
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
+
+from reward_kernels.jit import jit
 
 
 class Graph(NamedTuple):
@@ -30,7 +31,7 @@ class Paths(NamedTuple):
     links: np.ndarray
 
 
-@njit(cache=True)
+@jit()
 def tree(graph: Graph, times: np.ndarray, root: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Dijkstra's search. For each node: the least time, the fewest links in it, the last link."""
     starts, links, _, heads, through = graph

@@ -7,15 +7,15 @@ Each fills a table with one column for every distinct outcome. Its lines are tho
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from reward_kernels.envs.traffic.costs import added_time, total_time, travel_time
+from reward_kernels.jit import jit
 
 _TIME, _FREE_FLOW, _DISTANCE, _FLOW, _COUNTERFACTUAL, _REWARD = range(6)
 _ARRIVES, _RETURNS, _REPEATS = 1, 2, 4
 _index: Any = np.uint64  # Numba tests every signed index for being negative.
 # For loops that allocate nothing: on a small network, counting references is much of a call.
-_loop: Any = njit(cache=True, _nrt=False)  # type: ignore[call-overload]
+_loop = jit(_nrt=False)
 
 
 @_loop
@@ -66,7 +66,7 @@ def take_routes(
     return count, average
 
 
-@njit(cache=True)
+@jit()
 def take_links(
     agents: np.ndarray,
     actions: np.ndarray,

@@ -5,11 +5,11 @@ to its quickest by Newton steps.
 """
 
 import numpy as np
-from numba import njit
 
 from reward_kernels.envs.traffic.costs import steepness, total_time, travel_time, travel_times
 from reward_kernels.envs.traffic.graph import Graph, Paths, tree
 from reward_kernels.envs.traffic.network import Network
+from reward_kernels.jit import jit
 
 _MOST_SWEEPS = 30
 
@@ -36,7 +36,7 @@ def equilibrate(
     return flows, max(total - least, 0.0) / total if total else 0.0
 
 
-@njit(cache=True)
+@jit()
 def _renewed(
     graph: Graph,
     times: np.ndarray,
@@ -72,7 +72,7 @@ def _renewed(
     return Paths(first, np.array(starts), np.array(links)), np.array(kept), least_total
 
 
-@njit(cache=True)
+@jit()
 def _sweep(
     curves: np.ndarray, flows: np.ndarray, times: np.ndarray, paths: Paths, loads: np.ndarray
 ) -> float:
@@ -117,7 +117,7 @@ def _sweep(
     return lost
 
 
-@njit(cache=True, inline="always")
+@jit(inline="always")
 def _time_of(paths: Paths, path: int, times: np.ndarray) -> float:
     time = 0.0
     for place in range(paths.starts[path], paths.starts[path + 1]):

@@ -10,10 +10,10 @@ from heapq import heappop, heappush
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from reward_kernels.envs.traffic.graph import Graph, Paths, tree
 from reward_kernels.envs.traffic.network import Network
+from reward_kernels.jit import jit
 
 
 @functools.lru_cache(maxsize=8)
@@ -49,7 +49,7 @@ class _Search(NamedTuple):
     end: int
 
 
-@njit(cache=True)
+@jit()
 def _yen(search: _Search, origin: int, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The best routes' lengths, and their links end to end.
 
@@ -88,7 +88,7 @@ def _yen(search: _Search, origin: int, count: int) -> tuple[np.ndarray, np.ndarr
     return lengths, np.array([link for route in routes for link in route], np.int32)
 
 
-@njit(cache=True)
+@jit()
 def _best_after(
     search: _Search, origin: int, root: np.ndarray, taken: list[int], limit: float
 ) -> np.ndarray:
@@ -130,7 +130,7 @@ def _best_after(
     return root[:0]
 
 
-@njit(cache=True)
+@jit()
 def _traced(tails: np.ndarray, last: np.ndarray, link: int, count: int) -> np.ndarray:
     """The path of `count` links that ends with `link`."""
     path = np.empty(count, np.int32)
@@ -140,7 +140,7 @@ def _traced(tails: np.ndarray, last: np.ndarray, link: int, count: int) -> np.nd
     return path
 
 
-@njit(cache=True)
+@jit()
 def _compare(one: np.ndarray, other: np.ndarray) -> int:
     """Below 0 where `one` comes first among paths of equal time, and 0 where they are the same."""
     if len(one) != len(other):

@@ -12,8 +12,8 @@ their greedy action are made by vector instructions, and the rest are then taken
 from typing import Any
 
 import numpy as np
-from numba import njit
 
+from reward_kernels.jit import jit
 from reward_kernels.learners.tabular import rule
 from reward_kernels.learners.tabular.array_intrinsics import lowest_bit, prefetch
 
@@ -30,8 +30,8 @@ _index: Any = np.uint64  # Numba tests every signed index for being negative.
 _AHEAD = 16  # How many agents ahead memory is asked for.
 _ONE = np.uint64(1)
 # These loops allocate nothing, and counting references to their arrays would take most of the time.
-_loop: Any = njit(cache=True, _nrt=False)  # type: ignore[call-overload]
-_inline: Any = njit(inline="always")
+_loop = jit(_nrt=False)
+_inline = jit(inline="always")
 
 
 @_loop

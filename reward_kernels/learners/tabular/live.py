@@ -4,9 +4,9 @@ from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
-from numba import njit
 from pettingzoo import AECEnv
 
+from reward_kernels.jit import jit
 from reward_kernels.learners.run import Episode, EpisodeLog, Run
 from reward_kernels.learners.tabular import rule
 from reward_kernels.learners.tabular.settings import DEFAULT_MAX_LENGTH, Settings
@@ -17,14 +17,14 @@ from reward_kernels.wrappers.shaping import shape
 from reward_kernels.wrappers.views import as_parallel, playing_on
 
 
-@njit(cache=True)
+@jit()
 def _act(q: np.ndarray, row: int, epsilon: float, rng: np.ndarray) -> int:
     best, greedy = rule.survey(q, row, q.shape[1])
     rng[0], action = rule.choose(q, row, q.shape[1], best, greedy, rule.odds(epsilon), rng[0])
     return action
 
 
-@njit(cache=True)
+@jit()
 def _learn(
     q: np.ndarray, row: int, action: int, reward: float, discount: float, to: int, alpha: float
 ) -> None:

@@ -3,8 +3,8 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 
+from reward_kernels.jit import jit
 from reward_kernels.learners.tabular import rule
 from reward_kernels.learners.tabular.table import UNFILLED
 
@@ -43,7 +43,7 @@ def unrolled(*counts: int) -> tuple[tuple[int, ...], ...]:
     return tuple((0,) * count if count <= 16 else () for count in counts)
 
 
-@njit(cache=True)
+@jit()
 def surveyed(q: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The `survey` of every row."""
     best, greedy = np.empty(len(q)), np.empty(len(q), np.int32)
@@ -52,7 +52,7 @@ def surveyed(q: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return best, greedy
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@jit(nogil=True, error_model="numpy")
 def run_episodes(
     table: Any,
     paid: np.ndarray,
@@ -132,7 +132,7 @@ def run_episodes(
     return missing
 
 
-@njit(inline="always")
+@jit(inline="always")
 def _with_fades(
     reward: float,
     agent: int,

@@ -6,7 +6,8 @@ A forbidden action has a Q value of minus infinity, so masks need no code here.
 from typing import Any
 
 import numpy as np
-from numba import njit
+
+from reward_kernels.jit import jit
 
 TIED = -1
 
@@ -16,7 +17,7 @@ _LOW_HALF, _HALF = np.uint64(2**32 - 1), np.uint64(32)
 _ANY_ALLOWED = float(np.finfo(np.float64).min)
 
 
-@njit(inline="always", cache=True)
+@jit(inline="always")
 def draw(rng: Any) -> tuple[Any, Any]:
     """The next uint64 state and 64 random bits (SplitMix64; Steele, Lea and Flood 2014)."""
     rng += _GOLDEN
@@ -25,13 +26,13 @@ def draw(rng: Any) -> tuple[Any, Any]:
     return rng, bits ^ (bits >> np.uint64(31))
 
 
-@njit(inline="always", cache=True)
+@jit(inline="always")
 def skip(rng: Any, draws: int) -> Any:
     """The state after so many draws."""
     return rng + np.uint64(draws) * _GOLDEN
 
 
-@njit(cache=True)
+@jit()
 def _streams(seed: Any, count: int) -> np.ndarray:
     states = np.empty(count, np.uint64)
     for i in range(count):
@@ -44,19 +45,19 @@ def streams(seed: int, count: int) -> np.ndarray:
     return _streams(np.uint64(seed % 2**64), count)
 
 
-@njit(inline="always", cache=True)
+@jit(inline="always")
 def odds(probability: float) -> Any:
     """A probability as the number that 32 random bits fall below that often."""
     return np.uint64(probability * 2.0**32)
 
 
-@njit(inline="always", cache=True)
+@jit(inline="always")
 def explores(bits: Any, explore: Any) -> Any:
     """Whether a draw falls within the `odds` of exploring."""
     return bits >> _HALF < explore
 
 
-@njit(inline="always", cache=True)
+@jit(inline="always")
 def survey(q: np.ndarray, row: Any, width: int) -> tuple[Any, int]:
     """The best of the first `width` values in a row, and its action or `TIED`."""
     best = q[row, 0]
@@ -70,7 +71,7 @@ def survey(q: np.ndarray, row: Any, width: int) -> tuple[Any, int]:
     return best, greedy if ties == 1 else TIED
 
 
-@njit(inline="always", cache=True)
+@jit(inline="always")
 def choose(
     q: np.ndarray, row: Any, actions: int, best: Any, greedy: int, explore: Any, rng: Any
 ) -> tuple[Any, Any]:
@@ -93,7 +94,7 @@ def choose(
     return rng, action
 
 
-@njit(inline="always", cache=True)
+@jit(inline="always")
 def updated(value: Any, reward: Any, discount: Any, best_next: Any, alpha: Any) -> Any:
     """Q + α(r + γ max Q' − Q) (Watkins and Dayan 1992), where `discount` is 0 at termination."""
     return value + alpha * (reward + discount * best_next - value)
