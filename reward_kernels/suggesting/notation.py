@@ -9,6 +9,7 @@ from reward_kernels import codec
 from reward_kernels.values import Value
 
 _WIDTH = 100
+_ARRAY_WIDTH = 70
 
 
 def table(header: str, entries: Mapping[str, Any], comment: str = "") -> str:
@@ -44,17 +45,20 @@ def _lines(path: str, item: Any) -> Iterator[str]:
     if len(line) > _WIDTH and isinstance(item, Mapping) and item:
         for name, part in item.items():
             yield from _lines(f"{path}.{key(name)}", part)
-    elif len(line) > _WIDTH and isinstance(item, tuple | list):
-        yield f"{path} = ["
-        row = " "
-        for part in map(_inline, item):
-            if len(row) > 1 and len(row) + len(part) + 2 > _WIDTH:
-                yield row
-                row = " "
-            row += f" {part},"
-        yield from (row, "]")
     else:
         yield line
+
+
+def _array(parts: list[str]) -> str:
+    """An array, over several lines if it is long. TOML allows that inside inline tables too."""
+    if len(line := f"[{', '.join(parts)}]") <= _ARRAY_WIDTH:
+        return line
+    rows = [""]
+    for part in parts:
+        if rows[-1] and len(rows[-1]) + len(part) + 4 > _WIDTH:
+            rows.append("")
+        rows[-1] += f" {part},"
+    return "\n ".join(["[", *rows]) + "\n]"
 
 
 def _inline(item: Any) -> str:
@@ -66,5 +70,5 @@ def _inline(item: Any) -> str:
         pairs = ", ".join(f"{key(name)} = {_inline(part)}" for name, part in item.items())
         return f"{{ {pairs} }}"
     if isinstance(item, tuple | list):
-        return f"[{', '.join(map(_inline, item))}]"
+        return _array(list(map(_inline, item)))
     return json.dumps(item, ensure_ascii=False).replace("\x7f", "\\u007f")
