@@ -3,6 +3,7 @@
 import contextlib
 import difflib
 import importlib.util
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import field
 from typing import Any
@@ -100,6 +101,8 @@ def registrations() -> list[dict[str, bytes]]:
 
 def register_again(pickles: list[dict[str, bytes]]) -> None:
     """Let a worker find the ids of another process's `registrations`."""
+    # A package that the worker imports later registers its ids again, each with this warning.
+    warnings.filterwarnings("ignore", ".*Overriding environment")
     for registry, pickled in zip(_REGISTRIES, pickles, strict=True):
         for name in pickled.keys() - registry.keys():
             with contextlib.suppress(Exception):
