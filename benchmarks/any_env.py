@@ -151,7 +151,7 @@ def cost_row(result: dict[str, Any], cost: Cost) -> list[str]:
         ", ".join(f"`{name}`" for name in best["reward"]["terms"]) or "none",
         {None: "", True: "ok", False: "refused"}[best["audit"] and best["audit"]["ok"]],
         f"{result['trials']}",
-        f"{sum(result['steps'].values()) / 1e6:.3g}",
+        f"{sum(result['steps'].values()) / 1e6:,.1f}",
         f"{cost.cpu_minutes:.1f}",
         f"{cost.peak_gb:.1f}",
     ]
