@@ -167,7 +167,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("envs", nargs="*", default=ENVS, metavar="ENV")
     parser.add_argument("--seed", type=int, default=100, help="the studies' seed")
-    parser.add_argument("--out", type=Path, help="keep each study in a folder under this one")
+    parser.add_argument(
+        "--out", type=Path, help="keep the studies here; one that resumes costs less"
+    )
     parser.add_argument("--workers", type=int, default=2)
     options = parser.parse_args()
     learning, costs = [], []

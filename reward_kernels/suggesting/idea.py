@@ -25,5 +25,6 @@ def sizes(unit: float, low: float, high: float) -> Range:
 
 
 def span(unit: float, low: float, high: float) -> Range:
-    """From `low` to `high` times `unit`, evenly."""
-    return Range(rounded(low * unit), rounded(high * unit))
+    """From `low` to `high` times `unit`, evenly. `unit` may be negative."""
+    ends = rounded(low * unit), rounded(high * unit)
+    return Range(min(ends), max(ends))

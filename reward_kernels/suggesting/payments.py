@@ -29,7 +29,7 @@ _STEP = 0.01
 def step_cost(seen: Evidence) -> Iterator[Idea]:
     """A cost per step. Where no episode ever terminates, it only moves the rewards' mean to 0."""
     if seen.dense and not seen.ended.any() and (mean := seen.reward[seen.random].mean()):
-        weight = Range(*sorted([rounded(-0.5 * mean), rounded(-mean)]))
+        weight = span(-mean, 0.5, 1)
         yield Idea("step", Feature(Constant(), weight), "each step, to centre the rewards on 0")
     else:
         # Where episodes can fail, a cost would pay for failing, so a wage is tried too.
@@ -118,7 +118,7 @@ def team(seen: Evidence) -> Iterator[Idea]:
         best = int(np.abs(links).argmax())
         if abs(links[best]) > 0.9:
             unit = np.sign(links[best]) * seen.team_reward.std() / told[:, best].std()
-            weight = Range(*sorted([0.0, rounded(4 * unit)]))
+            weight = span(unit, 0, 4)
             why = f"the info's {keys[best]!r}, which follows the team's reward"
             yield Idea("team", Feature(Info(keys[best]), weight, optional=True), why)
 
