@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -67,6 +68,8 @@ def started(program, *args, **environment):
         stderr=subprocess.PIPE if program == "reward-kernels" else subprocess.DEVNULL,
         text=True,
         start_new_session=True,
+        # A shell's background job ignores Ctrl-C, and would pass that on.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
 
 

@@ -56,10 +56,10 @@ class CompiledLifetime:
         ledger, episodes = self.tables.ledger(reward, settings.gamma), settings.episodes
         self.starts = self._drawn_starts(ledger.model)
         fades = len(ledger.fades.agents) if ledger.fades else 0
-        q = np.empty((0, ledger.model.allowed.shape[1]))
         self.memory = loop.Memory(
-            q,
-            *loop.surveyed(q),
+            q=np.empty((0, ledger.model.allowed.shape[1])),
+            best=np.empty(0),
+            greedy=np.empty(0, np.int32),
             left=np.empty((0, fades)),
             filled_in=np.empty((0, fades), np.int64),
             sums=np.zeros((episodes, ledger.recorded.shape[1])),
