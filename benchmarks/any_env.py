@@ -38,7 +38,7 @@ ENVS = (
     "mpe2:simple_spread_v4",
 )
 # A study's own seeds are all above 2**29.
-FIRST_SEED = 1000
+FIRST_SEED = 2000
 SEEDS = {"QLearning": 30, "SB3": 6}
 FLOOR_STEPS = 24_000
 WINDOW = 20
@@ -166,7 +166,7 @@ def print_table(header: str, rows: list[list[str]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("envs", nargs="*", default=ENVS, metavar="ENV")
-    parser.add_argument("--seed", type=int, default=100, help="the studies' seed")
+    parser.add_argument("--seed", type=int, default=200, help="the studies' seed")
     parser.add_argument(
         "--out", type=Path, help="keep the studies here; one that resumes costs less"
     )

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from reward_kernels.envs.making import EnvFactory
 from reward_kernels.learners.task import Task
 from reward_kernels.params import check_count
+from reward_kernels.rewards.potential import Potential
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.suggesting import payments, potentials
 from reward_kernels.suggesting.evidence import Evidence
@@ -54,13 +55,22 @@ def suggestion_from(seen: Exploration, max_terms: int | None) -> Suggestion:
         evidence = Evidence(seen, agents)
         found = itertools.chain.from_iterable(source(evidence) for source in _sources(evidence))
         pattern = "|".join(glob.escape(str(agent)) for agent in agents)
-        spaces[pattern] = list(itertools.islice(found, max_terms))
+        spaces[pattern] = _rivals_optional(list(itertools.islice(found, max_terms)))
     if len(groups[0]) == len(seen.columns):
         spaces = {"": spaces[pattern]}
     rewards = {at: Reward({idea.name: idea.term for idea in ideas}) for at, ideas in spaces.items()}
     reasons = {join(at, idea.name): idea.why for at, ideas in spaces.items() for idea in ideas}
     shared = rewards.pop("", Reward())
     return Suggestion(shared.terms, per_agent=rewards, explored=seen.steps, reasons=reasons)
+
+
+def _rivals_optional(ideas: list[Idea]) -> list[Idea]:
+    """Potentials that would all be on may pull different ways, so each may be switched off."""
+    rivals = [one for one in ideas if isinstance(one.term, Potential) and not one.term.optional]
+    return [
+        one._replace(term=one.term.replace(optional=True)) if rivals[1:] and one in rivals else one
+        for one in ideas
+    ]
 
 
 def _sources(seen: Evidence) -> list[Callable[[Evidence], Iterator[Idea]]]:

@@ -144,7 +144,7 @@ def _tabular(task: Task, seen: Evidence, rows: int, most: float) -> tuple[QLearn
 
 
 def _deep(task: Task, seen: Evidence, why: str) -> Training:
-    """PPO, set for short lifetimes. Its discount and learning rate are searched."""
+    """PPO, set for short lifetimes. Its discount, learning rate and λ are searched."""
     observed = spaces_of(task, "observation")
     if seen.seen.masked or not all(map(is_numeric, observed)):
         unread = "action mask" if seen.seen.masked else "text"
@@ -168,13 +168,14 @@ def _deep(task: Task, seen: Evidence, why: str) -> Training:
         n_steps=max(_ROLLOUT // (copies * agents), 8),
         batch_size=_ROLLOUT // 2,
         n_epochs=8,
-        gae_lambda=0.9,
+        # A sparse reward needs a high λ to reach back; a potential teaches soonest with a low one.
+        gae_lambda=Range(0.6, 0.95),
         ent_coef=0.01,
         # Gradients are clipped together, so a large value loss would starve the policy.
         vf_coef=rounded(min(0.5, 1 / seen.stake)),
         **_standardising(observed, seen),
     )
-    return Training(learner, why, 8, 3, 3, {"search": 1, "race": 5, "report": 5}, 0.05)
+    return Training(learner, why, 16, 3, 3, {"search": 1, "race": 5, "report": 5}, 0.05)
 
 
 def _standardising(observed: list[Any], seen: Evidence) -> dict[str, Any]:
