@@ -1,4 +1,6 @@
-"""The drone: the search of examples/drone.toml, then whole runs of its leader at each size."""
+"""The drone: the search of examples/drone.toml at each size, then whole runs of its leader."""
+
+import sys
 
 from hyperband_search import interval, searched, unused_seeds
 from studies import example
@@ -6,35 +8,31 @@ from studies import example
 import reward_kernels as rk
 from reward_kernels.envs.delivery.rules import PAY
 
-SIZES, SEEDS = (5, 3), 5
+SIZES, SEEDS = (3, 5), 8
 
 
-def resized(reward, size):
-    """The reward's kernels over a grid of another size."""
-
-    def over_box(kernel):
-        if hasattr(kernel, "parts"):
-            return kernel.replace(parts=[over_box(p) if callable(p) else p for p in kernel.parts])
-        return kernel.replace(position=kernel.position.replace(high=[size - 1] * 3))
-
-    return rk.Reward({name: one.replace(fn=over_box(one.fn)) for name, one in reward.terms.items()})
-
-
-def row(study, reward, learner, size):
+def at_size(study, size):
+    """The study on a grid of this side."""
+    terms = {
+        name: term.replace(
+            fn=term.fn.replace(position=term.fn.position.replace(high=[size - 1] * 3))
+        )
+        for name, term in study.reward.terms.items()
+    }
     env = study.env.replace(options={**study.env.options, "size": size})
-    runs = rk.evaluate(env, resized(reward, size), learner, unused_seeds(study.seed, SEEDS))
-    final = [rk.Objective("final_return", last=100)(run) / PAY for run in runs]
-    t90 = [rk.Objective("steps_to_threshold", threshold=0.9 * PAY)(run) for run in runs]
-    return f"| {size} | {interval(final)} | {interval(t90, 0)} |"
+    return study.replace(env=env, reward=rk.Reward(terms))
 
 
 def main():
-    study = example("drone")
-    reward, learner, steps = searched(study)
-    print(f"The search took {steps:,} env steps.", reward, learner, sep="\n")
-    print("| n | Final success | t90 |\n|---|---|---|")
+    print("| n | Final success | t90 | Env steps of the search |\n|---|---|---|---|")
     for size in SIZES:
-        print(row(study, reward, learner, size), flush=True)
+        study = at_size(example("drone"), size)
+        reward, learner, steps = searched(study)
+        print(reward, learner, sep="\n", file=sys.stderr)
+        runs = rk.evaluate(study.env, reward, learner, unused_seeds(study.seed, SEEDS))
+        final = [rk.Objective("final_return", last=100)(run) / PAY for run in runs]
+        t90 = [rk.Objective("steps_to_threshold", threshold=0.9 * PAY)(run) for run in runs]
+        print(f"| {size} | {interval(final)} | {interval(t90, 0)} | {steps:,} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -5,14 +5,17 @@ from typing import Any
 
 from reward_kernels import codec
 from reward_kernels.envs.making import Env, EnvFactory
+from reward_kernels.errors import InputError
 from reward_kernels.learners.q_learning import QLearning
 from reward_kernels.learners.task import Task
 from reward_kernels.params import check_count
 from reward_kernels.report.console import Display
 from reward_kernels.search.objectives import Objective
 from reward_kernels.search.result import Result
+from reward_kernels.search.storage.fingerprint import differences, fingerprint
+from reward_kernels.search.storage.folder import SETUP, read_setup
 from reward_kernels.search.study import Study
-from reward_kernels.search.study_file import FORMAT
+from reward_kernels.search.study_file import FORMAT, read_study
 from reward_kernels.suggesting.candidates import STEPS, suggestion_from
 from reward_kernels.suggesting.evidence import Evidence
 from reward_kernels.suggesting.exploring import explore
@@ -41,15 +44,36 @@ def tune_env(
     display = Display(quiet=quiet)
     display.say("Exploring the env.")
     study, choices = propose(env_factory, trials=trials, seed=seed)
+    if earlier := _proposed_before(out, study):
+        study = earlier.replace(trials=trials or earlier.trials)
+        choices = f"Going on with the study that was proposed before, as its {STUDY_FILE} has it."
     display.say(choices)
 
     def write_study(folder: Path) -> None:
         # A file that is there already may hold the user's edits.
         if not (folder / STUDY_FILE).exists():
             codec.write_text(folder / STUDY_FILE, study_text(study, choices))
-        display.say(f"To change any of this, edit {folder / STUDY_FILE} and tune that file.")
+        display.say(f"To change any of this, edit a copy of {folder / STUDY_FILE} and tune that.")
 
     return run_study(study, workers=workers, out=out, quiet=quiet, on_claim=write_study)
+
+
+def _proposed_before(out: codec.StrPath | None, study: Study) -> Study | None:
+    """The study in `out`, where another release proposed a different one for this env and seed."""
+    if out is None or not ((folder := Path(out).expanduser()) / SETUP).exists():
+        return None
+    stored = read_setup(folder)["fingerprint"]
+
+    def is_stored(one: Study) -> bool:
+        return not differences(stored, fingerprint(one, Task(one.env, one.agents)))
+
+    if is_stored(study):
+        return None
+    try:
+        earlier = read_study(folder / STUDY_FILE).replace(env=study.env, seed=study.seed)
+    except InputError:
+        return None
+    return earlier if is_stored(earlier) else None
 
 
 def propose(

@@ -4,14 +4,9 @@ import contextlib
 import logging
 import shlex
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from reward_kernels.auditing.auditor import STEPS, Auditor
-from reward_kernels.auditing.findings import joined
 from reward_kernels.codec import StrPath
 from reward_kernels.envs.making import EnvFactory
 from reward_kernels.errors import InputError, describe
@@ -25,16 +20,15 @@ from reward_kernels.search.race import Race
 from reward_kernels.search.result import Result
 from reward_kernels.search.samplers import check_sampler
 from reward_kernels.search.schedule import Sampling, Schedule
-from reward_kernels.search.search import Search, check_hope
+from reward_kernels.search.search import Search
+from reward_kernels.search.stopping import check_hope, check_varied_early, never_varied
 from reward_kernels.search.storage import folder as files
 from reward_kernels.search.storage.fingerprint import fingerprint
 from reward_kernels.search.storage.journal import Journal, optuna_quiet
 from reward_kernels.search.study import Study
 from reward_kernels.search.workers.pool import start_workers
 from reward_kernels.suggesting import Suggestion
-
-# A search whose objectives have not varied in this many trials stops.
-_ENOUGH_TO_VARY = 64
+from reward_kernels.vetting import audited
 
 
 def tune(
@@ -139,15 +133,7 @@ def run_study(
         display.plan(plan)
         if study.schedule is None:
             _check_busy(plan.batch, pool.count(), display)
-            early = range(_ENOUGH_TO_VARY, _ENOUGH_TO_VARY + plan.batch)
-            search.on_batch = lambda: len(search.trials) in early and _check_varied(search)
-        _complete(search, budget["search"], display)
-        _complete(tuning, budget["baseline"], display)
-        race = Race(search, tuning, display.stage)
-        race.notes += _check_varied(search)
-        if isinstance(study.reward, Suggestion):
-            race.steps["search"] += study.reward.explored
-        result = _audited(race.result(), study)
+        result = audited(_raced(search, tuning, budget, display), study)
         folder.finish(result)
     display.summary(result)
     if folder.path:
@@ -196,55 +182,25 @@ def _check_busy(batch: int, workers: int, display: Display) -> None:
         )
 
 
-def _complete(search: Search, size: int, display: Display) -> None:
-    if size:
-        with display.stage("Baseline" if search.baseline else "Search", size) as search.on_progress:
-            (search.study.schedule or Sampling()).run(search, search.budget)
-        check_hope(search.trials)
-
-
-def _check_varied(search: Search) -> list[str]:
-    """Refuse a study whose objectives told no candidates apart; for a suggestion, only note it."""
-    values = [trial.values for trial in search.trials if trial.values]
-    unlike_baseline = values and not np.isclose(values[0][0], search.plan.patience.bar)
-    if len(values) > 1 and not unlike_baseline and np.ptp(values, axis=0).max() < 1e-12:
-        figures = ", ".join(map("{} was always {:g}".format, search.plan.directions, values[0]))
-        message = (
-            f"The objectives never varied: {figures}. In a zero-sum game, score one side with "
-            "agents=[...]. If no learner ever reached a reward, give it a longer lifetime."
-        )
-        if not isinstance(search.study.reward, Suggestion):
-            raise InputError(message)
-        return [message]
-    return []
-
-
-def _audited(result: Result, study: Study) -> Result:
-    """`result` with an audit of the best and the front. No failure here may lose the study."""
-    found = {one.trial: one for one in (result.best, *result.front) if one.trial is not None}
-    if not found:
-        return result
-    # The first gets a small share of what the search took, and the others split as much again.
-    steps = min(result.steps["search"] // (80 * len(study.envs)), STEPS)
-    auditors: list[Auditor] = []
-    notes = list(result.notes)
-    for trial, one in found.items():
-        try:
-            auditors = auditors or [
-                Auditor(Task(env, study.agents), result.plan.objectives) for env in study.envs
-            ]
-            budget = max(steps // (1 if trial == next(iter(found)) else len(found)), 2000)
-            scores = zip(*(c.by_env or [c.scores] for c in (one, result.baseline)), strict=True)
-            audits = [
-                auditor.audit(one.reward, one.learner.gamma, budget, both)
-                for auditor, both in zip(auditors, scores, strict=True)
-            ]
-            found[trial] = replace(one, audit=joined(audits))
-        except Exception as error:
-            notes.append(f"The audit of trial {trial} failed. {describe(error)}")
-    best, *front = (c if c.trial is None else found[c.trial] for c in (result.best, *result.front))
-    spent = {**result.steps, "audit": sum(auditor.spent for auditor in auditors)}
-    return replace(result, best=best, front=front, steps=spent, notes=notes)
+def _raced(search: Search, tuning: Search, budget: dict[str, int], display: Display) -> Result:
+    """Complete both searches, and race their finalists."""
+    study, reward = search.study, search.study.reward
+    # A suggestion may truthfully find nothing. In a user's own space, that is a mistake to mend.
+    suggested = isinstance(reward, Suggestion)
+    if study.schedule is None and not suggested:
+        search.on_batch = lambda: check_varied_early(search.trials, search.plan)
+    for name, one in (("search", search), ("baseline", tuning)):
+        if budget[name]:
+            with display.stage(name.title(), budget[name]) as one.on_progress:
+                (study.schedule or Sampling()).run(one, one.budget)
+            check_hope(one.trials)
+    race = Race(search, tuning, display.stage)
+    race.steps["search"] += getattr(reward, "explored", 0)
+    if sameness := never_varied(search.trials, search.plan):
+        if not suggested:
+            raise InputError(sameness)
+        race.notes.append(sameness)
+    return race.result()
 
 
 def _report(folder: Path) -> None:

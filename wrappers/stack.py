@@ -45,7 +45,7 @@ class Shaped:
         if agents is not None:
             reward.check_agents(agents)
         _check_gamma(reward, gamma)
-        names = {name for name, _ in reward.all_terms()}
+        names = set(reward.names())
         for below in visit(env, summarise):
             for name in names.intersection(below.terms):
                 raise repeated_name(name)
@@ -74,8 +74,7 @@ class Summary(NamedTuple):
 
 def summarise(layer: Shaped) -> Summary:
     """The names of a wrapper's terms and weights, and its gamma."""
-    terms = [name for name, _ in layer.shaping.all_terms()]
-    return Summary(terms, weight_names(layer.shaping), layer.shaping_gamma)
+    return Summary(layer.shaping.names(), weight_names(layer.shaping), layer.shaping_gamma)
 
 
 def shaped_layers(env: Any) -> list[Shaped]:

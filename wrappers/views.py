@@ -5,7 +5,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from pettingzoo import ParallelEnv
+from pettingzoo import AECEnv, ParallelEnv
 
 from reward_kernels.errors import InputError
 from reward_kernels.wrappers.account import ByAgent, Info
@@ -27,6 +27,11 @@ def as_parallel(env: Any) -> ParallelEnv:
     if isinstance(env, gym.Env):
         return _ListView(env) if pays_list(env) else _SingleView(env)
     raise InputError(f"Expected a Gymnasium env or a PettingZoo Parallel env, got {env!r}.")
+
+
+def by_agent(env: Any) -> Any:
+    """`env` with one of PettingZoo's interfaces: AEC if it has that, and else `as_parallel`."""
+    return env if isinstance(env, AECEnv) else as_parallel(env)
 
 
 def seats(env: gym.Env) -> int:

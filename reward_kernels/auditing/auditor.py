@@ -99,7 +99,7 @@ class Auditor:
                 return Audit((*broken, *found.findings), found.exact, found.basis)
             except NonFinite as error:
                 broken.append(error.finding)
-                names = dict(reward.all_terms()).keys()
+                names = set(reward.names())
                 if names.isdisjoint(error.finding.terms):
                     return Audit(tuple(broken), False, "the env itself pays what is no number")
                 reward = only(reward, names - set(error.finding.terms) | {ENV})
@@ -136,7 +136,7 @@ class Auditor:
         if not model.table.known_starts:
             basis += f" from {len(table.graph.starts):,} of the env's random starts"
         if table.forgets:
-            cleared = dict(reward.all_terms()).keys() | {ENV}
+            cleared = {*reward.names(), ENV}
             cleared -= {name for fault in faults for name in fault.terms}
             seen, more = self._sampled(only(reward, cleared), gamma, steps)
             faults += more
@@ -150,7 +150,7 @@ class Auditor:
         with contextlib.closing(self.task.make()) as env:
             seen = Sampled(env, self.task, reward, gamma, steps, self.seed)
             # Terms that the factory's own wrappers pay are audited too.
-            below = seen.peaks.keys() - dict(reward.all_terms()).keys() - {ENV}
+            below = seen.peaks.keys() - {*reward.names(), ENV}
             kept = suspects(reward, recurring=seen.recurring) | below
             faults = self._gaming(seen.judges(), kept, gamma)
         self._stepped += seen.steps

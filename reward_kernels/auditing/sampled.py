@@ -11,7 +11,6 @@ from functools import cache, partial
 from typing import Any
 
 import numpy as np
-from pettingzoo import AECEnv
 
 from reward_kernels.auditing.coarse import Cells, actions_of
 from reward_kernels.auditing.experience import Chooser, Experience
@@ -25,7 +24,7 @@ from reward_kernels.rewards.fading import Bonus
 from reward_kernels.rewards.reward import ENV, Reward
 from reward_kernels.rewards.steps import as_key
 from reward_kernels.wrappers.shaping import shape
-from reward_kernels.wrappers.views import as_parallel
+from reward_kernels.wrappers.views import by_agent
 
 MAX_LENGTH = 500
 
@@ -46,9 +45,8 @@ class Sampled:
     """
 
     def __init__(self, env: Any, task: Task, reward: Reward, gamma: float, steps: int, seed: int):
-        self.reward, self._bare = reward, only(reward, dict(reward.all_terms()), unscheduled=True)
-        shaped = shape(env, self._bare, gamma=gamma)
-        self.env = shaped if isinstance(shaped, AECEnv) else as_parallel(shaped)
+        self.reward, self._bare = reward, only(reward, reward.names(), unscheduled=True)
+        self.env = by_agent(shape(env, self._bare, gamma=gamma))
         self.task, self.gamma, self.budget, self.steps = task, min(gamma, HIGHEST_GAMMA), steps, 0
         self._rng = rng = random.Random(seed)
         self._seeds = [rng.getrandbits(31) for _ in range(_MOST_PLAYS)]

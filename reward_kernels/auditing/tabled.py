@@ -33,7 +33,7 @@ class Tabled:
         self.whole = len(self.graph.starts) == len(model.table.starts)
         self.states = len(np.unique(self.graph.sources))
         self.peaks = {ENV: self._peak(ENV, model.rows.rewards)}
-        ledgers = {name: self._ledger(reward, name, gamma) for name in dict(reward.all_terms())}
+        ledgers = {name: self._ledger(reward, name, gamma) for name in reward.names()}
         self._pay(ledgers)
 
     def _ledger(self, reward: Reward, name: str, gamma: float) -> Ledger:

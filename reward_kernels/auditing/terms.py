@@ -87,7 +87,7 @@ def warnings(
         scope, unit: Where those were looked for, and what one payment is for.
     """
     weight = max(abs(one.env_weight) for one in (reward, *reward.per_agent.values()))
-    for name in dict(reward.all_terms()):
+    for name in reward.names():
         peak = peaks.get(name, 0.0)
         others = [size for other, size in peaks.items() if other not in (name, ENV)]
         rest = weight * peaks[ENV] if weight else max(others, default=0.0)

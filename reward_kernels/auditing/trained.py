@@ -38,7 +38,7 @@ class Trained:
         self.episodes = int(np.clip(episodes, _FEWEST_EPISODES, _MOST_EPISODES))
         wanderer = self._learner(max(self.episodes // 10, 1), epsilon_decay=1.0)
         self.peaks = {ENV: np.abs(self._run(Reward(), wanderer, seed).returns).max()}
-        for name in dict(reward.all_terms()):
+        for name in reward.names():
             self.peaks[name] = self._run(only(reward, [name]), wanderer, seed).incentive.max()
         for name, peak in self.peaks.items():
             if not np.isfinite(peak):

@@ -67,21 +67,24 @@ class Family(Kernel, stored_as="kernels.Family"):
 
     @cached_property
     def _known(self) -> dict[Any, float]:
-        """Values already computed: NumPy is slow on one row, and a grid has few positions."""
+        """Values already computed: a grid has few positions."""
         return {}
 
     def _one(self, step: Any) -> float:
         answers = [reader(step) for reader in self._inputs]
         key, known = tuple([a if type(a) is tuple else as_key(a) for a in answers]), self._known
         try:
-            return known[key]
-        except KeyError:
+            value = known.get(key)
+        except TypeError:
+            value = known.get(key := as_key(key))  # type: ignore[assignment]
+        if value is None:
             if len(known) >= _REMEMBERED:
                 known.clear()
-        except TypeError:
-            key = (as_key(answers),)
-        known[key] = value = float(self._values([[answer] for answer in answers])[0])
+            known[key] = value = self._value(answers)
         return value
+
+    def _value(self, answers: list[Any]) -> float:
+        return float(self._values([[answer] for answer in answers])[0])
 
     def _many(self, read: Read) -> np.ndarray:
         return self._values([read(reader) for reader in self._inputs])

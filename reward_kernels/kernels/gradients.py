@@ -1,5 +1,8 @@
 """Kernels that slope evenly across the box."""
 
+from collections.abc import Iterable
+from functools import cached_property, reduce
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -21,8 +24,12 @@ class Linear(Spatial, stored_as="kernels.Linear"):
     def default_anchor(self) -> np.ndarray:
         return self.position.corners[1]
 
-    def formula(self, offset: np.ndarray) -> np.ndarray:
-        return 1 - np.abs(offset).sum(axis=1) / self.position.sides.sum()
+    def _by_coordinate(self, offset: Iterable[Any]) -> Any:
+        return 1 - reduce(add, map(abs, offset)) / self._diameter
+
+    @cached_property
+    def _diameter(self) -> float:
+        return float(self.position.sides.sum())
 
 
 class Irregular(Linear, stored_as="kernels.Irregular"):

@@ -1,5 +1,6 @@
 """Kernels of the distance d from an anchor. The first four are those of Duvenaud (2014)."""
 
+from collections.abc import Iterable
 from dataclasses import field
 from typing import Any
 
@@ -29,8 +30,11 @@ class Radial(Spatial, stored_as="kernels.Radial"):
         lengths = Range(self._side / 8, self._side * 2, log=True)
         return {**super().ranges(), "length_scale": lengths, "norm": Choice([2, 1])}
 
-    def formula(self, offset: np.ndarray) -> np.ndarray:
-        distance = (np.abs(offset) ** self.norm).sum(axis=1) ** (1 / self.norm)
+    def _by_coordinate(self, offset: Iterable[Any]) -> Any:
+        total = 0.0
+        for x in offset:
+            total += _power(abs(x), self.norm)
+        distance = _power(total, 1 / self.norm)
         return self.profile(distance, self.length_scale or self._side / 2)
 
     def profile(self, distance: np.ndarray, length: float) -> np.ndarray:
@@ -48,7 +52,7 @@ class SquaredExponential(Radial, stored_as="kernels.SquaredExponential"):
     """
 
     def profile(self, distance: np.ndarray, length: float) -> np.ndarray:
-        return np.exp(-0.5 * (distance / length) ** 2)
+        return _bell(distance / length)
 
 
 class RationalQuadratic(Radial, stored_as="kernels.RationalQuadratic"):
@@ -69,7 +73,7 @@ class RationalQuadratic(Radial, stored_as="kernels.RationalQuadratic"):
         return {**super().ranges(), "alpha": Range(0.1, 10.0, log=True)}
 
     def profile(self, distance: np.ndarray, length: float) -> np.ndarray:
-        return (1 + (distance / length) ** 2 / (2 * self.alpha)) ** -self.alpha
+        return _power(1 + _power(distance / length, 2) / (2 * self.alpha), -self.alpha)
 
 
 class InverseRadial(Radial, stored_as="kernels.InverseRadial"):
@@ -110,9 +114,8 @@ class Periodic(Radial, stored_as="kernels.Periodic"):
         return self._rings(distance, self.length_scale or 1.0)
 
     def _rings(self, distance: np.ndarray, width: float) -> np.ndarray:
-        return np.exp(
-            -2 * (np.sin(np.pi * distance / (self.period or self._side / 2)) / width) ** 2
-        )
+        sine = np.sin(np.pi * distance / (self.period or self._side / 2))
+        return _bell(2 * sine / width)
 
 
 class LocallyPeriodic(Periodic, stored_as="kernels.LocallyPeriodic"):
@@ -131,7 +134,17 @@ class LocallyPeriodic(Periodic, stored_as="kernels.LocallyPeriodic"):
         return {**super().ranges(), "length_scale": Radial.ranges(self)["length_scale"]}
 
     def profile(self, distance: np.ndarray, length: float) -> np.ndarray:
-        return self._rings(distance, length) * np.exp(-0.5 * (distance / length) ** 2)
+        return self._rings(distance, length) * _bell(distance / length)
+
+
+def _power(x: Any, exponent: float) -> Any:
+    if exponent in (1, 2):
+        return x * x if exponent == 2 else x
+    return np.sqrt(x) if exponent == 0.5 else np.power(x, exponent)
+
+
+def _bell(x: np.ndarray) -> np.ndarray:
+    return np.exp(-0.5 * (x * x))
 
 
 def _check_length(name: str, given: Tunable) -> None:

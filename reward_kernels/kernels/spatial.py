@@ -1,6 +1,7 @@
 """Kernels over positions: functions of the offset from an anchor, normalised over a box."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import field
 from functools import cache, cached_property
 from typing import Any, ClassVar
@@ -37,6 +38,13 @@ class Spatial(Family, stored_as="kernels.Spatial"):
 
     def formula(self, offset: np.ndarray) -> np.ndarray:
         """κ, from 0 to 1, for each row of position minus anchor."""
+        return self._by_coordinate(offset.T)
+
+    def _by_coordinate(self, offset: Iterable[Any]) -> Any:
+        """`formula`, where each coordinate is an array or, far quicker on one point, a number.
+
+        Both must round alike, and a number's ``**`` does not round as an array's does.
+        """
         raise NotImplementedError
 
     def default_anchor(self) -> np.ndarray:
@@ -111,6 +119,17 @@ class Spatial(Family, stored_as="kernels.Spatial"):
         values = self.formula(np.vstack([ray, low + _probes(len(low)) * (high - low)]))
         return float(values.min()), float(values.max())
 
+    @cached_property
+    def _takes_numbers(self) -> bool:
+        return type(self).formula is Spatial.formula and not self.noise
+
+    def _value(self, answers: list[Any]) -> float:
+        anchor = answers[1] if answers[1:] else self._fixed_anchor.tolist()
+        if self._takes_numbers and (offset := _offset(answers[0], anchor, self.position.dims)):
+            kappa = self._stretched(float(self._by_coordinate(offset)))
+            return self.sigma**2 * (0.0 if kappa < 0 else 1.0 if kappa > 1 else kappa)
+        return super()._value(answers)
+
     def _points(self, *answers: Any) -> list[np.ndarray]:
         return [self._rows(*pair) for pair in zip(self._inputs, answers, strict=True)]
 
@@ -132,12 +151,26 @@ class Spatial(Family, stored_as="kernels.Spatial"):
 
     def _kappa(self, *points: np.ndarray) -> np.ndarray:
         values = self.formula(points[0] - (points[1] if points[1:] else self._fixed_anchor))
-        if self.normalise:
-            values = rescaled(values, *self._extent)
-        return np.minimum(np.maximum(values, 0.0), 1.0)
+        return np.minimum(np.maximum(self._stretched(values), 0.0), 1.0)
+
+    def _stretched(self, values: Any) -> Any:
+        return rescaled(values, *self._extent) if self.normalise else values
 
     def _kappa_bounds(self) -> tuple[float, float]:
         return 0.0, 1.0
+
+
+def _offset(position: Any, anchor: Any, dims: int) -> list[float] | None:
+    """`position` minus `anchor`, if each is a flat list of `dims` finite numbers."""
+    if type(position) is np.ndarray:
+        position = position.tolist()
+    if type(position) not in (tuple, list):
+        position = [position]
+    try:
+        offset = [float(x) - float(origin) for x, origin in zip(position, anchor, strict=True)]
+    except (TypeError, ValueError):
+        return None
+    return offset if len(offset) == dims and math.isfinite(sum(offset)) else None
 
 
 @cache

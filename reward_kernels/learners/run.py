@@ -115,8 +115,7 @@ class EpisodeLog:
     def run(self, reward: Reward, **rest: Any) -> Run:
         """The episodes so far. `rest` gives the fields of `Run` from `steps` on."""
         returns, lengths, terminated, incentive, ends = np.reshape(self._rows, (-1, 5)).T
-        names = [ENV, *(name for name, _ in reward.all_terms())]
-        names += [name for paid in self._terms for name in paid]
+        names = [ENV, *reward.names(), *(name for paid in self._terms for name in paid)]
         means = np.reshape(self._means, (len(self), len(self._metrics))).T
         return Run(
             returns=returns,

@@ -21,13 +21,12 @@ class _PotentialPayer(Payer):
     before = 0.0
 
     def begin(self, state: State) -> None:
-        self.before = self.term.phi(read(self.term.fn, state))
+        self.pay(None, state, False)
 
-    def pay(self, transition: Transition, reached: State, terminated: bool) -> float:
-        term = self.term
-        after = 0.0 if terminated else term.phi(read(term.fn, reached))
-        before, self.before = self.before, after
-        return shaping(before, after, self.gamma)
+    def pay(self, transition: Transition | None, reached: State, terminated: bool) -> float:
+        term, before = self.term, self.before
+        self.before = 0.0 if terminated else term.weight * read(term.fn, reached) + term.offset
+        return shaping(before, self.before, self.gamma)
 
 
 class Potential(Term):

@@ -77,6 +77,10 @@ class Reward(Value):
             for name, term in reward.terms.items():
                 yield from ((name, option) for option in extremes(term))
 
+    def names(self) -> list[str]:
+        """The name of every term that some agent may be paid, once."""
+        return list(dict(self.all_terms()))
+
     def in_paying_order(self) -> list[tuple[str, Term]]:
         """The terms in the order that every path sums them, so that all round alike."""
         return sorted(self.terms.items(), key=lambda named: isinstance(named[1], Fading))

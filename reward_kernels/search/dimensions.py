@@ -15,7 +15,7 @@ def check_dimensions(space: Space, task: Task) -> None:
     """Read one candidate's kernels at a reset. Any other fault is left to the trials."""
     reward, learner = space.at(space.draw(centre))
     probe = _as_potentials(reward)
-    if not list(probe.all_terms()):
+    if not probe.names():
         return
     env = shape(task.make(), probe, gamma=learner.gamma)
     try:

@@ -25,12 +25,11 @@ from reward_kernels.errors import InputError
 from reward_kernels.params import Choice, Parameter
 from reward_kernels.search.plan import Plan, pool_seeds
 from reward_kernels.search.scoring import Job, Outcome
+from reward_kernels.search.stopping import HOPELESS, check_hope
 from reward_kernels.search.storage.journal import Journal
 from reward_kernels.search.study import Params, Space, Study
 from reward_kernels.search.workers.pool import Workers
 
-# How many trials must fail, with no success before them, for a search to stop.
-_HOPELESS = 8
 # Outcomes wait for the end of their batch only while they took less than this in all.
 _SECONDS_AT_RISK = 1.0
 
@@ -105,9 +104,9 @@ class Search:
             trial.user_attrs.update(user_attrs[index] if user_attrs else {})
             trial.system_attrs.update(system_attrs[index] if system_attrs else {})
             self.on_progress(1)
-            if start < _HOPELESS:
-                first = [*self.trials, *stored, *map(finished.get, range(len(stored), _HOPELESS))]
-                check_hope(first[:_HOPELESS])
+            if start < HOPELESS:
+                first = [*self.trials, *stored, *map(finished.get, range(len(stored), HOPELESS))]
+                check_hope(first[:HOPELESS])
         self.journal.add([finished[index] for index in sorted(finished)])
         # Failures alone are not stored, so that the mended study starts clean.
         if any(trial.state != TrialState.FAIL for trial in self.journal.trials):
@@ -197,13 +196,6 @@ class Search:
             system_attrs={},
             intermediate_values={},
         )
-
-
-def check_hope(first: Sequence[FrozenTrial | None]) -> None:
-    """Stop a search whose first trials all failed. None stands for one that has not ended."""
-    errors = [trial and trial.user_attrs.get("error") for trial in first]
-    if errors and all(errors):
-        raise InputError(f"The first {len(errors)} trials all failed. {errors[0]}")
 
 
 def _distribution(parameter: Parameter) -> BaseDistribution:

@@ -9,14 +9,13 @@ import copy
 import math
 import random
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from pettingzoo import AECEnv
 
 from reward_kernels.errors import InputError, describe
 from reward_kernels.learners.tabular.views import View, mask_of
@@ -26,8 +25,9 @@ from reward_kernels.rewards.reward import Reward
 from reward_kernels.rewards.steps import Transition
 from reward_kernels.suggesting.exploration import MAX_LENGTH, Exploration, Step
 from reward_kernels.suggesting.spaces import check_spaces
+from reward_kernels.wrappers.playing import rounds
 from reward_kernels.wrappers.shaping import shape
-from reward_kernels.wrappers.views import as_parallel
+from reward_kernels.wrappers.views import by_agent
 
 _RANDOM_SHARE = 0.2
 # The steps played on from a place, and the share of such legs that start from a new reset.
@@ -99,8 +99,7 @@ class _Place:
 
 class _Explorer:
     def __init__(self, env: Any, seed: int) -> None:
-        env = shape(env, Reward({"explored": Feature(self._note)}))
-        self.env: Any = env if isinstance(env, AECEnv) else as_parallel(env)
+        self.env = by_agent(shape(env, Reward({"explored": Feature(self._note)})))
         self.seen, self.rng = Exploration(), random.Random(seed)
         self._spaces: dict[Any, Any] = {}
         self._listed: dict[Any, list[Any]] = {}
@@ -171,40 +170,18 @@ class _Explorer:
             self._spent += 1
             return action
 
-        for _ in self._steps(place.seed, act):
+        actions: dict[Any, Any] = {}
+        for turns in rounds(self.env, place.seed, actions):
+            if not (acting := [turn for turn in turns if not turn.over]):
+                continue
+            spent = self._spent >= budget and len(self.seen.log) > logged
+            if not leg or spent or max(self._turns.values(), default=0) >= MAX_LENGTH:
+                return False
+            for agent, obs, info, _, _ in acting:
+                actions[agent] = act(agent, obs, info)
             self.seen.steps += 1
             leg -= len(episode.actions) > place.turns
-            spent = self._spent >= budget and len(self.seen.log) > logged
-            if not leg or spent or max(self._turns.values()) >= MAX_LENGTH:
-                return not self.env.agents
         return True
-
-    def _steps(self, seed: int, act: Callable[[Any, Any, Any], Any]) -> Iterator[None]:
-        """Play an episode, pausing after each step of the env."""
-        env = self.env
-        try:
-            start = env.reset(seed=seed)
-        except InputError:
-            raise
-        except Exception as error:
-            raise InputError(
-                "The env cannot be seeded: its reset must take seed and options, and return the "
-                f"observation and an info. reset(seed={seed}) raised {describe(error)}"
-            ) from error
-        if isinstance(env, AECEnv):
-            for agent in env.agent_iter():
-                obs, _, terminated, truncated, info = env.last()
-                if terminated or truncated:
-                    env.step(None)
-                else:
-                    env.step(act(agent, obs, info))
-                    yield
-            return
-        observations, infos = start
-        while env.agents:
-            actions = {a: act(a, observations[a], infos.get(a)) for a in env.agents}
-            observations, _, _, _, infos = env.step(actions)
-            yield
 
     def _draw(self, agent: Any, mask: bytes | None) -> Any:
         if mask is not None:

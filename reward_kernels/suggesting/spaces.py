@@ -4,18 +4,17 @@ from collections.abc import Iterator
 from typing import Any
 
 from gymnasium import spaces
-from pettingzoo import AECEnv
 
 from reward_kernels.errors import InputError
 from reward_kernels.learners.task import Task
-from reward_kernels.wrappers.views import as_parallel
+from reward_kernels.wrappers.views import by_agent
 
 _NUMERIC = (spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary, spaces.Box)
 
 
 def spaces_of(task: Task, kind: str) -> list[Any]:
     """Each agent's space of this kind: "observation" or "action"."""
-    env = task.sample if isinstance(task.sample, AECEnv) else as_parallel(task.sample)
+    env = by_agent(task.sample)
     try:
         return [getattr(env, f"{kind}_space")(agent) for agent in task.agents]
     except (AttributeError, KeyError) as error:

@@ -147,7 +147,7 @@ class Opaque(Path):
     [
         ({"env_factory": "FrozenLak-v1"}, "Did you mean 'FrozenLake-v1'"),
         ({"env_factory": Path()}, "a function that builds the env"),
-        ({"env_factory": Unseedable}, "Cannot reset the env with a seed: TypeError"),
+        ({"env_factory": Unseedable}, "cannot be seeded.* raised TypeError"),
         ({"env_factory": Opaque}, "give this one a sample method"),
         ({"reward": Feature(Constant())}, "must be a Reward"),
         ({"reward": Reward({"x": Feature(Constant(), rk.Range(0, 1))})}, "search space"),

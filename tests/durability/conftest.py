@@ -11,7 +11,7 @@ def quick(request, monkeypatch):
     if "with_report" not in request.fixturenames:
         monkeypatch.setattr(tuning, "_report", lambda folder: None)
     if not {"with_report", "command"} & set(request.fixturenames):
-        monkeypatch.setattr(tuning, "_audited", lambda result, study: result)
+        monkeypatch.setattr(tuning, "audited", lambda result, study: result)
         monkeypatch.setattr(fingerprint, "_STEPS", 20)
 
 

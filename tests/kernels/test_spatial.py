@@ -45,6 +45,24 @@ def test_the_textbook_forms_at_distance_five(cls, shape, expected):
     assert kernel(at((4, 5))) == pytest.approx(9 * expected)
 
 
+@pytest.mark.parametrize(("cls", "dims"), [pair for pair in FITTING if pair[1] in (1, 3, 9)])
+def test_a_continuous_position_rounds_as_it_does_in_a_batch(cls, dims):
+    rng = np.random.default_rng(dims)
+    points = rng.uniform(-1, 5, (200, dims)).astype(np.float32)
+    shapes = [drawn(cls(box(dims)).space(), rng) for _ in range(3)]
+    shapes += [cls(box(dims), norm=3, sigma=0.3)] if hasattr(cls, "norm") else []
+    for kernel in shapes:
+        assert [kernel(at(tuple(point))) for point in points] == kernel.over(points).tolist()
+
+
+def test_a_subclass_that_changes_the_formula_is_paid_by_it():
+    class Flat(kernels.Linear):
+        def formula(self, offset):
+            return np.full(len(offset), 0.25)
+
+    assert Flat(box(2), normalise=False)(at((0.5, 1.5))) == 0.25
+
+
 @pytest.mark.parametrize(("cls", "dims"), FITTING)
 def test_every_family_spans_0_to_1_and_a_row_equals_its_batch(cls, dims):
     rng = np.random.default_rng(dims)

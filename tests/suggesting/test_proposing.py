@@ -112,6 +112,25 @@ def test_the_folders_study_file_is_the_same_study(tmp_path):
     assert (tmp_path / "study.toml").read_text() == "# Edited."
 
 
+@pytest.mark.parametrize("env", ["CliffWalking-v1", lambda: gym.make("CliffWalking-v1")])
+def test_a_study_goes_on_after_a_release_changes_the_proposal(env, tmp_path, monkeypatch):
+    options = {"workers": 0, "out": tmp_path, "quiet": True}
+    first = rk.tune_env(env, trials=8, **options)
+    monkeypatch.setattr(learning, "_COMPILED_LIFETIME", 10_000)
+    assert proposing.propose(env)[0].learner.episodes != first.best.learner.episodes
+    assert rk.tune_env(env, **options).best.params == first.best.params
+    with pytest.raises(rk.InputError, match="holds a different study"):
+        rk.tune_env(env, seed=1, **options)
+
+
+def test_potentials_that_may_pull_apart_can_each_be_switched_off():
+    terms = rk.suggest("MountainCar-v0", seed=1, max_terms=2).terms
+    assert {name: term.optional for name, term in terms.items()} == dict.fromkeys(
+        ["near_pay", "outwards"], True
+    )
+    assert not rk.suggest("FrozenLake-v1", steps=5000).terms["near_pay"].optional
+
+
 def test_the_command_needs_no_extra_and_finds_a_sooner_reward(tmp_path):
     script = (
         "import sys; sys.modules.update(stable_baselines3=None, distributed=None)\n"

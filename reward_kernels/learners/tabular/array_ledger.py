@@ -59,7 +59,7 @@ class ArrayLedger:
         self.scene, self.gamma, self.metrics = scene, settings.gamma, task.metrics
         size = scene.env.population.size
         self.groups = _groups(reward, task.agents)
-        self.names = list(dict.fromkeys([ENV, *(name for name, _ in reward.all_terms())]))
+        self.names = [ENV, *reward.names()]
         self.lines = [n for g in self.groups for n in (ENV, *(name for name, _, _ in g.terms))]
         fades = [fade for group in self.groups for _, _, fade in group.terms if fade]
         self.refilled = [fade for fade in fades if fade.term.per_episode]
@@ -181,12 +181,9 @@ def _groups(reward: Reward, agents: list[Any]) -> list[_Group]:
         owners = np.array([numbers[id(reward.for_agent(agent))] for agent in agents])
     groups = []
     for number, own in enumerate(rewards):
-        terms = []
-        for name, term in own.in_paying_order():
-            if type(term).pay_batch is Term.pay_batch:
-                raise NeedsLiveEnv(f"the term {name!r} has no pay_batch")
-            terms.append(
-                (name, term, _Fade(term, len(agents)) if isinstance(term, Fading) else None)
-            )
+        terms = [
+            (name, term, _Fade(term, len(agents)) if isinstance(term, Fading) else None)
+            for name, term in own.in_paying_order()
+        ]
         groups.append(_Group(None if owners is None else owners == number, own.env_weight, terms))
     return groups

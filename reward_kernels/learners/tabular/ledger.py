@@ -43,7 +43,7 @@ class Ledger:
     def __init__(self, model: Model, reward: Reward, gamma: float) -> None:
         self.model, self.reward, self.gamma = model, reward, gamma
         self.size = model.table.size
-        self.names = list(dict.fromkeys([ENV, *(name for name, _ in reward.all_terms())]))
+        self.names = [ENV, *reward.names()]
         self.paid, self.recorded, self.fades, timed = self._evaluate(truncated=False)
         self.last_step = len(self.paid) if timed else 0
         if timed:

@@ -14,7 +14,7 @@ from reward_kernels.learners.tabular.views import QPolicy, View
 from reward_kernels.learners.task import Task
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.wrappers.shaping import shape
-from reward_kernels.wrappers.views import as_parallel, playing_on
+from reward_kernels.wrappers.views import by_agent, playing_on
 
 
 @jit()
@@ -69,8 +69,7 @@ class LiveLifetime:
 
     def __init__(self, task: Task, reward: Reward, settings: Settings, why: str) -> None:
         self.reward, self.settings, self.why = reward, settings, why
-        env = shape(task.make(), reward, gamma=settings.gamma)
-        self.env = env if isinstance(env, AECEnv) else as_parallel(env)
+        self.env = by_agent(shape(task.make(), reward, gamma=settings.gamma))
         self.log = EpisodeLog(task.scored, task.metrics)
         self.agents: dict[Hashable, _Agent] = {}
         self.rng = rule.streams(settings.seed, 1)

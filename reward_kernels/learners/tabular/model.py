@@ -70,11 +70,15 @@ class Model:
         self.scored = [
             i for i, agent in enumerate(task.agents) if agent in (task.scored or [agent])
         ]
-        self.readings = [Readings(table, index) for index in range(len(task.agents))]
+        self.forget_readings()
         self._given_up: str | None = None
         self._size: tuple[int, ...] = ()
         self.fill(list(table.starts) or table.reset(range(_FIRST_RESETS)))
         self._check_factory(task)
+
+    def forget_readings(self) -> None:
+        """Call users' functions anew."""
+        self.readings = [Readings(self.table, index) for index in range(len(self.table.agents))]
 
     def fill(self, states: list[int]) -> None:
         """Grow the table from `states`, and check a declared env against it."""
@@ -148,7 +152,7 @@ def model_of(task: Task) -> Model:
         _latest.model, _latest.key = Model(task), key
     # Readings are never kept: between calls, a user may change what a function closes over.
     model = copy.copy(_latest.model)
-    model.readings = [Readings(model.table, index) for index in range(len(task.agents))]
+    model.forget_readings()
     return model
 
 
