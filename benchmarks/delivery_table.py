@@ -1,17 +1,19 @@
-"""PPO on the 5×5 road with the reward that examples/road.toml finds, and with three rivals.
+"""PPO on four 5×5 roads, with the reward that examples/delivery.toml found and with three rivals.
 
-Every reward's learner is tuned alike, on the plain road, and then meets each variant.
+In every cell the learner is tuned alike: the same random settings, halved over the same seeds.
 """
 
 import argparse
+import sys
 
 import numpy as np
 import optuna
 from hyperband_search import interval, unused_seeds
-from studies import costed, example
+from studies import example
 
 import reward_kernels as rk
 from reward_kernels.envs import delivery
+from reward_kernels.envs.delivery.rules import PAY
 from reward_kernels.learners.task import Task
 
 CENTRAL, DECENTRAL = "reward_kernels/Delivery-v0", "reward_kernels/DecentralisedDelivery-v0"
@@ -21,60 +23,61 @@ ROADS = {
     "rotated": (CENTRAL, {"rotate": True}),
     "decentralised": (DECENTRAL, {}),
 }
-STEPS, TUNING_STEPS, SETTINGS, FINALISTS, SEEDS = 120_000, 24_000, 8, 3, 5
+# How many settings train on each tuning seed, and for how many steps at most.
+RUNGS = ((16, 16_000), (4, 32_000), (2, 48_000))
+STEPS, SEEDS = 120_000, 5
 
 
-def road(name):
-    env_id, options = ROADS[name]
-    return Task(rk.Env(env_id, {"size": 5, "order": "relay", **options}))
-
-
-def cost(task, reward, learner, seed, limit):
-    """t90, at which the run stops, or `limit` if it is later; and for ties, minus the return."""
+def trained(task, reward, learner, seed, limit):
+    """t90, at which the run stops, or `limit` if it is later; and the success by then."""
     objective = rk.Objective("steps_to_threshold").fitted_to(task)
     lifetime = learner.start(task, reward, seed)
     for steps in range(1000, limit + 1, 1000):
         if objective.is_settled(run := lifetime.advance(max_steps=steps)):
             break
     lifetime.close()
-    return np.array([min(objective(run), limit), -run.returns.mean()])
+    return min(objective(run), limit), run.returns[-100:].mean() / PAY
 
 
-def tuned(reward):
-    """The best of the same random settings: each on one seed, and the leaders on two more."""
+def tuned(task, reward):
+    """The setting with the least t90 over its seeds or, among equals, the most success."""
     draws = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
-    learners = [example("delivery").learner.sample(draws.ask()) for _ in range(SETTINGS)]
-    totals = dict.fromkeys(learners, 0)
-    for seed, keep in enumerate([FINALISTS, FINALISTS, 1]):
-        for learner in learners:
-            totals[learner] += cost(road("plain"), reward, learner, seed, TUNING_STEPS)
-        learners = sorted(learners, key=lambda one: tuple(totals[one]))[:keep]
+    learners = [example("delivery").learner.sample(draws.ask()) for _ in range(RUNGS[0][0])]
+    costs = dict.fromkeys(learners, 0)
+    for seed, (count, limit) in enumerate(RUNGS):
+        for learner in (learners := learners[:count]):
+            costs[learner] += np.multiply(trained(task, reward, learner, seed, limit), [1, -1])
+        learners.sort(key=lambda one: tuple(costs[one]))
     return learners[0]
 
 
-def cell(name, reward, learner):
-    steps = [cost(road(name), reward, learner, seed, STEPS)[0] for seed in unused_seeds(1, SEEDS)]
-    return f"{interval(steps, 0)} ({sum(one < STEPS for one in steps)})"
+def cell(task, reward):
+    print(learner := tuned(task, reward), file=sys.stderr)
+    runs = [trained(task, reward, learner, seed, STEPS) for seed in unused_seeds(1, SEEDS)]
+    steps, success = np.transpose(runs)
+    if (steps == STEPS).all():
+        return f"Never; success {interval(success, 2)}"
+    return f"{interval(steps, 0)} ({np.sum(steps < STEPS)})"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", nargs="*", default=list(ROADS), help=", ".join(ROADS))
-    rows = parser.parse_args().rows
+    parser.add_argument("searched", help="the best.json of a study of examples/delivery.toml")
+    parser.add_argument("--rows", nargs="+", default=list(ROADS), choices=ROADS)
+    options = parser.parse_args()
     rewards = {
-        "Searched": costed(example("road"))[0].best.reward,
+        "Searched": rk.Reward.load(options.searched),
         "Unshaped": rk.Reward(),
         "MORS": delivery.mors(),
         "The paper's bonus": delivery.paper_bonus(),
     }
-    print(rewards["Searched"])
-    pairs = [(reward, tuned(reward)) for reward in rewards.values()]
-    print(*(learner for _, learner in pairs), sep="\n")
     print(f"| 5×5 relay | {' | '.join(rewards)} |\n|---|---|---|---|---|")
-    for row in rows:
+    for row in options.rows:
+        env_id, settings = ROADS[row]
+        task = Task(rk.Env(env_id, {"size": 5, "order": "relay", **settings}))
         print(f"| {row.capitalize()} |", end="")
-        for reward, learner in pairs:
-            print(f" {cell(row, reward, learner)} |", end="", flush=True)
+        for reward in rewards.values():
+            print(f" {cell(task, reward)} |", end="", flush=True)
         print()
 
 

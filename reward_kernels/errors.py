@@ -28,8 +28,9 @@ class MissingExtraError(ImportError):
 def unknown(kind: str, name: object, known: Iterable[object]) -> InputError:
     """The error for a name that is not among `known`, with the nearest one."""
     names = [str(option) for option in known]
-    close = difflib.get_close_matches(str(name), names, n=1)
-    hint = f" Did you mean {close[0]!r}?" if close else ""
+    spelled = {one.casefold(): one for one in names}
+    close = difflib.get_close_matches(str(name).casefold(), spelled, n=1)
+    hint = f" Did you mean {spelled[close[0]]!r}?" if close else ""
     listing = ", ".join(names[:30]) + (", ..." if len(names) > 30 else "")
     return InputError(f"Unknown {kind} {name!r}.{hint} Known: {listing or 'none'}.")
 

@@ -51,8 +51,9 @@ class Display:
             ):
                 scores.add_row(f"  on env {env}", *(str(one[name]) for one in both))
         self._out.print(scores)
-        self.say(f"Means over {result.plan.seeds['report']} unused seeds, with 95% intervals.\n")
-        self.say("Best parameters:" if result.best.params else "The best has no parameters.")
+        self.say(f"Means over {result.plan.seeds['report']} unused seeds, with 95% intervals.")
+        if result.best.params:
+            self.say("\nBest parameters:")
         for path, value in result.best.params.items():
             if not path.endswith(".used"):
                 self.say(

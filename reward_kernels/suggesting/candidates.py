@@ -55,7 +55,7 @@ def suggestion_from(seen: Exploration, max_terms: int | None) -> Suggestion:
         evidence = Evidence(seen, agents)
         found = itertools.chain.from_iterable(source(evidence) for source in _sources(evidence))
         pattern = "|".join(glob.escape(str(agent)) for agent in agents)
-        spaces[pattern] = _rivals_optional(list(itertools.islice(found, max_terms)))
+        spaces[pattern] = _one_guide(list(itertools.islice(found, max_terms)))
     if len(groups[0]) == len(seen.columns):
         spaces = {"": spaces[pattern]}
     rewards = {at: Reward({idea.name: idea.term for idea in ideas}) for at, ideas in spaces.items()}
@@ -64,18 +64,19 @@ def suggestion_from(seen: Exploration, max_terms: int | None) -> Suggestion:
     return Suggestion(shared.terms, per_agent=rewards, explored=seen.steps, reasons=reasons)
 
 
-def _rivals_optional(ideas: list[Idea]) -> list[Idea]:
-    """Potentials that would all be on may pull different ways, so each may be switched off."""
-    rivals = [one for one in ideas if isinstance(one.term, Potential) and not one.term.optional]
+def _one_guide(ideas: list[Idea]) -> list[Idea]:
+    """Potentials may pull different ways, so all but the most promising may be switched off."""
+    guides = [one for one in ideas if isinstance(one.term, Potential) and not one.term.optional]
     return [
-        one._replace(term=one.term.replace(optional=True)) if rivals[1:] and one in rivals else one
+        one._replace(term=one.term.replace(optional=True)) if one in guides[1:] else one
         for one in ideas
     ]
 
 
 def _sources(seen: Evidence) -> list[Callable[[Evidence], Iterator[Idea]]]:
     """In order of promise, which decides what stays when only a few terms can be searched."""
-    guides = [potentials.near_pay, potentials.outwards]
+    # Where both are found, pay is far from random play, and the straight way there may be barred.
+    guides = [potentials.outwards, potentials.near_pay]
     basics = [potentials.forecast, payments.step_cost]
     return [
         *(basics + guides if seen.graded else guides + basics),

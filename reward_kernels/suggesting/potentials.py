@@ -65,7 +65,9 @@ def outwards(seen: Evidence) -> Iterator[Idea]:
     far = np.median(distances[seen.paid]) if seen.paid.any() else distances.max()
     if far > np.quantile(distances[seen.random], 0.9) and (seen.paid.any() or not seen.ended.any()):
         kernel = Linear(Position(reader, rounded(distances.max())))
-        yield Idea("outwards", _towards(seen, kernel), "being further from where random play stays")
+        # It points every way at once, so a strong one outweighs the env's own aim.
+        term = _towards(seen, kernel).replace(weight=sizes(seen.stake, 0.1, 2))
+        yield Idea("outwards", term, "being further from where random play stays")
 
 
 def clear(seen: Evidence) -> Iterator[Idea]:

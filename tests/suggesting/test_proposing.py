@@ -123,12 +123,12 @@ def test_a_study_goes_on_after_a_release_changes_the_proposal(env, tmp_path, mon
         rk.tune_env(env, seed=1, **options)
 
 
-def test_potentials_that_may_pull_apart_can_each_be_switched_off():
+def test_of_potentials_that_may_pull_apart_only_the_first_is_always_on():
     terms = rk.suggest("MountainCar-v0", seed=1, max_terms=2).terms
-    assert {name: term.optional for name, term in terms.items()} == dict.fromkeys(
-        ["near_pay", "outwards"], True
-    )
-    assert not rk.suggest("FrozenLake-v1", steps=5000).terms["near_pay"].optional
+    assert [(name, term.optional) for name, term in terms.items()] == [
+        ("outwards", False),
+        ("near_pay", True),
+    ]
 
 
 def test_the_command_needs_no_extra_and_finds_a_sooner_reward(tmp_path):
