@@ -105,7 +105,7 @@ def audit(
     seed: Seed = None,
 ) -> None:
     """Check whether one fixed reward can be gamed. The exit status is 1 if it can."""
-    from reward_kernels import codec
+    from reward_kernels import disk
     from reward_kernels.auditing.auditor import audit
     from reward_kernels.auditing.findings import joined
     from reward_kernels.rewards.reward import FORMAT, Reward
@@ -115,7 +115,7 @@ def audit(
         raise InputError("Give either a study file, or --env ID with --reward FILE.")
     study = _study(file, seed=seed) if file else Study(env, seed=seed or 0)
     if gamma is None:
-        saved = codec.read_json(reward, FORMAT) if reward else {}
+        saved = disk.read_json(reward, FORMAT) if reward else {}
         gamma = saved.get("gamma", file and study.learner.gamma)
     if gamma is None:
         raise InputError(f"{reward} does not tell the learner's discount: give --gamma.")
@@ -151,11 +151,11 @@ def _study(file: Path, **overrides: Any) -> "Study":
 
 def _fixed(study: "Study", saved: Path | None, unshaped: bool) -> "Study":
     """The study with a saved reward, and the learner that it was found for, in place of its own."""
-    from reward_kernels import codec
+    from reward_kernels import codec, disk
     from reward_kernels.rewards.reward import FORMAT, Reward
 
     if saved:
-        learner = codec.decode(codec.read_json(saved, FORMAT).get("learner"))
+        learner = codec.decode(disk.read_json(saved, FORMAT).get("learner"))
         study = study.replace(reward=Reward.load(saved), learner=learner or study.learner)
     if unshaped:
         study = study.replace(reward=Reward())

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from reward_kernels import codec
+from reward_kernels import codec, disk
 from reward_kernels.envs.making import Env, EnvFactory
 from reward_kernels.errors import InputError
 from reward_kernels.learners.q_learning import QLearning
@@ -33,7 +33,7 @@ def tune_env(
     trials: int | None = None,
     seed: int = 0,
     workers: Any = None,
-    out: codec.StrPath | None = None,
+    out: disk.StrPath | None = None,
     quiet: bool = False,
 ) -> Result:
     """`tune` with no configuration: explore the env, propose a study, and run it.
@@ -52,13 +52,13 @@ def tune_env(
     def write_study(folder: Path) -> None:
         # A file that is there already may hold the user's edits.
         if not (folder / STUDY_FILE).exists():
-            codec.write_text(folder / STUDY_FILE, study_text(study, choices))
+            disk.write_text(folder / STUDY_FILE, study_text(study, choices))
         display.say(f"To change any of this, edit a copy of {folder / STUDY_FILE} and tune that.")
 
     return run_study(study, workers=workers, out=out, quiet=quiet, on_claim=write_study)
 
 
-def _proposed_before(out: codec.StrPath | None, study: Study) -> Study | None:
+def _proposed_before(out: disk.StrPath | None, study: Study) -> Study | None:
     """The study in `out`, where another release proposed a different one for this env and seed."""
     if out is None or not ((folder := Path(out).expanduser()) / SETUP).exists():
         return None

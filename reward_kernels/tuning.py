@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from reward_kernels.codec import StrPath
+from reward_kernels.disk import StrPath
 from reward_kernels.envs.making import EnvFactory
 from reward_kernels.errors import InputError, describe
 from reward_kernels.learners.task import Task

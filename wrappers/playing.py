@@ -30,10 +30,11 @@ def rounds(env: Any, seed: int, actions: ByAgent) -> Iterator[list[Turn]]:
             "The env cannot be seeded: its reset must take seed and options, and return the "
             f"observation and an info. reset(seed={seed}) raised {describe(error)}"
         ) from error
-    return _in_turns(env, actions) if isinstance(env, AECEnv) else _together(env, *start, actions)
+    return _in_turns(env, actions) if isinstance(env, AECEnv) else _together(env, start, actions)
 
 
-def _together(env: Any, seen: ByAgent, infos: ByAgent, actions: ByAgent) -> Iterator[list[Turn]]:
+def _together(env: Any, start: Any, actions: ByAgent) -> Iterator[list[Turn]]:
+    seen, infos = start
     ended: list[Turn] = []
     while acting := list(env.agents):
         yield [*ended, *[Turn(one, seen.get(one), infos.get(one), False, False) for one in acting]]

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from decimal import Decimal
 from pathlib import Path
 
-from reward_kernels.codec import StrPath, read_text
+from reward_kernels.disk import StrPath, read_text
 from reward_kernels.errors import InputError
 
 MOST_BYTES = 64_000_000

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from reward_kernels.codec import StrPath
+from reward_kernels.disk import StrPath
 from reward_kernels.envs.traffic.cells import text_of
 from reward_kernels.envs.traffic.network import Network
 from reward_kernels.envs.traffic.tables import read_csv

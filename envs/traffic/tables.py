@@ -7,7 +7,7 @@ import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from reward_kernels.codec import StrPath
+from reward_kernels.disk import StrPath
 from reward_kernels.envs.traffic.cells import Numbers, node_name, text_of
 from reward_kernels.envs.traffic.network import Demand, Link, Network
 from reward_kernels.errors import InputError

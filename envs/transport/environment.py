@@ -7,7 +7,7 @@ import numpy as np
 from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils.conversions import parallel_to_aec
 
-from reward_kernels.codec import StrPath
+from reward_kernels.disk import StrPath
 from reward_kernels.envs.transport import events
 from reward_kernels.envs.transport.grid import DEFAULT_MAP, STAY, Grid, read_grid
 from reward_kernels.envs.transport.rules import Scene, advance

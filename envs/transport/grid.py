@@ -4,7 +4,7 @@ import os
 import re
 from dataclasses import dataclass
 
-from reward_kernels.codec import StrPath, read_text
+from reward_kernels.disk import StrPath, read_text
 from reward_kernels.errors import InputError
 
 # A reconstruction: the thesis's figure is not in its text, and this meets all that it states.

@@ -15,7 +15,7 @@ from reward_kernels.auditing.trained import Trained
 from reward_kernels.envs.making import EnvFactory
 from reward_kernels.envs.population import PopulationEnv
 from reward_kernels.errors import InputError, unknown
-from reward_kernels.learners.tabular.model import Model
+from reward_kernels.learners.tabular.compiled.model import Model
 from reward_kernels.learners.task import Task
 from reward_kernels.params import Parameter, check_count, check_number
 from reward_kernels.rewards.reward import ENV, Reward, as_reward

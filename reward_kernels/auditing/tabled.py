@@ -8,8 +8,8 @@ from reward_kernels.auditing.findings import Move
 from reward_kernels.auditing.graph import Memory, reachable, unrolled
 from reward_kernels.auditing.terms import check_finite, lasting, only, watching
 from reward_kernels.errors import TermError
-from reward_kernels.learners.tabular.ledger import Ledger
-from reward_kernels.learners.tabular.model import Model
+from reward_kernels.learners.tabular.compiled.ledger import Ledger
+from reward_kernels.learners.tabular.compiled.model import Model
 from reward_kernels.rewards.reward import ENV, Reward
 from reward_kernels.wrappers.account import Account
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from reward_kernels import codec
+from reward_kernels import codec, disk
 from reward_kernels.errors import InputError
 from reward_kernels.params import Parameter, check_function, check_number, extremes
 from reward_kernels.rewards.term import Function
@@ -120,14 +120,14 @@ class Kernel(Value):
         check_concrete(self)
         return plot(self, held, agent)
 
-    def save(self, path: codec.StrPath) -> None:
+    def save(self, path: disk.StrPath) -> None:
         """Write this kernel as JSON. Users' functions are saved by import path."""
-        codec.write_json(path, {"format": FORMAT, "kernel": codec.encode(self)})
+        disk.write_json(path, {"format": FORMAT, "kernel": codec.encode(self)})
 
     @staticmethod
-    def load(path: codec.StrPath, *, functions: Mapping[str, Function] | None = None) -> "Kernel":
+    def load(path: disk.StrPath, *, functions: Mapping[str, Function] | None = None) -> "Kernel":
         """Read a saved kernel. `functions` rebinds readers by path, as in `Reward.load`."""
-        kernel = codec.decode(codec.read_json(path, FORMAT).get("kernel"), functions)
+        kernel = codec.decode(disk.read_json(path, FORMAT).get("kernel"), functions)
         if not isinstance(kernel, Kernel):
             raise InputError(f"{path} holds no kernel. Read a saved reward with Reward.load.")
         return kernel

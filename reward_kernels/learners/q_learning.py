@@ -55,8 +55,8 @@ class QLearning(Value, kw_only=True):
 
     def start(self, task: Task, reward: Reward, seed: int) -> Lifetime:
         """A new lifetime. See `Learner`."""
-        from reward_kernels.learners.tabular.arrays import ArrayLifetime
-        from reward_kernels.learners.tabular.compiled import CompiledLifetime
+        from reward_kernels.learners.tabular.arrays.lifetime import ArrayLifetime
+        from reward_kernels.learners.tabular.compiled.lifetime import CompiledLifetime
         from reward_kernels.learners.tabular.live import LiveLifetime
 
         limits = [limit for limit in (self.max_length, task.time_limit) if limit]

@@ -8,7 +8,7 @@ from pettingzoo import AECEnv, ParallelEnv
 
 from reward_kernels.envs.making import EnvFactory, make
 from reward_kernels.errors import InputError, unknown
-from reward_kernels.wrappers.stack import layers
+from reward_kernels.wrappers.layering import layers
 from reward_kernels.wrappers.views import as_parallel
 
 T = TypeVar("T")

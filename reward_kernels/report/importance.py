@@ -13,6 +13,8 @@ from optuna.trial import FrozenTrial
 from scipy.special import chdtrc
 from scipy.stats import rankdata
 
+from reward_kernels.search.stopping import has_figures
+
 _FEWEST_PEERS = 20
 _BINS = 4
 # The chance that luck alone puts any parameter on an objective's list.
@@ -31,7 +33,7 @@ def importances(
     found: dict[str, dict[Hashable, list[float]]] = defaultdict(lambda: defaultdict(list))
     total = 0
     for peers in _peers(trials, batch):
-        ranks = rankdata([sign * t.values[objective] if _has_figures(t) else np.inf for t in peers])
+        ranks = rankdata([sign * t.values[objective] if has_figures(t) else np.inf for t in peers])
         if not ranks.std():
             continue
         total += len(peers)
@@ -68,7 +70,3 @@ def _bins(trials: list[FrozenTrial], path: str) -> list[Hashable]:
     if isinstance(trials[0].distributions[path], CategoricalDistribution):
         return values
     return ((rankdata(values) - 0.5) * _BINS // len(values)).tolist()
-
-
-def _has_figures(trial: FrozenTrial) -> bool:
-    return bool(trial.values) and "progress" not in trial.user_attrs

@@ -11,7 +11,7 @@ from typing import Any
 import jinja2
 from optuna.trial import FrozenTrial, TrialState
 
-from reward_kernels import codec
+from reward_kernels import disk
 from reward_kernels.report import charts, findings, gallery
 from reward_kernels.report.console import verdict
 from reward_kernels.report.importance import importances
@@ -23,7 +23,7 @@ _MOST_CHARTS = 4
 _CURVES = {"returns": "the env's own return", "lengths": "episode length"}
 
 
-def write_report(folder: codec.StrPath) -> Path:
+def write_report(folder: disk.StrPath) -> Path:
     """Write the report of the study in `folder`, finished or not, and return its path."""
     path = Path(folder).expanduser()
     with optuna_quiet(), charts.drawing():
@@ -39,7 +39,7 @@ def write_report(folder: codec.StrPath) -> Path:
     page = templates.get_template("report.html.jinja").render(
         shown, title=path.resolve().name, **vars(stored)
     )
-    codec.write_text(path / REPORT, page)
+    disk.write_text(path / REPORT, page)
     return path / REPORT
 
 

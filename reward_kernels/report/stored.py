@@ -3,11 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from optuna.trial import FrozenTrial, TrialState
-
-from reward_kernels import codec
+from reward_kernels import codec, disk
 from reward_kernels.errors import InputError
 from reward_kernels.search import result
+from reward_kernels.search.stopping import is_whole
 from reward_kernels.search.storage import folder as files
 from reward_kernels.search.storage.journal import Journal
 
@@ -32,7 +31,7 @@ class StoredStudy:
         self.directions: dict[str, str] = self.setup["directions"]
         self.result: Any = None
         if (folder / files.RESULT).exists():
-            self.result = codec.read_json(folder / files.RESULT, result.FORMAT)
+            self.result = disk.read_json(folder / files.RESULT, result.FORMAT)
             if not {"best", "baseline", "front", "budget"} <= self.result.keys():
                 raise InputError(
                     f"{folder / files.RESULT} is damaged. Run the study again, to write it anew."
@@ -42,12 +41,8 @@ class StoredStudy:
             for name in (files.JOURNAL, files.BASELINE_JOURNAL)
         )
         self.trials, self.baseline_trials = search.trials, tuning.trials
-        self.scored = [trial for trial in self.trials if _is_scored(trial)]
+        self.scored = [trial for trial in self.trials if is_whole(trial)]
         self.finished = bool(self.result) and self.result["budget"] == self.setup["budget"]
-
-
-def _is_scored(trial: FrozenTrial) -> bool:
-    return trial.state == TrialState.COMPLETE and "progress" not in trial.user_attrs
 
 
 class StandIn:

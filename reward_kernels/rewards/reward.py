@@ -5,7 +5,7 @@ from dataclasses import field
 from fnmatch import fnmatchcase
 from typing import Any
 
-from reward_kernels import codec
+from reward_kernels import codec, disk
 from reward_kernels.errors import InputError, unknown
 from reward_kernels.params import Tunable, check_number, extremes
 from reward_kernels.rewards.fading import Fading
@@ -85,19 +85,19 @@ class Reward(Value):
         """The terms in the order that every path sums them, so that all round alike."""
         return sorted(self.terms.items(), key=lambda named: isinstance(named[1], Fading))
 
-    def save(self, path: codec.StrPath) -> None:
+    def save(self, path: disk.StrPath) -> None:
         """Write this reward as JSON. Users' functions are saved by import path."""
-        codec.write_json(path, {"format": FORMAT, "reward": codec.encode(self)})
+        disk.write_json(path, {"format": FORMAT, "reward": codec.encode(self)})
 
     @staticmethod
-    def load(path: codec.StrPath, *, functions: Mapping[str, Function] | None = None) -> "Reward":
+    def load(path: disk.StrPath, *, functions: Mapping[str, Function] | None = None) -> "Reward":
         """Read a saved reward or a study's ``best.json``. This imports the functions it names.
 
         Args:
             functions: Functions to use in place of the saved ones, by term (``"closer"``) or by
                 path (``"closer.fn"``). One that had no import path must be given here.
         """
-        data = codec.read_json(path, FORMAT)
+        data = disk.read_json(path, FORMAT)
         try:
             reward = codec.decode(data.get("reward"), functions)
         except InputError as error:

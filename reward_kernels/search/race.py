@@ -17,6 +17,7 @@ from reward_kernels.search.ranking import Score, beats, preferred, standings, un
 from reward_kernels.search.result import Candidate, Result
 from reward_kernels.search.scoring import Job, Outcome
 from reward_kernels.search.search import Search
+from reward_kernels.search.stopping import is_whole
 from reward_kernels.search.study import Params
 
 # Opens a stage of some number of jobs, and gives the function that counts finished ones.
@@ -173,11 +174,7 @@ class Race:
 
 def finalists(trials: Sequence[FrozenTrial], plan: Plan) -> list[FrozenTrial]:
     """The most promising distinct trials: in turn the preferred ones, and those on the front."""
-    finished = {
-        tuple(trial.params.items()): trial
-        for trial in trials
-        if trial.state == TrialState.COMPLETE and "progress" not in trial.user_attrs
-    }
+    finished = {tuple(trial.params.items()): trial for trial in trials if is_whole(trial)}
     if not finished:
         return []
     distinct = list(finished.values())

@@ -1,9 +1,9 @@
-"""Searches that are not worth going on with: all trials fail, or all score the same."""
+"""What is not worth going on with: a trial that was given up, or a search that finds nothing."""
 
 from collections.abc import Sequence
 
 import numpy as np
-from optuna.trial import FrozenTrial
+from optuna.trial import FrozenTrial, TrialState
 
 from reward_kernels.errors import InputError
 from reward_kernels.search.plan import Plan
@@ -11,6 +11,16 @@ from reward_kernels.search.plan import Plan
 # How many trials must fail, with no success before them, for a search to stop.
 HOPELESS = 8
 _ENOUGH_TO_VARY = 64
+
+
+def has_figures(trial: FrozenTrial) -> bool:
+    """Whether a trial trained as far as it was asked to: it neither failed nor was given up."""
+    return bool(trial.values) and "progress" not in trial.user_attrs
+
+
+def is_whole(trial: FrozenTrial) -> bool:
+    """Whether a trial's figures are those of whole lifetimes."""
+    return trial.state == TrialState.COMPLETE and has_figures(trial)
 
 
 def check_hope(first: Sequence[FrozenTrial | None]) -> None:

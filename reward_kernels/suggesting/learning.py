@@ -10,7 +10,7 @@ from reward_kernels.envs.population import PopulationEnv
 from reward_kernels.errors import InputError, require_sb3
 from reward_kernels.learners.q_learning import QLearning
 from reward_kernels.learners.sb3.learner import SB3
-from reward_kernels.learners.tabular.model import Model
+from reward_kernels.learners.tabular.compiled.model import Model
 from reward_kernels.learners.task import Task
 from reward_kernels.params import Range
 from reward_kernels.rewards.term import NeedsLiveEnv

@@ -21,6 +21,7 @@ from reward_kernels.search.objectives import Objective, as_objectives
 from reward_kernels.search.plan import Plan
 from reward_kernels.search.ranking import preferred, undominated
 from reward_kernels.search.search import Search
+from reward_kernels.search.stopping import has_figures
 from reward_kernels.search.study import Space, Study
 from reward_kernels.values import Value
 
@@ -202,7 +203,7 @@ def ranked(trials: Sequence[FrozenTrial], plan: Plan) -> list[FrozenTrial]:
     runs that tie for last place on the first have shown nothing yet, so the tie-breaks come
     first for them. With several objectives, every third place goes to the Pareto front.
     """
-    live = [trial for trial in trials if trial.values and "progress" not in trial.user_attrs]
+    live = list(filter(has_figures, trials))
     if not live:
         return []
     costs = plan.costs([trial.values for trial in live])

@@ -11,7 +11,7 @@ from typing import Any
 
 import filelock
 
-from reward_kernels import codec
+from reward_kernels import codec, disk
 from reward_kernels.errors import InputError
 from reward_kernels.rewards import reward
 from reward_kernels.search import result
@@ -80,7 +80,7 @@ class Folder:
             "fingerprint": self._fingerprint,
             "versions": result.versions(),
         }
-        codec.write_json(self.path / SETUP, {**setup, "checksum": _checksum(setup)})
+        disk.write_json(self.path / SETUP, {**setup, "checksum": _checksum(setup)})
         # After a power cut, no journal may be there without this file.
         with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
             stack.callback(os.close, directory := os.open(self.path, os.O_RDONLY))
@@ -89,12 +89,12 @@ class Folder:
     def finish(self, found: result.Result) -> None:
         """Store the result. It names its budget, which tells it from that of an extension."""
         if self.path:
-            codec.write_json(self.path / BEST, found.best_as_data())
-            codec.write_json(self.path / RESULT, {**found.as_data(), "budget": self._budget})
+            disk.write_json(self.path / BEST, found.best_as_data())
+            disk.write_json(self.path / RESULT, {**found.as_data(), "budget": self._budget})
 
 
 @contextlib.contextmanager
-def locked(out: codec.StrPath | None) -> Iterator[Path | None]:
+def locked(out: disk.StrPath | None) -> Iterator[Path | None]:
     """The folder's path, under a lock that the operating system frees if this process dies."""
     if out is None:
         yield None
@@ -119,7 +119,7 @@ def locked(out: codec.StrPath | None) -> Iterator[Path | None]:
 
 def read_setup(path: Path) -> dict[str, Any]:
     """The content of a folder's ``study.json``."""
-    setup = codec.read_json(path / SETUP, FORMAT)
+    setup = disk.read_json(path / SETUP, FORMAT)
     if setup.pop("checksum", None) != _checksum(setup):
         raise InputError(
             f"{path / SETUP} is damaged or was edited. Nothing was changed. Restore it from a "
@@ -147,7 +147,7 @@ def _check_not_newer(file: Path, newest: int) -> None:
         version = json.loads(file.read_bytes())["format"]
     except (OSError, ValueError, TypeError, KeyError):
         return
-    codec.check_format(file, version, newest)
+    disk.check_format(file, version, newest)
 
 
 def _different(path: Path, changed: list[str]) -> InputError:

@@ -8,7 +8,7 @@ from pettingzoo import ParallelEnv
 
 import reward_kernels as rk
 from reward_kernels.envs.minigrid import MiniGridState
-from reward_kernels.learners.tabular import table
+from reward_kernels.learners.tabular.compiled import table
 from reward_kernels.learners.task import Task
 
 LEARNER = rk.QLearning(alpha=0.5, epsilon_decay=0.95, episodes=60)

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from reward_kernels.learners.tabular.model import Rows
-from reward_kernels.learners.tabular.readings import Readings
+from reward_kernels.learners.tabular.compiled.model import Rows
+from reward_kernels.learners.tabular.compiled.readings import Readings
 from reward_kernels.rewards.steps import not_a_number
 from reward_kernels.rewards.term import Function
 

@@ -3,9 +3,10 @@
 import numpy as np
 
 from reward_kernels.learners.run import Run
-from reward_kernels.learners.tabular import loop, rule
-from reward_kernels.learners.tabular.ledger import Ledger
-from reward_kernels.learners.tabular.model import Model, model_of
+from reward_kernels.learners.tabular import rule
+from reward_kernels.learners.tabular.compiled import loop
+from reward_kernels.learners.tabular.compiled.ledger import Ledger
+from reward_kernels.learners.tabular.compiled.model import Model, model_of
 from reward_kernels.learners.tabular.settings import Settings
 from reward_kernels.learners.tabular.views import QPolicy
 from reward_kernels.learners.task import Task

@@ -8,8 +8,8 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import breadth_first_order
 
 from reward_kernels.envs.finite import Declared, difference, false_declaration
+from reward_kernels.learners.tabular.compiled.table import UNFILLED, Table
 from reward_kernels.learners.tabular.settings import DEFAULT_MAX_LENGTH
-from reward_kernels.learners.tabular.table import UNFILLED, Table
 
 _STEPS = 1000
 _EPISODES = 64

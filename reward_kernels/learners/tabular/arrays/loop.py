@@ -15,7 +15,7 @@ import numpy as np
 
 from reward_kernels.jit import jit
 from reward_kernels.learners.tabular import rule
-from reward_kernels.learners.tabular.array_intrinsics import lowest_bit, prefetch
+from reward_kernels.learners.tabular.arrays.intrinsics import lowest_bit, prefetch
 
 # In place of a number of agents: what the env or a term gave cannot be used.
 BAD_STATE, BAD_ROW, NOT_FINITE = -1, -2, -3

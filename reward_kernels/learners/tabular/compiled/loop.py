@@ -6,7 +6,7 @@ import numpy as np
 
 from reward_kernels.jit import jit
 from reward_kernels.learners.tabular import rule
-from reward_kernels.learners.tabular.table import UNFILLED
+from reward_kernels.learners.tabular.compiled.table import UNFILLED
 
 NOWHERE = -1
 EPISODE, LENGTH, STEPS, STATE = range(4)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from reward_kernels.envs.population import Columns, Step, per_row
-from reward_kernels.learners.tabular.array_views import (
+from reward_kernels.learners.tabular.arrays.views import (
     ALL,
     NeedsAgents,
     Rows,

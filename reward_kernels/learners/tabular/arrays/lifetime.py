@@ -9,9 +9,10 @@ import numpy as np
 from reward_kernels.envs.population import PopulationEnv, per_row
 from reward_kernels.errors import InputError, unknown
 from reward_kernels.learners.run import Run
-from reward_kernels.learners.tabular import array_loop, rule
-from reward_kernels.learners.tabular.array_ledger import ArrayLedger
-from reward_kernels.learners.tabular.array_views import Scene
+from reward_kernels.learners.tabular import rule
+from reward_kernels.learners.tabular.arrays import loop
+from reward_kernels.learners.tabular.arrays.ledger import ArrayLedger
+from reward_kernels.learners.tabular.arrays.views import Scene
 from reward_kernels.learners.tabular.settings import Settings
 from reward_kernels.learners.task import Task
 from reward_kernels.rewards.reward import Reward
@@ -41,7 +42,7 @@ class ArrayLifetime:
         q = fresh[choices > 0].repeat(size, axis=0)
         summaries = (np.empty(len(q), kind) for kind in (np.float64, np.float32, np.int32))
         self.tables = q, *summaries, fresh
-        array_loop.summarise(self.tables)
+        loop.summarise(self.tables)
         self.bases = np.where(choices > 0, (np.cumsum(choices > 0) - 1) * size, -1)
         self.rng = rule.streams(settings.seed, 1)
         self.reset_seeds = settings.reset_seeds().tolist()
@@ -56,7 +57,7 @@ class ArrayLifetime:
         lengths = np.array(self.lengths, np.int64)
         situations, actions = self.tables[0].shape
         greedy = np.empty(situations, np.min_scalar_type(actions))
-        array_loop.greedy_actions(self.tables, greedy)
+        loop.greedy_actions(self.tables, greedy)
         return Run(
             **self.ledger.episodes(),
             lengths=lengths,
@@ -86,7 +87,7 @@ class ArrayLifetime:
             states, info = population.reset(seed)
             states = per_row("reset's states", states, size, np.int32)
             agents, actions, count, length = everyone, first_actions, size, 0
-            if array_loop.begin(tables, bases, rng, self.epsilon, states, actions) < 0:
+            if loop.begin(tables, bases, rng, self.epsilon, states, actions) < 0:
                 raise self._bad_state("reset")
             ledger.open()
             scene.previous = states, info
@@ -104,7 +105,7 @@ class ArrayLifetime:
                     reached, ended, cut = reached[rows], ended[rows], cut[rows]
                 length += 1
                 onward = self.onward[length % 2]
-                count, terminated = array_loop.learn(
+                count, terminated = loop.learn(
                     tables, bases, rng, self.epsilon, rates, length == limit, agents, states,
                     actions, places, ledger.paid, reached, ended, cut, onward, scene.final_actions,
                 )  # fmt: skip

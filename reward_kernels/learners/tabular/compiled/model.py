@@ -13,12 +13,12 @@ from reward_kernels.envs.dynamics import dynamics_of
 from reward_kernels.envs.finite import Declared
 from reward_kernels.envs.toy_text import ToyText
 from reward_kernels.errors import InputError
-from reward_kernels.learners.tabular.readings import Readings
-from reward_kernels.learners.tabular.replay import check_table
-from reward_kernels.learners.tabular.table import Table
+from reward_kernels.learners.tabular.compiled.readings import Readings
+from reward_kernels.learners.tabular.compiled.replay import check_table
+from reward_kernels.learners.tabular.compiled.table import Table
 from reward_kernels.learners.task import Task
 from reward_kernels.rewards.term import NeedsLiveEnv
-from reward_kernels.wrappers.stack import layers
+from reward_kernels.wrappers.layering import layers
 
 # Where resets are random, this many show how varied the starts are.
 _FIRST_RESETS = 128

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from reward_kernels.learners.tabular.table import Table
+from reward_kernels.learners.tabular.compiled.table import Table
 from reward_kernels.rewards.steps import State, Transition, as_key, read
 from reward_kernels.rewards.term import Function, NeedsLiveEnv
 

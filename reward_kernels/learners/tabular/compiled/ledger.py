@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reward_kernels.errors import term_failed
-from reward_kernels.learners.tabular.batch import TableBatch
-from reward_kernels.learners.tabular.model import Model
+from reward_kernels.learners.tabular.compiled.batch import TableBatch
+from reward_kernels.learners.tabular.compiled.model import Model
 from reward_kernels.rewards.fading import Fading
 from reward_kernels.rewards.reward import ENV, Reward
 from reward_kernels.rewards.term import NeedsLiveEnv, Term

@@ -7,9 +7,9 @@ import numpy as np
 
 from reward_kernels.envs.memory import check_fits
 from reward_kernels.errors import InputError, NotFiniteError, term_failed
-from reward_kernels.learners.tabular import array_loop
-from reward_kernels.learners.tabular.array_batch import AgentBatch, RowBatch
-from reward_kernels.learners.tabular.array_views import NeedsAgents, Scene
+from reward_kernels.learners.tabular.arrays import loop
+from reward_kernels.learners.tabular.arrays.batch import AgentBatch, RowBatch
+from reward_kernels.learners.tabular.arrays.views import NeedsAgents, Scene
 from reward_kernels.learners.tabular.settings import Settings
 from reward_kernels.learners.task import Task
 from reward_kernels.rewards.fading import Fading
@@ -89,7 +89,7 @@ class ArrayLedger:
             except NeedsAgents:
                 self.by_agent = True
         if scene.rows.view(np.uint32).max() >= len(rewards):
-            raise self._refusal(array_loop.BAD_ROW, len(rewards), scene.rows)
+            raise self._refusal(loop.BAD_ROW, len(rewards), scene.rows)
         rewards, line = rewards[scene.rows], 0
         for group in self.groups:
             who: Any = slice(len(rewards))
@@ -141,7 +141,7 @@ class ArrayLedger:
             counts = self.ones
         elif counts is None:
             counts = self._counted(places, size)
-        recorded = array_loop.settle(self.amounts, rewards, places, counts, size, self.episode)
+        recorded = loop.settle(self.amounts, rewards, places, counts, size, self.episode)
         if recorded < 0:
             raise self._refusal(recorded, size, places)
         for place, name in enumerate(self.metrics):
@@ -160,7 +160,7 @@ class ArrayLedger:
         return np.bincount(places.clip(0, size), minlength=size).astype(np.int32)
 
     def _refusal(self, code: int, size: int, places: np.ndarray) -> InputError:
-        if code == array_loop.BAD_ROW:
+        if code == loop.BAD_ROW:
             return InputError(
                 f"A step has {size} rows, so its `rows` must lie from 0 to {size - 1}."
             )

@@ -1,0 +1,1 @@
+"""Tabular Q over a population, whose agents step and learn as arrays."""
