@@ -7,6 +7,7 @@ from pettingzoo import ParallelEnv
 from pettingzoo.utils import BaseParallelWrapper
 
 from reward_kernels.rewards.reward import Reward
+from reward_kernels.rewards.steps import JointAction
 from reward_kernels.wrappers.account import TIME_LIMIT, Account, ByAgent, Info
 from reward_kernels.wrappers.layering import forwarded
 from reward_kernels.wrappers.stack import Shaped
@@ -47,7 +48,7 @@ class ShapedParallelEnv(Shaped, BaseParallelWrapper):
     def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
         observations, rewards, terminations, truncations, infos = self.env.step(actions)
         everyone = len(actions) == len(self._accounts)
-        self._latest = latest = {**actions} if everyone else {**self._latest, **actions}
+        self._latest = latest = JointAction(actions if everyone else {**self._latest, **actions})
         playing, paid, told = self._playing, {**rewards}, {**infos}
         steady = len(rewards) == len(playing) == len(observations)
         for agent, reward in rewards.items():

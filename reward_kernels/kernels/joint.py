@@ -21,7 +21,7 @@ from reward_kernels.params import (
     extremes,
 )
 from reward_kernels.rewards.readers import Reader
-from reward_kernels.rewards.steps import Transition
+from reward_kernels.rewards.steps import JointAction, Transition
 from reward_kernels.rewards.term import Function
 from reward_kernels.values import FUNCTION, Value
 
@@ -46,7 +46,9 @@ class Cooperators(Value, stored_as="kernels.Cooperators"):
         return self.of is None
 
     def __call__(self, t: Transition) -> float:
-        actions = _joint_action(t, self.of)
+        return _read(self._share, t, self.of)
+
+    def _share(self, actions: Any) -> float:
         played = actions.values() if isinstance(actions, Mapping) else actions
         if isinstance(played, np.ndarray):  # As a population's is.
             return np.count_nonzero(played == self.action) / len(played)
@@ -73,7 +75,9 @@ class Flattened(Value, stored_as="kernels.Flattened"):
         check_count("actions", self.actions, low=2)
 
     def __call__(self, t: Transition) -> float:
-        digits = _joint_action(t, self.of)
+        return _read(self._index, t, self.of)
+
+    def _index(self, digits: Any) -> float:
         if isinstance(digits, Mapping):
             digits = [digits[agent] for agent in _in_order(tuple(digits))]
         if not 0 <= min(digits) <= max(digits) < self.actions:
@@ -191,15 +195,18 @@ class JointPeriodic(Joint, stored_as="kernels.JointPeriodic"):
         return 2 * np.pi * (u - self.peak) / self.period
 
 
-def _joint_action(t: Transition, of: Function | None) -> Any:
+def _read(reader: Function, t: Transition, of: Function | None) -> float:
+    """`reader` of the transition's joint action."""
     if not isinstance(t, Transition):
         raise InputError("A kernel over the joint action reads transitions: pay it as a Feature.")
     actions = of(t) if of else t.action if t.actions is None else t.actions
+    if type(actions) is JointAction:
+        return actions.read_once(reader)
     if isinstance(actions, np.ndarray):
         actions = actions.tolist()
     if not isinstance(actions, Mapping | Sequence):
         raise InputError(f"The joint action must list every agent's action, got {actions!r}.")
-    return actions
+    return reader(actions)
 
 
 @lru_cache(maxsize=64)

@@ -53,6 +53,20 @@ class Transition:
     actions: Any = None
 
 
+class JointAction(dict[Any, Any]):
+    """Every agent's action in one step, which all their transitions share and nobody changes."""
+
+    __slots__ = ("_answers",)
+
+    def read_once(self, reader: Callable[[Any], float]) -> float:
+        """`reader` of these actions, so that n agents cost one pass and not n."""
+        if not hasattr(self, "_answers"):
+            self._answers: dict[Any, float] = {}
+        if (answer := self._answers.get(reader)) is None:
+            answer = self._answers[reader] = reader(self)
+        return answer
+
+
 _NUMBERS = frozenset({float, bool, int, np.float64, np.float32, np.bool_, np.int64, np.int32})
 _IMMUTABLE = _NUMBERS | {str, bytes, type(None)}
 

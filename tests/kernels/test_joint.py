@@ -46,6 +46,19 @@ def test_a_feature_pays_it_to_those_in_its_stage():
     assert [info["reward_terms"]["k"] for info in infos.values()] == [1.5, 1.5, 1.5, 0]
 
 
+def test_each_reader_sees_each_steps_own_joint_action():
+    readers = {"0": kernels.Cooperators(0), "1": kernels.Cooperators(1), "i": kernels.Flattened()}
+    reward = rk.Reward({name: rk.Feature(reader) for name, reader in readers.items()})
+    env = rk.shape(dilemma.parallel_env(agents=4), reward)
+    env.reset()
+    actions = dict.fromkeys(env.agents, 0)
+    for count, agent in enumerate(list(actions), 1):
+        actions[agent] = 1
+        for info in env.step(actions)[4].values():
+            paid = [info["reward_terms"][name] for name in readers]
+            assert paid == [1 - count / 4, count / 4, (16 - 2 ** (4 - count)) / 15]
+
+
 @pytest.mark.parametrize(
     ("call", "cause"),
     [
