@@ -166,7 +166,7 @@ def print_table(header: str, rows: list[list[str]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("envs", nargs="*", default=ENVS, metavar="ENV")
-    parser.add_argument("--seed", type=int, default=200, help="the studies' seed")
+    parser.add_argument("--seed", type=int, default=201, help="the studies' seed")
     parser.add_argument(
         "--out", type=Path, help="keep the studies here; one that resumes costs less"
     )

@@ -57,10 +57,7 @@ class Race:
         baseline = next(entrant for entrant in order if entrant.trial is None)
         order = [entrant for entrant in order if entrant.trial is not None]
         leaders = order[: max(2, len(order) // 4)]
-        final = self._costs("Final", [baseline, *leaders], "race", seeds["race"] + 2, seeds["race"])
-        best = self._ordered(final)[0]
-        if not beats(final[best], final[baseline], self._tolerances):
-            best = baseline
+        best = self._winner(baseline, leaders)
         field = [baseline, *order]
         front = [field[i] for i in undominated(np.array([heat[e].mean(axis=0) for e in field]))]
         scored = self._scored(list(dict.fromkeys([best, baseline, *front])), {best, baseline})
@@ -80,6 +77,22 @@ class Race:
             feature_use=self._feature_use(kept_front),
             notes=self.notes,
         )
+
+    def _winner(self, baseline: Entrant, leaders: list[Entrant]) -> Entrant:
+        """The final's. A leader that is ahead of the baseline, but not clearly, gets a rematch.
+
+        On few seeds, one on which the baseline fails widens the interval more than the lead.
+        """
+        count = self.plan.seeds["race"]
+        final = self._costs("Final", [baseline, *leaders], "race", count + 2, count)
+        best = self._ordered(final)[0]
+        if best == baseline or beats(final[best], final[baseline], self._tolerances):
+            return best
+        more = self._costs("Rematch", [baseline, best], "race", 2 * count + 2, 2 * count)
+        if best not in more:
+            return baseline
+        ours, theirs = (np.vstack([final[one], more[one]]) for one in (best, baseline))
+        return best if beats(ours, theirs, self._tolerances) else baseline
 
     def _ordered(self, costs: dict[Entrant, np.ndarray]) -> list[Entrant]:
         entrants = list(costs)

@@ -175,7 +175,7 @@ def _deep(task: Task, seen: Evidence, why: str) -> Training:
         vf_coef=rounded(min(0.5, 1 / seen.stake)),
         **_standardising(observed, seen),
     )
-    return Training(learner, why, 16, 3, 3, {"search": 1, "race": 5, "report": 5}, 0.05)
+    return Training(learner, why, 16, 3, 4, {"search": 1, "race": 5, "report": 5}, 0.05)
 
 
 def _standardising(observed: list[Any], seen: Evidence) -> dict[str, Any]:
