@@ -1,4 +1,4 @@
-"""The drone: the search of examples/drone.toml at each size, then whole runs of its leader."""
+"""The search of examples/drone.toml at each size given, then whole runs of its winner."""
 
 import sys
 
@@ -25,9 +25,9 @@ def at_size(study, size):
 
 def main():
     print("| n | Final success | t90 | Env steps of the search |\n|---|---|---|---|")
-    for size in SIZES:
+    for size in map(int, sys.argv[1:] or SIZES):
         study = at_size(example("drone"), size)
-        reward, learner, steps = searched(study)
+        reward, learner, steps = searched(study, heat=study.finalists)
         print(reward, learner, sep="\n", file=sys.stderr)
         runs = rk.evaluate(study.env, reward, learner, unused_seeds(study.seed, SEEDS))
         final = [rk.Objective("final_return", last=100)(run) / PAY for run in runs]

@@ -1,4 +1,4 @@
-"""A study's search alone, for benchmarks that compare many searches: no baseline and no race."""
+"""A study's search alone, for benchmarks that need no baseline."""
 
 import numpy as np
 import optuna
@@ -9,7 +9,7 @@ from reward_kernels.search.plan import Plan, pool_seeds
 from reward_kernels.search.race import finalists
 from reward_kernels.search.ranking import Score
 from reward_kernels.search.schedule import Sampling
-from reward_kernels.search.scoring import Patience
+from reward_kernels.search.scoring import Job, Patience
 from reward_kernels.search.search import Search
 from reward_kernels.search.storage.journal import Journal
 from reward_kernels.search.workers.pool import InProcess
@@ -17,8 +17,11 @@ from reward_kernels.search.workers.pool import InProcess
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 
 
-def searched(study, workers=None):
-    """The search's leader, as a reward and a learner, and its env steps. There is no race."""
+def searched(study, workers=None, heat=1):
+    """The search's leader, as a reward and a learner, and its env steps.
+
+    The first `heat` finalists, if several, are told apart on the study's number of race seeds.
+    """
     task = Task(study.env)
     plan = Plan(
         objectives=tuple(objective.fitted_to(task) for objective in study.objectives),
@@ -37,9 +40,15 @@ def searched(study, workers=None):
     search = Search(study, plan, workers or InProcess(study), journal, baseline=False)
     (study.schedule or Sampling()).run(search, study.trials)
     leaders = finalists(search.trials, plan)
-    leader = (ranked(leaders, plan) if study.schedule else leaders)[0]
+    leaders = (ranked(leaders, plan) if study.schedule else leaders)[:heat]
     steps = sum(trial.user_attrs["steps"] for trial in search.trials)
-    return *search.space.at(leader.params), steps
+    if heat > 1:
+        seeds = pool_seeds(study.seed, "race", 0, study.seeds["race"])
+        jobs = [Job(leader.params, seeds, plan.objectives) for leader in leaders]
+        outcomes = search.outcomes(jobs, lambda: None)
+        steps += sum(outcome.steps for outcome in outcomes)
+        leaders = [leaders[np.argmin([plan.costs(one.values).mean() for one in outcomes])]]
+    return *search.space.at(leaders[0].params), steps
 
 
 def unused_seeds(study_seed, count):
