@@ -8,6 +8,7 @@ from reward_kernels.envs.making import Env
 from reward_kernels.errors import InputError, TermError, require_sb3
 from reward_kernels.learners.q_learning import QLearning
 from reward_kernels.learners.run import Run
+from reward_kernels.learners.sb3.annealed import Annealed
 from reward_kernels.learners.sb3.bridge import to_sb3
 from reward_kernels.learners.sb3.learner import SB3
 from reward_kernels.learners.training import evaluate, train
@@ -43,6 +44,7 @@ _LAZY = {
 
 __all__ = [
     "SB3",
+    "Annealed",
     "Bonus",
     "Choice",
     "Constant",

@@ -162,3 +162,16 @@ def test_a_batch_size_that_does_not_fit_the_rollout_does_not_warn():
 def test_bad_input_is_refused(make, build, message):
     with pytest.raises(rk.InputError, match=message):
         rk.train(make, None, build(steps=8))
+
+
+def test_an_annealed_rate_is_searched_saved_and_reaches_the_optimiser():
+    rate = rk.Annealed(rk.Range(0.01, 0.1), to=0.2, over=0.5)
+    space = rk.SB3("PPO", steps=64, n_steps=16, batch_size=16, learning_rate=rate, **SMALL)
+    learner = codec.decode(codec.encode(space.resolve(lambda path, _: 0.05)))
+    assert list(space.parameters()) == ["learning_rate.start"]
+    lifetime = learner.start(Task(pole), rk.Reward(), 0)
+    rates = [
+        lifetime.advance(until).policy.model.policy.optimizer.param_groups[0]["lr"]
+        for until in (0.25, 0.5, 1)
+    ]
+    assert rates == pytest.approx([0.03, 0.01, 0.01])
