@@ -25,6 +25,7 @@ class _PotentialPayer(Payer):
 
     def pay(self, transition: Transition | None, reached: State, terminated: bool) -> float:
         term, before = self.term, self.before
+        # `Potential.phi`, written out: on every step, the call would cost more than the sum.
         self.before = 0.0 if terminated else term.weight * read(term.fn, reached) + term.offset
         return shaping(before, self.before, self.gamma)
 
