@@ -1,7 +1,7 @@
 """The record of one lifetime, and the log that a learner on a live env fills to make one."""
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
@@ -35,6 +35,9 @@ class Run:
         policy: ``policy(obs, info, agent)`` gives the learned action.
         path: How it ran: "compiled", "arrays" or "live".
         why: The reason for that path.
+        budget_unit: What the learner's budget counts: "episodes" or "steps".
+        metric_means: Each declared metric's mean over the infos that reported it, flags too.
+        evaluation: How the trained policy played the unshaped env, if it was evaluated.
     """
 
     returns: np.ndarray
@@ -51,6 +54,9 @@ class Run:
     policy: Policy
     path: str = "live"
     why: str = "the learner steps the env itself"
+    budget_unit: str = "episodes"
+    metric_means: Mapping[str, np.ndarray] = field(default_factory=dict)
+    evaluation: Any = None
 
     def __repr__(self) -> str:
         return f"Run({len(self.returns)} episodes, {self.steps} steps, {self.path}: {self.why})"
