@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from reward_kernels import envs, kernels, suggesting, wrappers
 from reward_kernels.envs.making import Env
 from reward_kernels.errors import InputError, TermError, require_sb3
+from reward_kernels.learners.evaluation import Evaluation
 from reward_kernels.learners.q_learning import QLearning
 from reward_kernels.learners.run import Run
 from reward_kernels.learners.sb3.annealed import Annealed
@@ -20,7 +21,7 @@ from reward_kernels.rewards.readers import Constant, Event, Info, batched
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.rewards.schedule import Scheduled
 from reward_kernels.rewards.steps import State, Transition
-from reward_kernels.search.objectives import Objective
+from reward_kernels.search.objectives import Metric, Objective
 from reward_kernels.values import Value
 from reward_kernels.wrappers import set_weights, shape
 
@@ -50,12 +51,14 @@ __all__ = [
     "Constant",
     "Difference",
     "Env",
+    "Evaluation",
     "Event",
     "Feature",
     "FirstActive",
     "Hyperband",
     "Info",
     "InputError",
+    "Metric",
     "Novelty",
     "Objective",
     "Potential",

@@ -5,6 +5,12 @@ from typing import Any, Protocol, runtime_checkable
 
 from reward_kernels.envs.making import EnvFactory
 from reward_kernels.errors import InputError
+from reward_kernels.learners.evaluation import (
+    Evaluation,
+    as_evaluation,
+    evaluated,
+    evaluation_task,
+)
 from reward_kernels.learners.run import Run
 from reward_kernels.learners.task import Task
 from reward_kernels.params import check_count
@@ -19,7 +25,7 @@ class Lifetime(Protocol):
         """Train on, and return the run so far.
 
         Args:
-            until: The share of the whole lifetime at which to pause.
+            until: The fraction of the whole training run at which to pause.
             max_steps: Pause sooner, at the first chance after this many env steps in all.
         """
 
@@ -36,7 +42,7 @@ class Learner(Protocol):
         """The discount, which the wrappers share."""
 
     def start(self, task: Task, reward: Reward, seed: int) -> Lifetime:
-        """A new lifetime, in which all randomness follows from `seed`."""
+        """A new training run, in which all randomness follows from `seed`."""
 
 
 def train(
@@ -46,20 +52,30 @@ def train(
     seed: int = 0,
     *,
     agents: Iterable[Hashable] | None = None,
+    evaluation: Evaluation | None = None,
 ) -> Run:
-    """Train one lifetime under `reward`, and record it in the env's own reward.
+    """Train once under `reward`, and record the training run in the env's own reward.
 
     Args:
         env_factory: An env id, or a function of no arguments that builds the env.
-        reward: What the learner is paid; None leaves the env unshaped.
+        reward: The reward that the learner receives; None leaves the env unshaped.
+        learner: `QLearning`, `SB3`, or any object with `gamma` and `start`.
+        seed: The seed from which all randomness follows.
         agents: The agents whose mean is recorded. By default, all.
+        evaluation: How to evaluate the trained policy, for `Run.evaluation`. By default it is not.
+
+    Returns:
+        The record of the training run, with the trained policy.
+
+    Raises:
+        InputError: If an argument cannot be used, or the learner cannot train on this env.
 
     >>> from reward_kernels import QLearning
     >>> run = train("CliffWalking-v1", None, QLearning(alpha=0.5))
     >>> float(run.returns[-1]), run.path
     (-13.0, 'compiled')
     """
-    return evaluate(env_factory, reward, learner, [seed], agents=agents)[0]
+    return evaluate(env_factory, reward, learner, [seed], agents=agents, evaluation=evaluation)[0]
 
 
 def evaluate(
@@ -69,9 +85,29 @@ def evaluate(
     seeds: Iterable[int] = range(30),
     *,
     agents: Iterable[Hashable] | None = None,
+    evaluation: Evaluation | None = None,
 ) -> list[Run]:
-    """`train` once for each seed. The runs share one table of the env, where it has one."""
-    reward = as_reward(reward)
+    """`train` once for each seed. The runs share one table of the env, where it has one.
+
+    Args:
+        env_factory: An env id, or a function of no arguments that builds the env.
+        reward: The reward that the learner receives; None leaves the env unshaped.
+        learner: `QLearning`, `SB3`, or any object with `gamma` and `start`.
+        seeds: One seed for each training run.
+        agents: The agents whose mean is recorded. By default, all.
+        evaluation: How to evaluate each trained policy. By default they are not.
+
+    Returns:
+        One `Run` for each seed.
+
+    Raises:
+        InputError: If an argument cannot be used, or the learner cannot train on this env.
+
+    >>> from reward_kernels import QLearning
+    >>> len(evaluate("FrozenLake-v1", None, QLearning(episodes=10), seeds=range(3)))
+    3
+    """
+    reward, evaluation = as_reward(reward), as_evaluation(evaluation)
     check_learner(learner)
     for value in (reward, learner):
         if isinstance(value, Value):
@@ -80,12 +116,15 @@ def evaluate(
         raise InputError(f"seeds must list the seeds, as range(30) does, got {seeds!r}.")
     task = Task(env_factory, agents)
     reward.check_agents(task.agents)
+    if evaluation:
+        evaluation_task(task, evaluation)
     runs = []
     for seed in seeds:
         check_count("seed", seed, low=0)
         lifetime = learner.start(task, reward, int(seed))
         try:
-            runs.append(lifetime.advance())
+            run = lifetime.advance()
+            runs.append(evaluated(run, task, evaluation, int(seed), learner) if evaluation else run)
         finally:
             lifetime.close()
     return runs

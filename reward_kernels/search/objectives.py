@@ -1,4 +1,4 @@
-"""What a study wants, as figures of a `Run` in the env's own outcome."""
+"""What a study wants, as measures of a `Run` in the env's own outcome."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import field
@@ -8,38 +8,57 @@ import numpy as np
 
 from reward_kernels.codec import imported
 from reward_kernels.errors import InputError, describe, unknown
+from reward_kernels.learners.evaluation_result import REDUCTIONS, EvaluationResult
 from reward_kernels.learners.run import Run
 from reward_kernels.learners.task import Task
 from reward_kernels.params import check_count, check_number
 from reward_kernels.rewards.steps import read
+from reward_kernels.search.curves import curve, means_over_steps
 from reward_kernels.values import Value
 
 RETURNS = ("final_return", "mean_return")
 LENGTHS = ("final_length", "mean_length")
-_MINIMISED = (*LENGTHS, "terms", "steps_to_threshold", "incentive")
+EVALUATED = ("eval_return", "eval_length", "success_rate")
+_MINIMISED = (*LENGTHS, "eval_length", "terms", "steps_to_threshold", "incentive")
+_POINTS = 50
+_NOT_EVALUATED = "this run was not evaluated. Pass evaluation=Evaluation() to train or tune."
 
 
 class Objective(Value):
-    """One figure of a run, to be maximised or minimised. A name alone stands for its defaults.
+    """One measure of a run, to be maximised or minimised. A name alone stands for its defaults.
 
     ======================  ==============================================================
-    ``final_return``        the mean return of the `last` episodes: how good (maximised)
-    ``mean_return``         the mean return of all episodes: how soon (maximised)
-    ``final_length``        the mean length of the `last` episodes (minimised)
-    ``mean_length``         the mean length of all episodes (minimised)
+    ``eval_return``         the trained policy's mean return in the `Evaluation` (maximised)
+    ``eval_length``         its mean episode length there (minimised)
+    ``success_rate``        its mean last ``is_success`` or ``success`` there (maximised)
+    ``final_return``        the mean return at the end of training: how good (maximised)
+    ``mean_return``         the mean return over all of training: how soon (maximised)
+    ``final_length``        the mean length at the end of training (minimised)
+    ``mean_length``         the mean length over all of training (minimised)
     ``terms``               the features in use (minimised)
     ``steps_to_threshold``  the steps until `last` episodes average `threshold` (minimised)
-    ``incentive``           absolute payments, summed over all or the `last` episodes (minimised)
-    a declared metric       its mean over the `last` episodes (maximised)
+    ``incentive``           absolute shaping rewards, over all or the `last` episodes (minimised)
+    a declared metric       its mean at the end of training (maximised)
     a function of a `Run`   its answer (maximised)
     ======================  ==============================================================
+
+    Where the learner's budget is in steps, means over training are over its steps, so that many
+    short episodes cannot outweigh a few long ones. A function can read ``run.evaluation`` in a
+    study that is given an `evaluation`.
 
     Args:
         name: One of the above. A function may be given by its import path.
         direction: "maximize" or "minimize", to override the default.
-        tolerance: Candidates this close count as tied, and the next objective decides.
-        last: By default a tenth of the episodes, and at least 10; for a threshold, 100.
+        tolerance: Candidates this close count as tied, and the next objective decides. By default
+            the study chooses it.
+        last: How many episodes make the end of training. By default it is the last tenth of the
+            steps, or a tenth of the episodes and at least 10. For a threshold the default is 100.
         threshold: By default, the env's ``reward_threshold``.
+        definition: 1 for the definitions of release 0.1, by which its studies were scored: every
+            mean is over episodes, and a declared flag is averaged over an episode's infos.
+
+    Raises:
+        InputError: If an argument is not of that kind.
 
     >>> Objective("final_length", last=1, tolerance=0.1).sign
     1
@@ -47,22 +66,34 @@ class Objective(Value):
 
     name: str | Callable[[Run], float]
     direction: str | None = field(default=None, kw_only=True)
-    tolerance: float = field(default=0.0, kw_only=True)
+    tolerance: float | None = field(default=None, kw_only=True)
     last: int | None = field(default=None, kw_only=True)
     threshold: float | None = field(default=None, kw_only=True)
+    definition: int = field(default=2, kw_only=True)
 
     def check(self) -> None:
         if isinstance(self.name, str) and ":" in self.name:
             object.__setattr__(self, "name", imported(self.name))
         if not isinstance(self.name, str) and not callable(self.name):
             raise InputError(f"An objective is a name or a function of a Run, got {self.name!r}.")
+        self._check_options()
+
+    def _check_options(self) -> None:
         if self.direction not in (None, "maximize", "minimize"):
             raise unknown("direction", self.direction, ["maximize", "minimize"])
         if self.parameters():
             raise InputError(f"An objective is never searched, got {self!r}.")
-        check_number("tolerance", self.tolerance, low=0)
+        if self.tolerance is not None:
+            check_number("tolerance", self.tolerance, low=0)
+        if self.definition not in (1, 2):
+            raise InputError(f"definition must be 1 or 2, got {self.definition!r}.")
         if self.last is not None:
             check_count("last", self.last)
+            if self.needs_evaluation:
+                raise InputError(
+                    f"{self.label} is a mean over the whole evaluation, so it takes no last. "
+                    "Set the number of episodes with Evaluation(episodes=...)."
+                )
         if self.threshold is not None:
             check_number("threshold", self.threshold)
 
@@ -74,13 +105,18 @@ class Objective(Value):
 
     @property
     def sign(self) -> int:
-        """What turns the figure into a cost: 1 if it is minimised, else -1."""
+        """What turns the value into a cost: 1 if it is minimised, else -1."""
         minimised = self.direction == "minimize" if self.direction else self.name in _MINIMISED
         return 1 if minimised else -1
 
+    @property
+    def needs_evaluation(self) -> bool:
+        """Whether it turns the evaluation on. A function does not, though it may read one."""
+        return self.name in EVALUATED
+
     def fitted_to(self, task: Task) -> "Objective":
         """This objective, checked against an env and completed from it."""
-        known = [*RETURNS, *_MINIMISED, *task.metrics]
+        known = dict.fromkeys([*EVALUATED, *RETURNS, *_MINIMISED, *task.metrics])
         if isinstance(self.name, str) and self.name not in known:
             raise unknown("objective", self.name, known)
         if self.name != "steps_to_threshold" or self.threshold is not None:
@@ -94,38 +130,69 @@ class Objective(Value):
         return self.replace(threshold=threshold)
 
     def __call__(self, run: Run) -> float:
-        """The figure for one run. Anything but a finite number is refused."""
-        if not len(run.returns) and self.name not in ("terms", "steps_to_threshold"):
+        """The value for one run. Anything but a finite number is refused."""
+        reads_episodes = self.name not in ("terms", "steps_to_threshold")
+        may_do_without = self.needs_evaluation or (callable(self.name) and run.evaluation)
+        if not len(run.returns) and reads_episodes and not may_do_without:
             raise InputError(f"No episode ended within the learner's {run.steps:,} steps.")
         try:
             return read(self.name if callable(self.name) else self._measure, run)
         except Exception as error:
             cause = error if isinstance(error, InputError) else describe(error)
+            missing = isinstance(error, AttributeError) and "'NoneType'" in str(error)
+            if missing and run.evaluation is None:
+                cause = f"{cause}. If it reads run.evaluation: {_NOT_EVALUATED}"
             raise InputError(f"The objective {self.label!r} failed: {cause}") from error
 
     def is_settled(self, run: Run) -> bool:
-        """Whether more training can no longer change the figure."""
+        """Whether more training can no longer change the value."""
         reached = self.name == "steps_to_threshold" and self._reached(run) is not None
         return reached or self.name == "terms"
 
     def _measure(self, run: Run) -> float:
-        final = slice(-(self.last or max(len(run.returns) // 10, 10)), None)
         match self.name:
+            case "eval_return":
+                return _evaluation_of(run).returns.mean()
+            case "eval_length":
+                return _evaluation_of(run).lengths.mean()
+            case "success_rate":
+                return _evaluation_of(run).successes.mean()
             case "final_return":
-                return run.returns[final].mean()
+                return self._final(run, run.returns)
             case "mean_return":
-                return run.returns.mean()
+                return self._mean(run, run.returns)
             case "final_length":
-                return run.lengths[final].mean()
+                return self._final(run, run.lengths)
             case "mean_length":
-                return run.lengths.mean()
+                return self._mean(run, run.lengths)
             case "terms":
                 return sum(term.size() for _, term in run.reward.all_terms())
             case "steps_to_threshold":
                 return min(self._reached(run) or run.step_budget, run.step_budget)
             case "incentive":
                 return run.incentive[-(self.last or 0) :].sum()
-        reported = run.metrics[self.label][final]
+        return self._declared_metric(run)
+
+    def _is_over_steps(self, run: Run) -> bool:
+        return run.budget_unit == "steps" and self.definition > 1
+
+    def _last_episodes(self, values: np.ndarray) -> np.ndarray:
+        return values[-(self.last or max(len(values) // 10, 10)) :]
+
+    def _mean(self, run: Run, values: np.ndarray) -> float:
+        return float(np.mean(curve(run, values, _POINTS) if self._is_over_steps(run) else values))
+
+    def _final(self, run: Run, values: np.ndarray) -> float:
+        if self._is_over_steps(run) and self.last is None:
+            return float(np.mean(curve(run, values, _POINTS)[-_POINTS // 10 :]))
+        return self._last_episodes(values).mean()
+
+    def _declared_metric(self, run: Run) -> float:
+        metrics = (self.definition == 1 and run.metric_means) or run.metrics
+        if self._is_over_steps(run) and self.last is None:
+            reported = means_over_steps(run, metrics[self.label], np.array([0.9, 1.0]))
+        else:
+            reported = self._last_episodes(metrics[self.label])
         if np.isnan(reported).all():
             raise InputError("no info of the last episodes reported this metric.")
         return np.nanmean(reported)
@@ -137,6 +204,77 @@ class Objective(Value):
         means = (totals[window:] - totals[:-window]) / window
         hits = np.flatnonzero(means >= self.threshold - 1e-9)
         return int(run.ends[hits[0] + window - 1]) if len(hits) else None
+
+
+class Metric(Objective):
+    """An objective on any number in the env's infos: its mean over the evaluation's episodes.
+
+    The env need not declare the key. A flag or a sum that an episode never reports is 0 there, and
+    any other value is averaged over the episodes that report it.
+
+    Args:
+        key: The key in the infos.
+        over: How an episode's values become one: "last", "sum", "mean", "max" or "min".
+        direction: "maximize" or "minimize".
+        tolerance: Candidates this close count as tied, and the next objective decides. By default
+            the study chooses it.
+
+    Raises:
+        InputError: If an argument is not of that kind.
+
+    >>> Metric("energy", over="sum", direction="minimize").label, Metric("height").label
+    ('sum(energy)', 'height')
+    """
+
+    key: str  # type: ignore[misc]
+    over: str = "last"
+    direction: str = "maximize"
+
+    def __init__(
+        self,
+        key: str,
+        over: str = "last",
+        direction: str = "maximize",
+        *,
+        tolerance: float | None = None,
+    ) -> None:
+        vars(self).update(key=key, over=over, direction=direction, tolerance=tolerance)
+        vars(self).update(name=f"{over}({key})")
+        self.__post_init__()
+
+    def check(self) -> None:
+        if not isinstance(self.key, str):
+            raise InputError(f"A metric's key is a key of the env's infos, got {self.key!r}.")
+        if self.over not in REDUCTIONS:
+            raise unknown("value of over", self.over, REDUCTIONS)
+        self._check_options()
+
+    def arguments(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("key", "over", "direction", "tolerance")}
+
+    @property
+    def label(self) -> str:
+        """Its key in `scores`: the info key, or ``sum(key)`` and so on for another `over`."""
+        return self.key if self.over == "last" else str(self.name)
+
+    @property
+    def needs_evaluation(self) -> bool:
+        return True
+
+    def fitted_to(self, task: Task) -> "Metric":
+        return self
+
+    def _measure(self, run: Run) -> float:
+        values = _evaluation_of(run).metric(self.key, self.over)
+        if np.isnan(values).all():
+            raise InputError("no info of the evaluation reported this metric.")
+        return np.nanmean(values)
+
+
+def _evaluation_of(run: Run) -> EvaluationResult:
+    if run.evaluation is None:
+        raise InputError(_NOT_EVALUATED)
+    return run.evaluation
 
 
 def as_objectives(given: Any) -> tuple[Objective, ...]:
@@ -152,6 +290,7 @@ def as_objectives(given: Any) -> tuple[Objective, ...]:
 def _as_objective(given: Any) -> Objective:
     if not isinstance(given, Mapping):
         return given if isinstance(given, Objective) else Objective(given)
-    for key in given.keys() - Objective.__dataclass_fields__.keys():
-        raise unknown("objective key", key, Objective("terms").arguments())
-    return Objective(**{"name": None, **given})  # type: ignore[arg-type]
+    blank = Metric("") if "key" in given else Objective("terms")
+    for key in given.keys() - blank.arguments().keys():
+        raise unknown("objective key", key, blank.arguments())
+    return Metric(**given) if "key" in given else Objective(**{"name": None, **given})  # type: ignore[arg-type]

@@ -2,19 +2,17 @@
 
 import contextlib
 import math
-import random
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import torch
 from pettingzoo import AECEnv
 from pettingzoo.utils import aec_to_parallel
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.type_aliases import TrainFrequencyUnit
-from stable_baselines3.common.utils import set_random_seed
 
 from reward_kernels.errors import InputError
+from reward_kernels.learners.generators import GlobalGenerators
 from reward_kernels.learners.run import EpisodeLog, Run
 from reward_kernels.learners.sb3.idle import SkipIdle
 from reward_kernels.learners.sb3.learner import SB3
@@ -35,10 +33,9 @@ class SB3Lifetime:
     def __init__(self, learner: SB3, task: Task, reward: Reward, seed: int) -> None:
         self._learner, self._task, self._reward = learner, task, reward
         self._log = EpisodeLog(task.scored, task.metrics)
-        self._generators = _generators()
+        self._generators = GlobalGenerators(seed)
         seed %= 2**32  # The most that NumPy's global generator takes.
         with self._own_globals():
-            set_random_seed(seed)
             self._env = AgentVecEnv(self._make, learner.copies, 1, self._play_other)
             try:
                 self._set_up(seed)
@@ -60,6 +57,7 @@ class SB3Lifetime:
             policy=self._env.policy(self._model),
             path="live",
             why="SB3 trains on the live env",
+            budget_unit="steps",
         )
 
     def close(self) -> None:
@@ -134,24 +132,12 @@ class SB3Lifetime:
     def _own_globals(self) -> Iterator[None]:
         """Swap in this lifetime's global generators, one torch thread, and no argument checks."""
         distribution = torch.distributions.Distribution
-        outer, threads, checks = _generators(), torch.get_num_threads(), distribution._validate_args
-        _restore(self._generators)
+        threads, checks = torch.get_num_threads(), distribution._validate_args
         torch.set_num_threads(1)
         distribution.set_default_validate_args(False)
         try:
-            yield
+            with self._generators.swapped_in():
+                yield
         finally:
-            self._generators = _generators()
-            _restore(outer)
             torch.set_num_threads(threads)
             distribution.set_default_validate_args(checks)
-
-
-def _generators() -> tuple[Any, Any, Any]:
-    return random.getstate(), np.random.get_state(), torch.get_rng_state()
-
-
-def _restore(generators: tuple[Any, Any, Any]) -> None:
-    random.setstate(generators[0])
-    np.random.set_state(generators[1])
-    torch.set_rng_state(generators[2])

@@ -2,6 +2,11 @@
 
 from typing import Any
 
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3 import DQN
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+
 from reward_kernels.errors import unknown
 from reward_kernels.learners.sb3.slots import Seating
 
@@ -11,17 +16,44 @@ class SB3Policy:
 
     Attributes:
         model: The SB3 model, which takes and gives the spaces that the agents share.
+        evaluation_deterministic: How it acts in an `Evaluation` that leaves the choice to it. Only
+            a policy gradient over discrete actions samples.
     """
 
     def __init__(self, model: Any, seating: Seating) -> None:
         self.model, self._seating = model, seating
+        continuous = isinstance(model.action_space, spaces.Box)
+        self.evaluation_deterministic = continuous or not isinstance(model, OnPolicyAlgorithm)
 
-    def __call__(self, obs: Any, info: Any = None, agent: Any = None) -> Any:
-        """The action that `agent` thinks best."""
+    def __call__(
+        self, obs: Any, info: Any = None, agent: Any = None, deterministic: bool | None = None
+    ) -> Any:
+        """The action of `agent`.
+
+        Args:
+            obs: The agent's observation, as the env gave it.
+            info: Not used.
+            agent: Who acts. It may be left out where all agents have the same spaces.
+            deterministic: False samples an action, as in training. By default it is the best one.
+        """
         seating = self._seating
         alike = seating.observations.as_given and seating.actions.as_given
         if agent not in seating.seat and not (agent is None and alike):
             raise unknown("agent", agent, seating.agents)
         seat = seating.seat.get(agent, 0)
-        action, _ = self.model.predict(seating.observations.encode(seat, obs), deterministic=True)
+        action = self._predict(
+            seating.observations.encode(seat, obs), deterministic in (None, True)
+        )
         return seating.actions.decode(seat, action if action.ndim else action.item())
+
+    def reset(self) -> None:
+        """Begin an episode. This policy has no memory, so nothing changes."""
+
+    def _predict(self, obs: Any, deterministic: bool) -> np.ndarray:
+        model = self.model
+        # DQN's own predict would explore with the generator that its training goes on to use.
+        if isinstance(model, DQN) and not deterministic:
+            if np.random.random() < model.exploration_rate:
+                return np.array(np.random.randint(self._seating.actions.space.n))
+            deterministic = True
+        return model.predict(obs, deterministic=deterministic)[0]

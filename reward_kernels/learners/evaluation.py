@@ -1,0 +1,141 @@
+"""Scoring a trained policy on the unshaped env."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from reward_kernels.envs.making import EnvFactory
+from reward_kernels.errors import InputError, unknown
+from reward_kernels.learners.generators import GlobalGenerators
+from reward_kernels.learners.live_evaluation import play_live
+from reward_kernels.learners.run import Policy, Run
+from reward_kernels.learners.tabular.settings import DEFAULT_MAX_LENGTH
+from reward_kernels.learners.task import Task
+from reward_kernels.params import check_count
+from reward_kernels.values import Value
+
+# Reset seeds lie far above those that people choose, and fit a signed 32-bit integer.
+_FIRST_SEED, _SEED_COUNT = 2**30, 2**30
+_STREAM = int.from_bytes(b"eval")
+
+
+class Evaluation(Value):
+    """After training, the frozen policy plays the unshaped env on new seeds.
+
+    The result is `Run.evaluation`. In an env with no time limit, an episode is cut at the learner's
+    `max_length` or, if it has none, after 10,000 steps.
+
+    Args:
+        episodes: How many episodes to play.
+        deterministic: Whether the policy takes its best action, or samples one. None lets the
+            learner choose: greedy for Q-learning and for continuous actions, and sampled for a
+            policy gradient over discrete actions.
+        env: Another env to play, with the same agents and spaces: an id, an `Env` or a function
+            that builds it. By default, the training env.
+
+    Raises:
+        InputError: If an argument is not of that kind.
+
+    >>> from reward_kernels import QLearning, train
+    >>> run = train("CliffWalking-v1", None, QLearning(alpha=0.5), evaluation=Evaluation(3))
+    >>> run.evaluation.returns.tolist()
+    [-13.0, -13.0, -13.0]
+    """
+
+    episodes: int = 20
+    deterministic: bool | None = None
+    env: EnvFactory | None = None
+
+    def check(self) -> None:
+        if self.parameters():
+            raise InputError(f"An evaluation is never searched, got {self!r}.")
+        check_count("episodes", self.episodes)
+        if not isinstance(self.deterministic, bool | None):
+            raise InputError(
+                f"deterministic must be True, False or None, got {self.deterministic!r}."
+            )
+        if not (isinstance(self.env, str | None) or callable(self.env)):
+            raise InputError(
+                "An evaluation's env must be an env id, an Env or a function that builds the env, "
+                f"got {self.env!r}."
+            )
+
+
+def as_evaluation(given: Any) -> Evaluation | None:
+    """An `Evaluation` from itself or a table of its arguments. None stays None."""
+    if isinstance(given, Mapping):
+        for key in given.keys() - Evaluation().arguments():
+            raise unknown("evaluation key", key, Evaluation().arguments())
+        return Evaluation(**given)
+    if not isinstance(given, Evaluation | None):
+        raise InputError(f"evaluation must be an Evaluation(...) or None, got {given!r}.")
+    return given
+
+
+def evaluated(run: Run, task: Task, evaluation: Evaluation, seed: int, learner: Any = None) -> Run:
+    """`run` with its `evaluation` set. A paused training run goes on as if this had not happened.
+
+    Args:
+        run: A finished or paused training run on `task`.
+        task: The env of the training run, and the agents that are scored.
+        evaluation: What to play.
+        seed: The training run's seed, from which all the evaluation's randomness follows.
+        learner: The learner, whose `max_length` cuts episodes in an env with no time limit.
+    """
+    if not callable(run.policy):
+        raise InputError(
+            "An evaluation needs the trained policy, as a function policy(obs, info, agent), and "
+            f"this learner's run has {run.policy!r}."
+        )
+    task = evaluation_task(task, evaluation)
+    rng = np.random.default_rng([seed, _STREAM])
+    chance_seed = int(rng.integers(2**32))
+    seeds = _FIRST_SEED + rng.integers(_SEED_COUNT, size=evaluation.episodes)
+    policy = _acting(run.policy, evaluation.deterministic)
+    reset = getattr(run.policy, "reset", lambda: None)
+    with GlobalGenerators(chance_seed).swapped_in():
+        result = play_live(policy, reset, task, seeds, _max_length(run, task, learner))
+    reset()
+    return dataclasses.replace(run, evaluation=result)
+
+
+def evaluation_task(task: Task, evaluation: Evaluation) -> Task:
+    """The task that the evaluation plays. Call it before training to refuse a bad env early."""
+    if (env := evaluation.env) is None:
+        return task
+    # The entry holds `env`, so no other object can take its id.
+    other = task.kept((Evaluation, id(env)), lambda: Task(env, task.scored))
+    for agent in set(other.agents).difference(task.agents):
+        raise InputError(
+            f"The evaluation's env has the agent {agent!r}, which the training env does not. "
+            "Both need the same agents and spaces."
+        )
+    return other
+
+
+def _max_length(run: Run, task: Task, learner: Any) -> int:
+    """Where episodes are cut. An env that has a time limit is left to apply it."""
+    if task.time_limit is None and (chosen := getattr(learner, "max_length", None)):
+        return int(chosen)
+    return max(DEFAULT_MAX_LENGTH, task.time_limit or 0, int(np.max(run.lengths, initial=0)))
+
+
+def _acting(policy: Any, deterministic: bool | None) -> Policy:
+    """`policy` as it acts in the evaluation, which its `evaluation_deterministic` may say."""
+    if deterministic is None:
+        deterministic = getattr(policy, "evaluation_deterministic", None)
+    if deterministic is None:
+        return policy
+    accepted = inspect.signature(policy).parameters
+    if "deterministic" in accepted or any(p.kind is p.VAR_KEYWORD for p in accepted.values()):
+        return functools.partial(policy, deterministic=deterministic)
+    if not deterministic:
+        raise InputError(
+            "Evaluation(deterministic=False) asks for sampled actions, and this learner's policy "
+            "takes no argument named deterministic. Leave it at None."
+        )
+    return policy

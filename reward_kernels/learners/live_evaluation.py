@@ -1,0 +1,115 @@
+"""Evaluation episodes on a live env of any interface."""
+
+import contextlib
+from array import array
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from pettingzoo import AECEnv
+
+from reward_kernels.learners.evaluation_result import (
+    EvaluationResult,
+    Series,
+    mean_by_group,
+    numbers_in,
+)
+from reward_kernels.learners.run import Policy
+from reward_kernels.learners.task import Task
+from reward_kernels.rewards.reward import Reward
+from reward_kernels.wrappers.playing import rounds
+from reward_kernels.wrappers.shaping import shape
+from reward_kernels.wrappers.time_limit import limited
+from reward_kernels.wrappers.views import by_agent, playing_on
+
+
+def play_live(
+    policy: Policy, reset: Callable[[], Any], task: Task, seeds: np.ndarray, max_length: int
+) -> EvaluationResult:
+    """Play one episode from each seed, of at most `max_length` steps, calling `reset` before it."""
+    record, lengths = _Record(task), []
+    with contextlib.closing(by_agent(shape(limited(task.make(), max_length), Reward()))) as env:
+        play = _play_in_turns if isinstance(env, AECEnv) else _play_together
+        for seed in seeds.tolist():
+            reset()
+            record.begin()
+            lengths.append(play(env, policy, seed, record))
+    return record.result(np.array(lengths), seeds)
+
+
+class _Record:
+    """The rewards and the infos of the episodes so far."""
+
+    def __init__(self, task: Task) -> None:
+        self._task = task
+        self._returns: list[dict[Hashable, float]] = []
+        self._trajectories: dict[tuple[int, Hashable], int] = {}
+        self._series: dict[str, tuple[array[int], array[float]]] = {}
+        self._not_flags: set[str] = set()
+
+    def begin(self) -> None:
+        self._returns.append({})
+
+    def add(self, agent: Hashable, info: Mapping[str, Any], *, is_step: bool = True) -> None:
+        """Count an agent's reward and, unless `info` may still be the reset's, its numbers."""
+        returns, scored = self._returns[-1], self._task.scored
+        returns[agent] = returns.get(agent, 0.0) + info["env_reward"]
+        if scored is not None and agent not in scored:
+            return
+        episode = len(self._returns) - 1
+        trajectory = self._trajectories.setdefault((episode, agent), len(self._trajectories))
+        for key, value in numbers_in(info).items() if is_step else ():
+            if key not in self._series:
+                self._series[key] = array("q"), array("d")
+            trajectories, values = self._series[key]
+            trajectories.append(trajectory)
+            values.append(value)
+            if not isinstance(value, bool):
+                self._not_flags.add(key)
+
+    def result(self, lengths: np.ndarray, seeds: np.ndarray) -> EvaluationResult:
+        episode_of = np.array([episode for episode, _ in self._trajectories], np.intp)
+        totals = np.array([self._returns[episode][agent] for episode, agent in self._trajectories])
+        agent_returns = {
+            agent: np.array([returns.get(agent, np.nan) for returns in self._returns])
+            for agent in dict.fromkeys(chain(self._task.agents, *self._returns))
+        }
+        series = {
+            key: Series(*reports, is_flag=key not in self._not_flags)
+            for key, reports in self._series.items()
+        }
+        # As in training, an episode in which no scored agent took part has a return of 0.
+        returns = np.nan_to_num(mean_by_group(episode_of, totals, len(seeds)))
+        return EvaluationResult(
+            returns, lengths, agent_returns, seeds, "live", series, episode_of, self._task.metrics
+        )
+
+
+def _play_together(env: Any, policy: Policy, seed: int, record: _Record) -> int:
+    observations, infos = env.reset(seed=seed)
+    actions: dict[Hashable, Any] = {}
+    length, acting = 0, dict.fromkeys(env.agents)
+    while acting:
+        for agent in acting:
+            actions[agent] = policy(observations[agent], infos.get(agent), agent)
+        # Some envs go on listing an agent that has ended, which then repeats its last action.
+        joint = {agent: actions[agent] for agent in env.agents if agent in actions}
+        observations, rewards, terminations, truncations, infos = env.step(joint)
+        length += 1
+        for agent in rewards:
+            record.add(agent, infos[agent], is_step=agent in acting)
+        acting = dict.fromkeys(playing_on(env, observations, terminations, truncations))
+    return length
+
+
+def _play_in_turns(env: Any, policy: Policy, seed: int, record: _Record) -> int:
+    actions: dict[Hashable, Any] = {}
+    turns: Counter[Hashable] = Counter()
+    for agent, obs, info, _, over in chain.from_iterable(rounds(env, seed, actions)):
+        record.add(agent, info, is_step=over or agent in actions)
+        if not over:
+            actions[agent] = policy(obs, info, agent)
+            turns[agent] += 1
+    return max(turns.values(), default=0)
