@@ -8,12 +8,27 @@ import numpy as np
 
 from reward_kernels.rewards.reward import ENV, Reward
 
+SUCCESS_KEYS = ("is_success", "success")
+
+
+def is_flag(name: str, value: Any) -> bool:
+    """Whether a metric's value, or array of values, is a flag. A flag counts once an episode."""
+    return type(value) is bool or name in SUCCESS_KEYS or getattr(value, "dtype", None) == np.bool_
+
 
 class Policy(Protocol):
-    """What a learner has learned."""
+    """What a learner has learned.
 
-    def __call__(self, obs: Any, info: Any = None, agent: Any = None) -> Any:
-        """The action that `agent` thinks best."""
+    The policy of a user's own learner may take only ``(obs, info, agent)``, and lack `reset`.
+    """
+
+    def __call__(
+        self, obs: Any, info: Any = None, agent: Any = None, deterministic: bool | None = None
+    ) -> Any:
+        """The action of `agent`. With ``deterministic=None``, the learner chooses how to act."""
+
+    def reset(self) -> None:
+        """Begin an episode. This does nothing where the policy has no memory."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -27,6 +42,8 @@ class Run:
         terms: What each term paid, as `returns` is counted. The env's share is under "env".
         incentive: What the terms paid, as absolute amounts.
         metrics: Each metric that the env declares: its mean over the infos that reported it.
+            A flag (a metric of bools, or one named "is_success" or "success") counts by its last
+            value instead, averaged over the scored agents.
         ends: The env steps taken, over all copies, when the episode ended.
         steps: The env steps taken in all.
         step_budget: The steps that the whole lifetime is allowed. SB3 finishes its last rollout.
@@ -62,6 +79,12 @@ class Run:
         return f"Run({len(self.returns)} episodes, {self.steps} steps, {self.path}: {self.why})"
 
 
+def reported_mean(values: np.ndarray) -> np.ndarray:
+    """The mean over the last axis, which is the agents', of the values that are not NaN."""
+    with np.errstate(invalid="ignore"):
+        return np.nansum(values, axis=-1) / np.sum(~np.isnan(values), axis=-1)
+
+
 class Episode:
     """The sums of one episode in progress, read from a shaped env's infos."""
 
@@ -71,6 +94,8 @@ class Episode:
         self.incentive = 0.0
         self.terms: dict[str, float] = {}
         self.metrics = {name: [0.0, 0] for name in metrics}
+        # Each agent's last value of each metric that has been a flag so far.
+        self.flags: dict[str, dict[Hashable, float]] = {name: {} for name in metrics}
 
     def add(self, agent: Hashable, info: Mapping[str, Any]) -> None:
         """Count one step of one agent."""
@@ -86,6 +111,10 @@ class Episode:
             if name in info:
                 tally[0] += info[name]
                 tally[1] += 1
+                if name in self.flags and is_flag(name, info[name]):
+                    self.flags[name][agent] = float(info[name])
+                else:
+                    self.flags.pop(name, None)
 
 
 class EpisodeLog:
@@ -101,6 +130,7 @@ class EpisodeLog:
         self._rows: list[tuple[float, int, bool, float, int]] = []
         self._terms: list[dict[str, float]] = []
         self._means: list[list[float]] = []
+        self._flags: dict[str, list[float]] = {name: [] for name in metrics}
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -117,12 +147,17 @@ class EpisodeLog:
         self._terms.append({name: total / n for name, total in episode.terms.items()})
         tallies = episode.metrics.values()
         self._means.append([total / count if count else np.nan for total, count in tallies])
+        self._flags = {name: past for name, past in self._flags.items() if name in episode.flags}
+        for name, past in self._flags.items():
+            last = episode.flags[name].values()
+            past.append(sum(last) / len(last) if last else np.nan)
 
     def run(self, reward: Reward, **rest: Any) -> Run:
         """The episodes so far. `rest` gives the fields of `Run` from `steps` on."""
         returns, lengths, terminated, incentive, ends = np.reshape(self._rows, (-1, 5)).T
         names = [ENV, *reward.names(), *(name for paid in self._terms for name in paid)]
-        means = np.reshape(self._means, (len(self), len(self._metrics))).T
+        columns = np.reshape(self._means, (len(self), len(self._metrics))).T
+        means = dict(zip(self._metrics, columns, strict=True))
         return Run(
             returns=returns,
             lengths=lengths.astype(np.int64),
@@ -132,7 +167,8 @@ class EpisodeLog:
                 for name in dict.fromkeys(names)
             },
             incentive=incentive,
-            metrics=dict(zip(self._metrics, means, strict=True)),
+            metrics=means | {name: np.array(past) for name, past in self._flags.items()},
+            metric_means=means,
             ends=ends.astype(np.int64),
             reward=reward,
             **rest,

@@ -8,6 +8,7 @@ from pettingzoo import AECEnv, ParallelEnv
 
 from reward_kernels.envs.making import EnvFactory, make
 from reward_kernels.errors import InputError, unknown
+from reward_kernels.rewards.reward import matching
 from reward_kernels.wrappers.layering import layers
 from reward_kernels.wrappers.views import as_parallel
 
@@ -16,6 +17,9 @@ T = TypeVar("T")
 
 class Task:
     """An env factory, shared by all the lifetimes of one `evaluate` call or one study's worker.
+
+    Args:
+        agents: The agents to score: names, or patterns as in `Reward.per_agent`.
 
     Attributes:
         sample: One env, to read spaces and declarations from. Lifetimes `make` their own.
@@ -65,9 +69,12 @@ def _checked(agents: Iterable[Hashable], known: list[Any]) -> frozenset[Hashable
     chosen = frozenset([agents] if isinstance(agents, str) else agents)
     if not chosen:
         raise InputError("agents is empty: name at least one, or leave it out to score all.")
-    for agent in chosen.difference(known):
-        raise unknown("agent", agent, known)
-    return chosen
+    found = set(chosen.intersection(known))
+    for pattern in sorted(chosen - found, key=str):
+        if not isinstance(pattern, str):
+            raise unknown("agent", pattern, known)
+        found |= matching(pattern, [agent for agent in known if agent is not None])
+    return frozenset(found)
 
 
 def _time_limit(env: Any) -> int | None:

@@ -64,9 +64,8 @@ class Reward(Value):
         if not self.per_agent:
             return
         named = [agent for agent in agents if agent is not None]
-        for pattern in (part for group in self.per_agent for part in group.split("|")):
-            if not any(_matches(pattern, agent) for agent in named):
-                raise unknown("agent in per_agent", pattern, named)
+        for group in self.per_agent:
+            matching(group, named, "agent in per_agent")
         for agent in named:
             self.for_agent(agent)
 
@@ -116,6 +115,16 @@ def as_reward(reward: Any) -> Reward:
             f"reward must be a Reward, as in Reward({{'name': term}}), got {reward!r}."
         )
     return reward
+
+
+def matching(group: str, agents: list[Any], kind: str = "agent") -> set[Hashable]:
+    """The agents that a name, a pattern or several joined by ``|`` stand for. Each must match."""
+    found: set[Hashable] = set()
+    for pattern in group.split("|"):
+        if not (matched := [agent for agent in agents if _matches(pattern, agent)]):
+            raise unknown(kind, pattern, agents)
+        found.update(matched)
+    return found
 
 
 def _matches(group: str, agent: Hashable) -> bool:

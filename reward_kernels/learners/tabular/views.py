@@ -84,7 +84,10 @@ class QPolicy:
     def __init__(self, views: Mapping[Any, View], q: Mapping[Any, np.ndarray]) -> None:
         self.views, self.q = views, q
 
-    def __call__(self, obs: Any, info: Any = None, agent: Any = None) -> Any:
+    def __call__(
+        self, obs: Any, info: Any = None, agent: Any = None, deterministic: bool | None = None
+    ) -> Any:
+        """The greedy action, whatever `deterministic` is."""
         if agent is None and len(self.views) == 1:
             (agent,) = self.views
         if agent not in self.views:
@@ -97,6 +100,9 @@ class QPolicy:
         if row is not None and row < len(q):
             return view.actions[int(q[row].argmax())]
         return view.actions[max(mask.find(1), 0) if isinstance(mask, bytes) else 0]
+
+    def reset(self) -> None:
+        """Begin an episode. The policy has no memory, so this does nothing."""
 
 
 def _listed(space: gym.Space[Any]) -> list[Any]:

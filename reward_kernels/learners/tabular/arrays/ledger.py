@@ -7,6 +7,7 @@ import numpy as np
 
 from reward_kernels.envs.memory import check_fits
 from reward_kernels.errors import InputError, NotFiniteError, term_failed
+from reward_kernels.learners.run import is_flag, reported_mean
 from reward_kernels.learners.tabular.arrays import loop
 from reward_kernels.learners.tabular.arrays.batch import AgentBatch, RowBatch
 from reward_kernels.learners.tabular.arrays.views import NeedsAgents, Scene
@@ -71,6 +72,10 @@ class ArrayLedger:
         self.paid, self.ones = self.amounts[-1], np.ones(size, np.int32)
         self.sums = np.zeros((settings.episodes, 1 + 2 * len(self.lines)))
         self.tallies: list[list[Any]] = []
+        # For each metric that has been a flag so far: its value in each finished episode, and
+        # each agent's last value in this one.
+        self.flags: dict[str, list[float]] = {name: [] for name in self.metrics}
+        self.last_flags: dict[str, np.ndarray] = {}
 
     def open(self) -> None:
         """Start an episode."""
@@ -78,6 +83,13 @@ class ArrayLedger:
         self.tallies.append([0.0, 0.0] * len(self.metrics))
         for fade in self.refilled:
             fade.left.fill(1.0)
+
+    def finish(self) -> None:
+        """End an episode."""
+        for name, past in self.flags.items():
+            last = self.last_flags.pop(name, np.empty(0))
+            scored = last[self.scored] if len(self.scored) and len(last) else last
+            past.append(float(reported_mean(scored)))
 
     def settle(self) -> np.ndarray:
         """Pay the scene's step into `paid`. Returns each acting agent's place there."""
@@ -108,12 +120,13 @@ class ArrayLedger:
         signed, absolute = np.split(means[1:], 2)
         tallies = np.reshape(self.tallies, (done, 2 * len(self.metrics))).T
         with np.errstate(invalid="ignore"):
-            metrics = tallies[::2] / tallies[1::2]
+            metrics = dict(zip(self.metrics, tallies[::2] / tallies[1::2], strict=True))
         return {
             "returns": means[0],
             "terms": {name: signed[lines == name].sum(axis=0) for name in self.names},
             "incentive": absolute[lines != ENV].sum(axis=0),
-            "metrics": dict(zip(self.metrics, metrics, strict=True)),
+            "metrics": metrics | {name: np.array(past) for name, past in self.flags.items()},
+            "metric_means": metrics,
         }
 
     def _pay(self, group: _Group, line: int, batch: Any, rewards: np.ndarray, who: Any) -> None:
@@ -147,6 +160,8 @@ class ArrayLedger:
         for place, name in enumerate(self.metrics):
             if (values := scene.step.info.get(name)) is None:
                 continue
+            if name in self.flags:
+                self._keep_flag(name, values)
             if isinstance(values, np.ndarray) and values.ndim:
                 values = values if places is scene.rows else values[scene.rows]
                 tally[2 * place] += values @ counts[:size]
@@ -154,6 +169,15 @@ class ArrayLedger:
                 tally[2 * place] += values * recorded
             tally[2 * place + 1] += recorded
         return places
+
+    def _keep_flag(self, name: str, values: Any) -> None:
+        if not is_flag(name, values):
+            del self.flags[name]
+            return
+        if name not in self.last_flags:
+            self.last_flags[name] = np.full(len(self.everyone), np.nan)
+        scene = self.scene
+        self.last_flags[name][scene.agents] = values[scene.rows] if np.ndim(values) else values
 
     def _counted(self, places: np.ndarray, size: int) -> np.ndarray:
         # Rows out of bounds are refused afterwards.

@@ -115,6 +115,7 @@ class ArrayLifetime:
                 scene.previous = step
             if count < 0:
                 raise self._bad_state("step")
+            ledger.finish()
             self.lengths.append(length)
             self.terminated.append(terminated)
             self.steps += length
@@ -145,12 +146,18 @@ class ArrayPolicy:
             self._rows[as_key(obs), count] = row
             self._rows.setdefault((as_key(obs), None), row)
 
-    def __call__(self, obs: Any, info: Any = None, agent: Any = None) -> int:
+    def __call__(
+        self, obs: Any, info: Any = None, agent: Any = None, deterministic: bool | None = None
+    ) -> int:
+        """The greedy action, whatever `deterministic` is."""
         if agent not in self._numbers:
             raise unknown("agent", agent, self._names[:31])
         mask = (info or {}).get("action_mask")
         row = self._rows.get((as_key(obs), None if mask is None else np.count_nonzero(mask)))
         return 0 if row is None else int(self.actions[row, self._numbers[agent]])
+
+    def reset(self) -> None:
+        """Begin an episode. The policy has no memory, so this does nothing."""
 
     @functools.cached_property
     def _numbers(self) -> dict[Hashable, int]:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reward_kernels.errors import term_failed
+from reward_kernels.learners.run import reported_mean
 from reward_kernels.learners.tabular.compiled.batch import TableBatch
 from reward_kernels.learners.tabular.compiled.model import Model
 from reward_kernels.rewards.fading import Fading
@@ -51,19 +52,25 @@ class Ledger:
             self.paid = np.concatenate([self.paid, paid])
             self.recorded = np.concatenate([self.recorded, recorded])
 
-    def episodes(self, sums: np.ndarray) -> dict[str, Any]:
-        """The fields of a `Run` that follow from each episode's sums of `recorded`."""
+    def episodes(self, sums: np.ndarray, last_flags: np.ndarray) -> dict[str, Any]:
+        """The fields of a `Run`, from each episode's sums of `recorded` and its last flags."""
         scored, terms = len(self.model.scored), len(self.names)
         means = sums[:, : 1 + terms].T / scored
         returns = sums[:, 1 + terms : 1 + terms + scored].T
         tallies = sums[:, 1 + terms + scored :].T[: 2 * len(self.model.metrics)]
         with np.errstate(invalid="ignore"):
-            metrics = tallies[::2] / tallies[1::2]
+            metrics = dict(zip(self.model.metrics, tallies[::2] / tallies[1::2], strict=True))
+        flags = {
+            name: reported_mean(last_flags[:, place * scored : (place + 1) * scored])
+            for place, name in enumerate(metrics)
+            if name in self.model.flags
+        }
         return {
             "returns": sum(returns) / scored,
             "incentive": means[0],
             "terms": dict(zip(self.names, means[1:], strict=True)),
-            "metrics": dict(zip(self.model.metrics, metrics, strict=True)),
+            "metrics": metrics | flags,
+            "metric_means": metrics,
         }
 
     def _evaluate(self, truncated: bool) -> tuple[np.ndarray, np.ndarray, Fades | None, bool]:

@@ -64,6 +64,7 @@ class CompiledLifetime:
             left=np.empty((0, fades)),
             filled_in=np.empty((0, fades), np.int64),
             sums=np.zeros((episodes, ledger.recorded.shape[1])),
+            last_flags=np.full((episodes, len(task.metrics) * len(ledger.model.scored)), np.nan),
             lengths=np.zeros(episodes, np.int64),
             terminated=np.zeros(episodes, bool),
             position=np.zeros(4, np.int64),
@@ -84,6 +85,7 @@ class CompiledLifetime:
                 ledger.recorded,
                 ledger.last_step,
                 ledger.fades,
+                ledger.model.flag_values,
                 self.memory,
                 self.starts[:episodes],
                 steps,
@@ -140,7 +142,7 @@ class CompiledLifetime:
         done = int(memory.position[loop.EPISODE])
         agents = table.agents
         return Run(
-            **ledger.episodes(memory.sums[:done]),
+            **ledger.episodes(memory.sums[:done], memory.last_flags[:done]),
             lengths=memory.lengths[:done],
             terminated=memory.terminated[:done],
             ends=memory.lengths[:done].cumsum(),

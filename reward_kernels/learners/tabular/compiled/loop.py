@@ -20,6 +20,7 @@ class Memory(NamedTuple):
         best, greedy: The `survey` of each row of `q`.
         left, filled_in: For each place and fade, the share left, and the episode that it holds for.
         sums: For each episode, the sums of the ledger's `recorded`.
+        last_flags: For each episode, the last of the model's `flag_values` that were reported.
         position: The `EPISODE`, its `LENGTH` so far, the `STEPS` in all, and the `STATE`.
         rng: The learners' stream and the env's.
         epsilon: The one current chance of exploring.
@@ -31,6 +32,7 @@ class Memory(NamedTuple):
     left: np.ndarray
     filled_in: np.ndarray
     sums: np.ndarray
+    last_flags: np.ndarray
     lengths: np.ndarray
     terminated: np.ndarray
     position: np.ndarray
@@ -59,6 +61,7 @@ def run_episodes(
     recorded: np.ndarray,
     last_step: int,
     fades: Any,
+    flag_values: Any,
     memory: Any,
     starts: np.ndarray,
     max_steps: int,
@@ -76,7 +79,8 @@ def run_episodes(
         The state whose transitions the table lacks, or `NOWHERE` when it is done.
     """
     first, below, target, terminal, seen, actions, ending, _ = table
-    q, best, greedy, left, filled_in, sums, lengths, terminated, position, rngs, epsilon = memory
+    q, best, greedy, left, filled_in, sums, last_flags = memory[:7]
+    lengths, terminated, position, rngs, epsilon = memory[7:]
     alpha, gamma, epsilon_decay = rates
     episode, length, steps = position[EPISODE], position[LENGTH], position[STEPS]
     state = np.uint64(position[STATE])
@@ -113,6 +117,10 @@ def run_episodes(
             discount = 0.0 if ended else gamma
             for column in range(columns):
                 sums[episode, column] += recorded[entry, column]
+            if flag_values is not None:
+                for column in range(flag_values.shape[1]):
+                    if not np.isnan(flag_values[step, column]):
+                        last_flags[episode, column] = flag_values[step, column]
             for agent in range(agents):
                 reward = paid[entry, agent]
                 if fades is not None:

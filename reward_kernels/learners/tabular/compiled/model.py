@@ -13,6 +13,7 @@ from reward_kernels.envs.dynamics import dynamics_of
 from reward_kernels.envs.finite import Declared
 from reward_kernels.envs.toy_text import ToyText
 from reward_kernels.errors import InputError
+from reward_kernels.learners.run import is_flag
 from reward_kernels.learners.tabular.compiled.readings import Readings
 from reward_kernels.learners.tabular.compiled.replay import check_table
 from reward_kernels.learners.tabular.compiled.table import Table
@@ -59,6 +60,9 @@ class Model:
     Attributes:
         scored: The positions of the scored agents.
         allowed: For each row of the stacked Q table, which actions may be taken.
+        flags: The metrics that count once an episode, by their last value.
+        flag_values: For each transition, every metric for every scored agent; NaN where it is
+            not reported or is no flag. None where there are no flags.
     """
 
     def __init__(self, task: Task, *, masked: bool = True) -> None:
@@ -116,6 +120,7 @@ class Model:
             rewards=np.ascontiguousarray(np.hstack([rewards, *table.endings.values()])),
             tallies=self._tallies()[:, entries],
         )
+        self.flags, self.flag_values = self._flags()
         self.allowed = np.array(table.masks, bool)
         self.q_rows = [np.array(rows) for rows in table.q_rows]
 
@@ -131,6 +136,22 @@ class Model:
             same = False
         if not same:
             raise NeedsLiveEnv("the factory builds a different env each time")
+
+    def _flags(self) -> tuple[list[str], np.ndarray | None]:
+        if not self.metrics:
+            return [], None
+        infos = [outcome.infos[i] for outcome in self.table.transitions for i in self.scored]
+        flags = [
+            name
+            for name in self.metrics
+            if all(is_flag(name, info[name]) for info in infos if name in info)
+        ]
+        if not flags:
+            return [], None
+        values = np.full((len(self.table.transitions), len(self.metrics), len(self.scored)), np.nan)
+        for name in flags:
+            values[:, self.metrics.index(name)].flat = [info.get(name, np.nan) for info in infos]
+        return flags, values.reshape(len(values), -1)
 
     def _tallies(self) -> np.ndarray:
         transitions = self.table.transitions
