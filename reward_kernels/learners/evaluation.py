@@ -1,21 +1,23 @@
 """Scoring a trained policy on the unshaped env."""
 
+import contextlib
 import dataclasses
 import functools
 import inspect
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from reward_kernels.envs.making import EnvFactory
 from reward_kernels.errors import InputError, unknown
-from reward_kernels.learners.generators import GlobalGenerators
 from reward_kernels.learners.live_evaluation import play_live
 from reward_kernels.learners.run import Policy, Run
-from reward_kernels.learners.tabular.settings import DEFAULT_MAX_LENGTH
+from reward_kernels.learners.tabular.settings import DEFAULT_MAX_LENGTH, RESET_POOL
+from reward_kernels.learners.tabular.views import QPolicy
 from reward_kernels.learners.task import Task
 from reward_kernels.params import check_count
+from reward_kernels.rewards.term import NeedsLiveEnv
 from reward_kernels.values import Value
 
 # Reset seeds lie far above those that people choose, and fit a signed 32-bit integer.
@@ -91,15 +93,22 @@ def evaluated(run: Run, task: Task, evaluation: Evaluation, seed: int, learner: 
             "An evaluation needs the trained policy, as a function policy(obs, info, agent), and "
             f"this learner's run has {run.policy!r}."
         )
-    task = evaluation_task(task, evaluation)
     rng = np.random.default_rng([seed, _STREAM])
     chance_seed = int(rng.integers(2**32))
-    seeds = _FIRST_SEED + rng.integers(_SEED_COUNT, size=evaluation.episodes)
-    policy = _acting(run.policy, evaluation.deterministic)
+    # While a study only chooses among candidates, a pool lets a table keep each seed's start.
+    pool = RESET_POOL if task.searching else _SEED_COUNT
+    seeds = _FIRST_SEED + rng.integers(pool, size=evaluation.episodes)
+    played = evaluation_task(task, evaluation)
+    episodes = played, seeds, _max_length(run, played, learner), chance_seed
+    is_greedy_q = type(run.policy) is QPolicy and evaluation.deterministic is not False
+    if is_greedy_q and run.path == "compiled" and played is task:
+        from reward_kernels.learners.tabular.compiled.evaluation import play_on_table
+
+        with contextlib.suppress(NeedsLiveEnv):
+            result = play_on_table(cast(QPolicy, run.policy), *episodes)
+            return dataclasses.replace(run, evaluation=result)
     reset = getattr(run.policy, "reset", lambda: None)
-    with GlobalGenerators(chance_seed).swapped_in():
-        result = play_live(policy, reset, task, seeds, _max_length(run, task, learner))
-    reset()
+    result = play_live(_acting(run.policy, evaluation.deterministic), reset, *episodes)
     return dataclasses.replace(run, evaluation=result)
 
 

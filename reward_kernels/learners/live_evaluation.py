@@ -16,6 +16,7 @@ from reward_kernels.learners.evaluation_result import (
     mean_by_group,
     numbers_in,
 )
+from reward_kernels.learners.generators import GlobalGenerators
 from reward_kernels.learners.run import Policy
 from reward_kernels.learners.task import Task
 from reward_kernels.rewards.reward import Reward
@@ -26,16 +27,28 @@ from reward_kernels.wrappers.views import by_agent, playing_on
 
 
 def play_live(
-    policy: Policy, reset: Callable[[], Any], task: Task, seeds: np.ndarray, max_length: int
+    policy: Policy,
+    reset: Callable[[], Any],
+    task: Task,
+    seeds: np.ndarray,
+    max_length: int,
+    chance_seed: int,
 ) -> EvaluationResult:
-    """Play one episode from each seed, of at most `max_length` steps, calling `reset` before it."""
-    record, lengths = _Record(task), []
-    with contextlib.closing(by_agent(shape(limited(task.make(), max_length), Reward()))) as env:
+    """Play one episode from each seed, of at most `max_length` steps, calling `reset` before it.
+
+    The global generators are seeded with `chance_seed`, and restored afterwards.
+    """
+    record, lengths, generators = _Record(task), [], GlobalGenerators(chance_seed)
+    with generators.swapped_in():
+        env = by_agent(shape(limited(task.make(), max_length), Reward()))
+    generators.include_spaces_of(env)
+    with generators.swapped_in(), contextlib.closing(env):
         play = _play_in_turns if isinstance(env, AECEnv) else _play_together
         for seed in seeds.tolist():
             reset()
             record.begin()
             lengths.append(play(env, policy, seed, record))
+        reset()
     return record.result(np.array(lengths), seeds)
 
 

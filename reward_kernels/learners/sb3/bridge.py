@@ -23,8 +23,14 @@ def to_sb3(
         env_factory: An env id, or a function of no arguments that builds the env, shaped or not.
         copies: How many copies of the env step together.
         processes: How many processes share the copies. With 1, they run in this one.
-        others: For a turn-based env, a function from an observation to an action. Each slot then
-            has a game of its own, in which `others` plays every agent but the slot's.
+        others: A function from an observation to an action, which a turn-based env needs. Each slot
+            then has a game of its own, in which `others` plays every agent but the slot's.
+
+    Returns:
+        The vector env, whose ``policy(model)`` plays the env itself.
+
+    Raises:
+        InputError: If an argument cannot be used, or SB3 cannot take the env's spaces.
 
     >>> env = to_sb3("mpe2:simple_spread_v4.parallel_env", copies=2)
     >>> env.reset().shape

@@ -12,30 +12,33 @@ from gymnasium import spaces
 
 from reward_kernels.envs.making import EnvFactory, make
 from reward_kernels.errors import InputError
-from reward_kernels.learners.sb3.slots import InTurn, Others, Together, takes_turns
+from reward_kernels.learners.sb3.slots import Against, InTurn, Others, Together, takes_turns
 from reward_kernels.wrappers.account import Info
 from reward_kernels.wrappers.layering import layers
 
 
 class Copies:
-    """`count` copies in this process. A copy of a turn-based env is one game for each agent."""
+    """`count` copies in this process. With `others`, a copy is one game for each agent."""
 
     def __init__(self, env_factory: EnvFactory, count: int, others: Others | None) -> None:
         self.games: list[Any] = []
         for _ in range(count):
             env = make(env_factory)
-            if not takes_turns(env):
-                self.games.append(Together(env))
-            elif others is None:
+            if others is not None:
+                kind: Any = InTurn if takes_turns(env) else Against
+                self.games.append(game := kind(env, 0, others))
+                if len(game.seating.agents) == 1 and kind is Against:
+                    raise InputError(f"{env} has one agent, so others= has none to play: omit it.")
+                seats = range(1, len(game.seating.agents))
+                self.games += [kind(make(env_factory), seat, others) for seat in seats]
+            elif takes_turns(env):
                 raise InputError(
                     f"The agents of {env} take turns, so they cannot all step at once. Pass "
                     "others=, a function from an observation to an action that plays the "
                     "opponents, or train by self-play with the SB3 learner."
                 )
             else:
-                self.games.append(InTurn(env, 0, others))
-                seats = range(1, len(env.possible_agents))
-                self.games += [InTurn(make(env_factory), seat, others) for seat in seats]
+                self.games.append(Together(env))
         if len({id(list(layers(game.env))[-1]) for game in self.games}) < len(self.games):
             raise InputError("env_factory returned the same env twice: it must build a new one.")
         self.seating = self.games[0].seating

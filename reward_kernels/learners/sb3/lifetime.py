@@ -1,10 +1,11 @@
-"""A lifetime of the `SB3` learner, which pauses between rollouts."""
+"""A training run of the `SB3` learner, which pauses between rollouts."""
 
 import contextlib
 import math
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import torch
 from pettingzoo import AECEnv
 from pettingzoo.utils import aec_to_parallel
@@ -27,6 +28,28 @@ from reward_kernels.wrappers.time_limit import limited
 from reward_kernels.wrappers.views import as_parallel
 
 
+class _FiniteObservations(AgentVecEnv):
+    """Refuses the observations that would turn a network's weights into NaN."""
+
+    def reset(self) -> Any:
+        return self._checked(super().reset())
+
+    def step_wait(self) -> Any:
+        results = super().step_wait()
+        self._checked(results[0])
+        return results
+
+    @staticmethod
+    def _checked(batch: Any) -> Any:
+        for part in batch.values() if isinstance(batch, dict) else [batch]:
+            if part.dtype.kind == "f" and not np.isfinite(part).all():
+                raise InputError(
+                    "The env returned an observation with a NaN or an infinity, which a network "
+                    "cannot learn from. Replace such values in the env, or with a wrapper."
+                )
+        return batch
+
+
 class SB3Lifetime:
     """Runs the loop of SB3's `learn`, one rollout and its update at a time."""
 
@@ -35,16 +58,19 @@ class SB3Lifetime:
         self._log = EpisodeLog(task.scored, task.metrics)
         self._generators = GlobalGenerators(seed)
         seed %= 2**32  # The most that NumPy's global generator takes.
+        others = self._play_other if takes_turns(task.sample) else None
         with self._own_globals():
-            self._env = AgentVecEnv(self._make, learner.copies, 1, self._play_other)
-            try:
+            self._env = _FiniteObservations(self._make, learner.copies, 1, others)
+        try:
+            self._env.apply(self._generators.include_spaces_of)
+            with self._own_globals():
                 self._set_up(seed)
-            except BaseException:
-                self.close()
-                raise
+        except BaseException:
+            self.close()
+            raise
 
     def advance(self, until: float = 1.0, max_steps: int | None = None) -> Run:
-        """Train on to the first pause at or after the share `until`, or `max_steps` env steps."""
+        """Train on to the first pause at or after the fraction `until`, or `max_steps` steps."""
         goal = min(until * self._budget, self._budget, math.inf if max_steps is None else max_steps)
         with self._own_globals():
             while self._steps < goal:
@@ -130,7 +156,7 @@ class SB3Lifetime:
 
     @contextlib.contextmanager
     def _own_globals(self) -> Iterator[None]:
-        """Swap in this lifetime's global generators, one torch thread, and no argument checks."""
+        """Swap in this run's global generators, one torch thread, and no argument checks."""
         distribution = torch.distributions.Distribution
         threads, checks = torch.get_num_threads(), distribution._validate_args
         torch.set_num_threads(1)

@@ -10,12 +10,10 @@ import stable_baselines3
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.logger import Logger
-from stable_baselines3.common.preprocessing import is_image_space
 
 from reward_kernels.errors import InputError, unknown
+from reward_kernels.learners.sb3.extractor import DictExtractor, is_large_image, needs_own_extractor
 from reward_kernels.learners.sb3.learner import SB3
-
-_SMALLEST_CNN_INPUT = 36
 
 
 def build_model(learner: SB3, env: Any, seed: int) -> Any:
@@ -24,14 +22,17 @@ def build_model(learner: SB3, env: Any, seed: int) -> Any:
     known = [name for name in inspect.signature(algorithm).parameters if not name.startswith("_")]
     for name in learner.settings.keys() - known:
         raise unknown(f"{learner.algorithm} setting", name, known)
-    settings = {"policy": _policy_for(env.observation_space), "device": "cpu"}
+    settings: dict[str, Any] = {"policy": _policy_for(env.observation_space), "device": "cpu"}
     settings |= _thawed(learner.settings)
+    if needs_own_extractor(env.observation_space):
+        given = settings.get("policy_kwargs") or {}
+        settings["policy_kwargs"] = {"features_extractor_class": DictExtractor, **given}
     try:
         with warnings.catch_warnings():
             # A short last mini-batch is harmless, and a study cannot avoid it.
             warnings.filterwarnings("ignore", "You have specified a mini-batch size")
             model = algorithm(env=env, gamma=learner.gamma, seed=seed, **settings)
-    except (AssertionError, TypeError, ValueError) as error:
+    except (AssertionError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"{learner!r} cannot train on this env: {error}") from error
     _fuse_adam(model)
     if not (model.verbose or model.tensorboard_log):
@@ -51,8 +52,7 @@ def _fuse_adam(model: Any) -> None:
 def _policy_for(space: Any) -> str:
     if isinstance(space, spaces.Dict):
         return "MultiInputPolicy"
-    large = is_image_space(space) and sorted(space.shape)[1] >= _SMALLEST_CNN_INPUT
-    return "CnnPolicy" if large else "MlpPolicy"
+    return "CnnPolicy" if is_large_image(space) else "MlpPolicy"
 
 
 def _thawed(setting: Any, name: str = "") -> Any:

@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from reward_kernels.errors import InputError
+from reward_kernels.learners.spaces import leaves
 
 _DISCRETE = spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
 
@@ -15,7 +16,7 @@ class Observations:
     """The space that agents share, and the way into it from each one's own.
 
     Boxes are padded with zeros to the largest. What is nested, or of mixed kinds, is flattened
-    first.
+    first. A Box with no dimensions, which torch cannot flatten, gets one.
 
     >>> shared = Observations([spaces.Box(1, 2, (1,)), spaces.Discrete(2)])
     >>> shared.encode(0, [1.5]).tolist(), shared.encode(1, 1).tolist()
@@ -31,13 +32,18 @@ class Observations:
             return
         if _all(own, spaces.Discrete):
             self.space = spaces.Discrete(max(space.n for space in own))
-        elif _all(own, spaces.Box) and len({len(space.shape) for space in own}) == 1:
+        elif _alike(own) and type(first) is spaces.Dict and _readable(_without_scalars(first)):
+            self.space = _without_scalars(first)
+        elif _all(own, spaces.Box) and first.shape and len({len(one.shape) for one in own}) == 1:
             self.space = _enclosing(own, np.result_type(*{space.dtype for space in own}))
-        elif all(space.is_np_flattenable for space in own):
+        elif all(map(_has_fixed_size, own)):
             self._flatten = True
             self.space = _enclosing([spaces.flatten_space(space) for space in own], np.float32)
         else:
-            raise InputError(f"SB3 needs observations of a fixed size, got {_listed(own)}.")
+            raise InputError(
+                f"SB3 needs observations of a fixed size, got {_listed(own)}. Encode or remove the "
+                "other parts with a wrapper, such as gymnasium.wrappers.FilterObservation."
+            )
 
     def encode(self, seat: int, obs: Any) -> Any:
         """The observation of the agent at `seat`, in the shared space."""
@@ -45,6 +51,8 @@ class Observations:
             return obs
         if isinstance(self.space, spaces.Discrete):
             return obs - self.own[seat].start
+        if isinstance(self.space, spaces.Dict):
+            return {key: np.reshape(obs[key], part.shape) for key, part in self.space.items()}
         obs = spaces.flatten(self.own[seat], obs) if self._flatten else np.asarray(obs)
         padded = np.zeros(self.space.shape, self.space.dtype)
         padded[_corner(obs.shape)] = obs
@@ -76,20 +84,20 @@ class Actions:
 
     def __init__(self, own: Sequence[Any]) -> None:
         self.own, first = own, own[0]
-        self.as_given = _alike(own) and _plain(first)
+        self.as_given = _alike(own) and _plain(first) and not _is_integer_box(first)
         self.space: Any = first
         if self.as_given:
             return
-        leaves = [_leaves(space) for space in own]
+        by_agent = [leaves(space) for space in own]
         if _all(own, spaces.Discrete):
             self.space = spaces.Discrete(max(space.n for space in own))
-        elif all(_all(parts, _DISCRETE) for parts in leaves):
-            counts = [np.concatenate([_counts(part) for part in parts]) for parts in leaves]
+        elif all(_all(parts, _DISCRETE) for parts in by_agent):
+            counts = [np.concatenate([_counts(part) for part in parts]) for parts in by_agent]
             width = max(map(len, counts))
             padded = [np.pad(count, (0, width - len(count))) for count in counts]
             self.space = spaces.MultiDiscrete(np.max(padded, axis=0))
-        elif all(_all(parts, _DISCRETE | spaces.Box) for parts in leaves):
-            flat = [spaces.flatten_space(spaces.Tuple(map(_as_box, parts))) for parts in leaves]
+        elif all(_all(parts, _DISCRETE | spaces.Box) for parts in by_agent):
+            flat = [spaces.flatten_space(spaces.Tuple(map(_as_box, parts))) for parts in by_agent]
             self.space = _enclosing(flat, np.float32)
         else:
             raise InputError(
@@ -114,19 +122,13 @@ class Actions:
             return {key: self._take(part, numbers) for key, part in own.items()}
         if isinstance(own, spaces.Box):
             cut = np.fromiter(numbers, float, own.low.size).reshape(own.shape)
-            return np.clip(cut, own.low, own.high).astype(own.dtype)
+            cut = cut.round() if _is_integer_box(own) else cut
+            return np.asarray(np.clip(cut, own.low, own.high), own.dtype)
         if isinstance(self.space, spaces.Box):
             chosen = [np.fromiter(numbers, float, count).argmax() for count in _counts(own)]
         else:
             chosen = [next(numbers) % count for count in _counts(own)]
         return (np.reshape(chosen, own.shape) + getattr(own, "start", 0)).astype(own.dtype)[()]
-
-
-def _leaves(space: Any) -> list[Any]:
-    if isinstance(space, spaces.Tuple | spaces.Dict):
-        parts = space.values() if isinstance(space, spaces.Dict) else space
-        return [leaf for part in parts for leaf in _leaves(part)]
-    return [space]
 
 
 def _as_box(space: Any) -> spaces.Box:
@@ -148,7 +150,26 @@ def _listed(own: Sequence[Any]) -> str:
 def _plain(space: Any) -> bool:
     if isinstance(space, _DISCRETE):
         return len(space.shape or ()) <= 1 and not np.any(getattr(space, "start", 0))
-    return isinstance(space, spaces.Box)
+    return isinstance(space, spaces.Box) and bool(space.shape)
+
+
+def _is_integer_box(space: Any) -> bool:
+    return isinstance(space, spaces.Box) and not np.issubdtype(space.dtype, np.floating)
+
+
+def _without_scalars(space: spaces.Dict) -> spaces.Dict:
+    parts = dict(space)
+    for key, part in space.items():
+        if isinstance(part, spaces.Box) and not part.shape:
+            parts[key] = spaces.flatten_space(part)
+    return spaces.Dict(list(parts.items()))
+
+
+def _has_fixed_size(space: Any) -> bool:
+    try:
+        return bool(space.is_np_flattenable)
+    except NotImplementedError:  # A space of an env's own, such as MiniGrid's missions.
+        return False
 
 
 def _readable(space: Any) -> bool:

@@ -9,6 +9,7 @@ from pettingzoo.utils import BaseParallelWrapper, BaseWrapper
 from reward_kernels.errors import InputError
 from reward_kernels.learners.run import EpisodeLog
 from reward_kernels.wrappers.account import Info
+from reward_kernels.wrappers.layering import layers
 from reward_kernels.wrappers.views import playing_on
 
 
@@ -17,6 +18,8 @@ class _Recorder:
 
     def __init__(self, env: Any, log: EpisodeLog, clock: Callable[[], int]) -> None:
         self.env, self._log, self._clock = env, log, clock
+        if any(hasattr(layer, "action_masks") for layer in layers(env)):
+            raise _masks_ignored("an action_masks() method")
 
     def _begin(self) -> None:
         self._episode = self._log.begin()
@@ -44,7 +47,7 @@ class RecordedParallel(_Recorder, BaseParallelWrapper):
         self._turns[None] += 1
         for agent in rewards:
             self._episode.add(agent, infos[agent])
-        if any(terminations.values()) or any(truncations.values()):
+        if any(terminations.values()) or any(truncations.values()) or not self.env.agents:
             self._cut_off |= any(truncations[a] and not terminations[a] for a in rewards)
             if not playing_on(self.env, observations, terminations, truncations):
                 self._finish()
@@ -74,8 +77,11 @@ class RecordedTurns(_Recorder, BaseWrapper):
 def _refuse_mask(obs: Any, info: Info) -> None:
     for where, shown in (("observations", obs), ("infos", info)):
         if isinstance(shown, Mapping) and "action_mask" in shown:
-            raise InputError(
-                f"This env has an action_mask in its {where}. SB3's algorithms ignore masks, so "
-                "they would play illegal moves. Use QLearning, which honours them; or, if every "
-                "action is harmless, remove the mask with a wrapper."
-            )
+            raise _masks_ignored(f"an action_mask in its {where}")
+
+
+def _masks_ignored(mask: str) -> InputError:
+    return InputError(
+        f"This env has {mask}. SB3's algorithms ignore masks, so they would play illegal moves. "
+        "Use QLearning, which honours them; or, if every action is harmless, remove the mask."
+    )

@@ -17,6 +17,8 @@ Rows = tuple[list[Any], list[Any], list[bool], list[Info]]
 Others = Callable[[Any], Any]
 
 _MOST_GAMES_UNPLAYED = 1000
+# A Parallel env is reset after so many steps without the slot's agent, at most so many times.
+_MOST_STEPS_ABSENT, _MOST_RESETS_ABSENT = 10_000, 10
 
 
 def takes_turns(env: Any) -> bool:
@@ -46,6 +48,7 @@ class Together:
     until the agent is back, so no real step ever bootstraps from an idle one.
 
     Attributes:
+        present: The seats of the agents that act next.
         reset_infos: The info with which each slot's episode began.
         reseated: Whether those have changed since a reader last cleared this.
     """
@@ -57,17 +60,18 @@ class Together:
         self.reset_infos: list[Info] = []
         self.reseated = False
         self._blank = self.seating.observations.blank()
-        self._present: list[int] = []
+        self.present: list[int] = []
+        self._seen: list[Any] = []
 
     def reset(self, seed: int | None = None, options: Info | None = None) -> list[Any]:
         """Start an episode, and return each slot's observation."""
         observations, infos = self.env.reset(seed=seed, options=options)
-        self._present = []
+        self.present = []
         return self._reseat(self.env.agents, observations, infos)
 
     def step(self, actions: Sequence[Any]) -> Rows:
         """Step the env with the actions of the agents that are present."""
-        agents, present, seating = self.agents, self._present, self.seating
+        agents, present, seating = self.agents, self.present, self.seating
         everyone = len(present) == len(agents)
         if everyone and seating.actions.as_given:
             joint = dict(zip(agents, actions, strict=True))
@@ -75,41 +79,87 @@ class Together:
             listed = map(seating.seat.__getitem__, self.env.agents)
             joint = {agents[i]: seating.actions.decode(i, actions[i]) for i in listed}
         observations, rewards, terminations, truncations, infos = self.env.step(joint)
-        if everyone and not (any(terminations.values()) or any(truncations.values())):
+        steady = everyone and len(observations) == len(rewards) == len(agents)
+        if steady and not (any(terminations.values()) or any(truncations.values())):
             seen = [observations[agent] for agent in agents]
             if not seating.observations.as_given:
                 seen = [seating.observations.encode(i, obs) for i, obs in enumerate(seen)]
-            told = [{**infos.get(agent, {})} for agent in agents]
+            self._seen, told = seen, [{**infos.get(agent, {})} for agent in agents]
             return seen, [rewards[agent] for agent in agents], [False] * len(agents), told
 
         dones, told = [False] * len(agents), [{**infos.get(agent, {})} for agent in agents]
         for seat in set(range(len(agents))).difference(present):
             told[seat][IDLE] = True
-        for seat in present:
-            agent = agents[seat]
-            if terminations[agent] or truncations[agent]:
-                dones[seat] = True
-                last = seating.observations.encode(seat, observations[agent])
-                _mark_end(told[seat], last, terminations[agent])
-        paid = [rewards.get(agent, 0.0) for agent in agents]
-        self._present = [seat for seat in present if not dones[seat]]
         left = playing_on(self.env, observations, terminations, truncations)
+        for seat in set(present).difference(map(seating.seat.__getitem__, left)):
+            agent, dones[seat] = agents[seat], True
+            # Without a last observation, a time limit bootstraps from the one before.
+            obs = observations.get(agent)
+            last = self._seen[seat] if obs is None else seating.observations.encode(seat, obs)
+            _mark_end(told[seat], last, terminations.get(agent) or not truncations.get(agent))
+        paid = [rewards.get(agent, 0.0) for agent in agents]
+        self.present = [seat for seat in present if not dones[seat]]
         seen = self._reseat(left, observations, infos) if left else self.reset()
         return seen, paid, dones, told
 
     def _reseat(self, playing: list[Any], observations: Any, infos: Any) -> list[Any]:
         """Note who is present, with the first info of each that joins, and give all they see."""
         seating = self.seating
-        stayed = {seat: self.reset_infos[seat] for seat in self._present}
-        self._present = [seating.seat[agent] for agent in playing]
+        stayed = {seat: self.reset_infos[seat] for seat in self.present}
+        self.present = [seating.seat[agent] for agent in playing]
         seen = [self._blank] * len(self.agents)
         self.reset_infos = [{IDLE: True} for _ in self.agents]
-        for seat in self._present:
+        for seat in self.present:
             agent = self.agents[seat]
             seen[seat] = seating.observations.encode(seat, observations[agent])
             self.reset_infos[seat] = stayed.get(seat, {**infos.get(agent, {})})
-        self.reseated = True
+        self._seen, self.reseated = seen, True
         return seen
+
+
+class Against:
+    """A Parallel env as one slot, which plays one agent while `others` plays the rest.
+
+    While that agent is absent, the others play on until it is back or the next episode begins.
+    """
+
+    def __init__(self, env: Any, seat: int, others: Others) -> None:
+        self._game = game = Together(env)
+        self.env, self.seating, self.others = game.env, game.seating, others
+        self.agents = [game.agents[seat]]
+        self.reset_infos: list[Info] = []
+        self.reseated = False
+        self._seat = seat
+        self._seen: list[Any] = []
+
+    def reset(self, seed: int | None = None, options: Info | None = None) -> list[Any]:
+        """Start an episode, and return the agent's first observation."""
+        self._seen = self._game.reset(seed, options)
+        return [self._first_observation()]
+
+    def step(self, actions: Sequence[Any]) -> Rows:
+        """Step the env with the agent's action and the others'."""
+        obs, reward, done, info = (column[self._seat] for column in self._step(actions[0]))
+        return [self._first_observation() if done else obs], [reward], [done], [info]
+
+    def _step(self, action: Any) -> Rows:
+        joint = [action] * len(self._seen)
+        for seat in self._game.present:
+            if seat != self._seat:
+                joint[seat] = self.others(self._seen[seat])
+        rows = self._game.step(joint)
+        self._seen = rows[0]
+        return rows
+
+    def _first_observation(self) -> Any:
+        for _ in range(_MOST_RESETS_ABSENT):
+            for _ in range(_MOST_STEPS_ABSENT):
+                if self._seat in self._game.present:
+                    self.reset_infos, self.reseated = [self._game.reset_infos[self._seat]], True
+                    return self._seen[self._seat]
+                self._step(None)
+            self._seen = self._game.reset()
+        raise _never_played(self.agents[0], f"{_MOST_RESETS_ABSENT * _MOST_STEPS_ABSENT:,} steps")
 
 
 class InTurn:
@@ -150,10 +200,7 @@ class InTurn:
                     return obs
                 self.env.step(None)
             self.env.reset()
-        raise InputError(
-            f"Agent {self.agents[0]!r} had no turn in {_MOST_GAMES_UNPLAYED} games, so its slot "
-            "has nothing to play. Leave it out of possible_agents."
-        )
+        raise _never_played(self.agents[0], f"{_MOST_GAMES_UNPLAYED} games")
 
     def _next_turn(self) -> Any:
         """What `last` gives when the agent is next selected; None if the game ends first."""
@@ -167,6 +214,13 @@ class InTurn:
             done = terminated or truncated
             env.step(None if done else seating.actions.decode(seat, self.others(obs)))
         return None
+
+
+def _never_played(agent: Any, span: str) -> InputError:
+    return InputError(
+        f"Agent {agent!r} had no turn in {span}, so its slot has nothing to play. Leave it out of "
+        "possible_agents."
+    )
 
 
 def _mark_end(info: Info, obs: Any, terminated: bool) -> None:

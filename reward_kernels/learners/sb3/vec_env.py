@@ -56,7 +56,8 @@ class AgentVecEnv(VecEnv):
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
         """Seed the next `reset`. Each env gets a hash of `seed` and its own number."""
         drawn = np.random.SeedSequence(seed).generate_state(self._games[-1].stop).tolist()
-        self._seeds = [drawn[game] for game in self.slot_envs]
+        # Some envs take only signed 32-bit seeds, and evaluations use the upper half of those.
+        self._seeds = [drawn[game] % 2**30 for game in self.slot_envs]
         return self._seeds
 
     def reset(self) -> Any:
