@@ -4,15 +4,15 @@ import contextlib
 import dataclasses
 import functools
 import inspect
-from collections.abc import Mapping
-from typing import Any, cast
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 
 from reward_kernels.envs.making import EnvFactory
 from reward_kernels.errors import InputError, unknown
 from reward_kernels.learners.live_evaluation import play_live
-from reward_kernels.learners.run import Policy, Run
+from reward_kernels.learners.run import Run
 from reward_kernels.learners.tabular.settings import DEFAULT_MAX_LENGTH, RESET_POOL
 from reward_kernels.learners.tabular.views import QPolicy
 from reward_kernels.learners.task import Task
@@ -100,12 +100,11 @@ def evaluated(run: Run, task: Task, evaluation: Evaluation, seed: int, learner: 
     seeds = _FIRST_SEED + rng.integers(pool, size=evaluation.episodes)
     played = evaluation_task(task, evaluation)
     episodes = played, seeds, _max_length(run, played, learner), chance_seed
-    is_greedy_q = type(run.policy) is QPolicy and evaluation.deterministic is not False
-    if is_greedy_q and run.path == "compiled" and played is task:
+    if type(run.policy) is QPolicy and run.path == "compiled" and played is task:
         from reward_kernels.learners.tabular.compiled.evaluation import play_on_table
 
         with contextlib.suppress(NeedsLiveEnv):
-            result = play_on_table(cast(QPolicy, run.policy), *episodes)
+            result = play_on_table(run.policy, *episodes)
             return dataclasses.replace(run, evaluation=result)
     reset = getattr(run.policy, "reset", lambda: None)
     result = play_live(_acting(run.policy, evaluation.deterministic), reset, *episodes)
@@ -133,7 +132,7 @@ def _max_length(run: Run, task: Task, learner: Any) -> int:
     return max(DEFAULT_MAX_LENGTH, task.time_limit or 0, int(np.max(run.lengths, initial=0)))
 
 
-def _acting(policy: Any, deterministic: bool | None) -> Policy:
+def _acting(policy: Any, deterministic: bool | None) -> Callable[..., Any]:
     """`policy` as it acts in the evaluation, which its `evaluation_deterministic` may say."""
     if deterministic is None:
         deterministic = getattr(policy, "evaluation_deterministic", None)

@@ -17,7 +17,6 @@ from reward_kernels.learners.evaluation_result import (
     numbers_in,
 )
 from reward_kernels.learners.generators import GlobalGenerators
-from reward_kernels.learners.run import Policy
 from reward_kernels.learners.task import Task
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.wrappers.playing import rounds
@@ -25,9 +24,11 @@ from reward_kernels.wrappers.shaping import shape
 from reward_kernels.wrappers.time_limit import limited
 from reward_kernels.wrappers.views import by_agent, playing_on
 
+_Act = Callable[[Any, Any, Any], Any]
+
 
 def play_live(
-    policy: Policy,
+    policy: _Act,
     reset: Callable[[], Any],
     task: Task,
     seeds: np.ndarray,
@@ -100,7 +101,7 @@ class _Record:
         )
 
 
-def _play_together(env: Any, policy: Policy, seed: int, record: _Record) -> int:
+def _play_together(env: Any, policy: _Act, seed: int, record: _Record) -> int:
     observations, infos = env.reset(seed=seed)
     actions: dict[Hashable, Any] = {}
     length, acting = 0, dict.fromkeys(env.agents)
@@ -117,7 +118,7 @@ def _play_together(env: Any, policy: Policy, seed: int, record: _Record) -> int:
     return length
 
 
-def _play_in_turns(env: Any, policy: Policy, seed: int, record: _Record) -> int:
+def _play_in_turns(env: Any, policy: _Act, seed: int, record: _Record) -> int:
     actions: dict[Hashable, Any] = {}
     turns: Counter[Hashable] = Counter()
     for agent, obs, info, _, over in chain.from_iterable(rounds(env, seed, actions)):

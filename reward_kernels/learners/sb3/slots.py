@@ -139,8 +139,10 @@ class Against:
 
     def step(self, actions: Sequence[Any]) -> Rows:
         """Step the env with the agent's action and the others'."""
-        obs, reward, done, info = (column[self._seat] for column in self._step(actions[0]))
-        return [self._first_observation() if done else obs], [reward], [done], [info]
+        seat = self._seat
+        seen, rewards, dones, infos = self._step(actions[0])
+        obs = self._first_observation() if dones[seat] else seen[seat]
+        return [obs], [rewards[seat]], [dones[seat]], [infos[seat]]
 
     def _step(self, action: Any) -> Rows:
         joint = [action] * len(self._seen)

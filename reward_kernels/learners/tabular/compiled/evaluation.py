@@ -49,7 +49,7 @@ def play_on_table(
             break
         model.fill([missing, *starts.tolist()])
     return EvaluationResult(
-        sum(returns[model.scored]) / len(model.scored),
+        returns[model.scored].mean(axis=0),
         lengths,
         dict(zip(agents, returns, strict=True)),
         seeds,
@@ -133,7 +133,7 @@ class _ReplayedSeries(Mapping[str, Series]):
         lengths, scored = self._lengths, self._scored
         trail = np.empty(lengths.sum(), np.int64)
         self._play(trail)
-        taken = np.flatnonzero(np.bincount(trail))
+        taken = np.flatnonzero(np.bincount(trail)).tolist()
         infos = [numbers_in(self._transitions[row].infos[i]) for row in taken for i in scored]
         order = np.searchsorted(taken, trail)
         trajectories = np.arange(len(lengths) * len(scored)).reshape(-1, len(scored))
