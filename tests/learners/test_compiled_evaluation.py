@@ -40,6 +40,29 @@ class Corridor(gym.Env):
         self.at, self.steps = key, 0
 
 
+class Meeting(gym.Env):
+    """Two agents with unequal actions and rewards, who move one counter until it reaches 6."""
+
+    observation_space = gym.spaces.Tuple([gym.spaces.Discrete(9)] * 2)
+    action_space = gym.spaces.Tuple([gym.spaces.Discrete(2), gym.spaces.Discrete(3)])
+    n_agents, fixed_start = 2, True
+
+    def reset(self, *, seed=None, options=None):
+        self.at = 0
+        return (0, 0), {}
+
+    def step(self, action):
+        self.at += sum(action)
+        rewards = [action[0] - 2.0, -1.0 - action[1] ** 2]
+        return (self.at, self.at), rewards, self.at >= 6, False, {"at": self.at}
+
+    def state_key(self):
+        return self.at
+
+    def restore_state(self, key):
+        self.at = key
+
+
 def both_paths(env, learner, episodes, agents=None):
     task, evaluation = Task(env, agents), rk.Evaluation(episodes)
     run = learner.start(task, rk.Reward(), 1).advance()
@@ -57,8 +80,8 @@ def both_paths(env, learner, episodes, agents=None):
         ("Taxi-v4", rk.QLearning(alpha=0.5, episodes=300), None),
         ("CliffWalking-v1", rk.QLearning(episodes=1, max_length=30), None),
         (transport.gym_env, rk.QLearning(episodes=200), None),
-        (transport.parallel_env, rk.QLearning(episodes=200), None),
-        (transport.parallel_env, rk.QLearning(episodes=200), slice(1, 2)),
+        (Meeting, rk.QLearning(episodes=200), None),
+        (Meeting, rk.QLearning(episodes=200), slice(1, 2)),
     ],
 )
 def test_the_table_plays_the_live_envs_episodes(env, learner, agents):
