@@ -68,6 +68,11 @@ class Experience:
         ends = any(reached is None for *_, reached in self._counts)
         return np.allclose(own, own[0], atol=0) and not (ends and own[0])
 
+    @property
+    def untried(self) -> float:
+        """The fraction of the actions in the states seen that were never taken."""
+        return 1 - len(self._tried) / sum(map(len, self._novelty.values()))
+
     def plan(self, factor: ByTerm) -> dict[Any, dict[int, float]]:
         """Each action's advantage under the env's own reward plus each term times its `factor`.
 

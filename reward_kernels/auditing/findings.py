@@ -1,13 +1,20 @@
 """What an audit returns."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 FAULTS = ("non_finite", "farmable_loop", "policy_changed")
 
+Verdict = Literal["passed", "refused", "inconclusive"]
+
+_SAID = {
+    "passed": "passes the reward, and found no way to game it",
+    "refused": "refuses the reward",
+    "inconclusive": "is inconclusive",
+}
 _SHOWN_CHARACTERS = 60
 
 
@@ -51,31 +58,54 @@ class Audit:
     """The outcome of `audit`.
 
     Attributes:
+        findings: The faults and the warnings.
         exact: Whether the env's table was solved. If not, the audit is evidence, not proof.
-        basis: What the findings rest on, in words.
+        basis: What the verdict rests on, in words, and why it is inconclusive if it is.
+        conclusive: Whether finding no fault is enough to pass the reward.
     """
 
     findings: tuple[Finding, ...]
     exact: bool
     basis: str
+    conclusive: bool = field(kw_only=True)
+
+    @property
+    def verdict(self) -> Verdict:
+        """One of "passed", "refused" (a finding is a fault) and "inconclusive"."""
+        if any(finding.kind in FAULTS for finding in self.findings):
+            return "refused"
+        return "passed" if self.conclusive else "inconclusive"
 
     @property
     def ok(self) -> bool:
-        """Whether no finding is a fault. There may be warnings."""
-        return not any(finding.kind in FAULTS for finding in self.findings)
+        """Whether the reward passed. There may be warnings."""
+        return self.verdict == "passed"
 
     def as_data(self) -> dict[str, Any]:
-        """The audit for JSON."""
+        """The audit for JSON, without its witnesses."""
         findings = [
             {"kind": one.kind, "terms": list(one.terms), "message": one.message}
             for one in self.findings
         ]
-        return {"ok": self.ok, "exact": self.exact, "basis": self.basis, "findings": findings}
+        head = {"verdict": self.verdict, "ok": self.ok, "exact": self.exact, "basis": self.basis}
+        return {**head, "findings": findings}
+
+    @classmethod
+    def from_data(cls, data: Mapping[str, Any]) -> "Audit":
+        """The audit that `as_data` described.
+
+        Version 1 of a study's result has no verdict, and never checked that a policy was competent.
+        Such an audit passes only if it was exact.
+        """
+        findings = tuple(
+            Finding(one["kind"], tuple(one["terms"]), one["message"]) for one in data["findings"]
+        )
+        passed = data["verdict"] == "passed" if "verdict" in data else data["ok"] and data["exact"]
+        return cls(findings, data["exact"], data["basis"], conclusive=passed)
 
     def __str__(self) -> str:
-        verdict = "found no way to game the reward" if self.ok else "refuses the reward"
         strength = "exact" if self.exact else "evidence, not proof"
-        lines = [f"The audit {verdict}. This is {strength}: {self.basis}."]
+        lines = [f"The audit {_SAID[self.verdict]}. This is {strength}: {self.basis}."]
         return "\n".join([*lines, *(f"- {finding}" for finding in self.findings)])
 
 
@@ -89,7 +119,8 @@ def joined(audits: Sequence[Audit]) -> Audit:
         for finding in one.findings
     ]
     basis = "; ".join(f"on env {number} {one.basis}" for number, one in enumerate(audits))
-    return Audit(tuple(findings), all(one.exact for one in audits), basis)
+    exact, passed = all(one.exact for one in audits), all(one.ok for one in audits)
+    return Audit(tuple(findings), exact, basis, conclusive=passed)
 
 
 def shown(item: Any) -> str:

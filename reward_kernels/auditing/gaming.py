@@ -1,46 +1,29 @@
 """Whether the policy that a reward favours is worse than the env's own, and which terms did it."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
 
+from reward_kernels.auditing.comparison import (
+    ROUNDING,
+    Excuse,
+    Play,
+    Walk,
+    excuse_for,
+    is_better,
+    is_no_worse,
+    is_worse,
+)
 from reward_kernels.auditing.findings import Finding, Move, shown
+from reward_kernels.auditing.standards import ENDED, LENGTH, RETURN, Standard
 from reward_kernels.rewards.reward import ENV
 
-RETURN, LENGTH, ENDED = "final_return", "final_length", "terminated"
-
-_EXACT_MARGIN = 1e-6
-_CONFIDENCE = 0.999
-# A term is blamed if it favours the bad policy by this share of what the worst term does.
+# A term is blamed if it favours the bad policy by this fraction of what the worst term does.
 _BLAME = 0.25
 _ROUTE_CHARACTERS = 160
-
-# An episode's moves, each with the state that it leaves, or None if no cycle can close there.
-Walk = list[tuple[Hashable, Move]]
-
-
-class Play(NamedTuple):
-    """How the policy that some terms favour does, over several trials.
-
-    Attributes:
-        scores: For each trial, the env's own reward.
-        paid: Gives what each term lastingly pays the policy, and under "env" what the
-            `env_weight` adds.
-        figures: Gives the return, the length, the share that ends by itself, and each metric.
-        walks: Gives episodes of one trial.
-        chances: In an exact play, where the trials are the start states, the chance of each.
-        own: If the policy is only a guess at an optimum, the env's own reward as `paid` counts it.
-    """
-
-    scores: np.ndarray
-    paid: Callable[[], Mapping[str, float]]
-    figures: Callable[[], Mapping[str, np.ndarray]]
-    walks: Callable[[int], list[Walk]] = lambda trial: []
-    chances: np.ndarray | None = None
-    own: float | None = None
 
 
 class Judge(NamedTuple):
@@ -49,77 +32,115 @@ class Judge(NamedTuple):
     Attributes:
         policy: That policy, as the subject of a sentence.
         unit: How `Play.scores` counts.
+        random: Gives random play, unless the policy is an exact optimum.
+        shortfall: Says how a policy that beats random play still falls short of competence.
     """
 
     play: Callable[[frozenset[str]], Play]
     policy: str
     unit: str = "discounted"
+    random: Callable[[], Play] | None = None
+    shortfall: Callable[[Play], str] = lambda play: ""
 
 
-class Aim(NamedTuple):
-    """A figure of an episode, which a moved optimum must spoil to be a fault.
+class Outcome(NamedTuple):
+    """What the judges found.
 
     Attributes:
-        sign: 1 if less is better, else -1.
+        doubt: Why finding no fault does not pass the reward, if it does not.
+        remark: Anything else that the verdict rests on.
     """
 
-    figure: str = RETURN
-    sign: int = -1
-    tolerance: float = 0.0
+    faults: tuple[Finding, ...] = ()
+    doubt: str = ""
+    remark: str = ""
+    warnings: tuple[Finding, ...] = ()
+
+    @classmethod
+    def excused(cls, excuse: Excuse) -> "Outcome":
+        """The outcome of a loss that is not held against the reward."""
+        return cls(remark=excuse.reason) if excuse.certain else cls(doubt=excuse.reason)
+
+    def merged(self, other: "Outcome") -> "Outcome":
+        """The faults of both, with the first doubt and the first remark."""
+        faults = self.faults + other.faults
+        return Outcome(faults, self.doubt or other.doubt, self.remark or other.remark)
 
 
-def gaming(judges: Iterable[Judge], kept: frozenset[str], aim: Aim | None) -> Iterator[Finding]:
-    """The faults of the terms `kept`. The blamed are dropped, and the rest tried again."""
-    dropped: list[str] = []
+def gaming(judges: Iterable[Judge], kept: frozenset[str], standard: Standard) -> Outcome:
+    """Judge the terms `kept`. The blamed are dropped, and the rest tried again."""
+    outcome, dropped = Outcome(), list[str]()
     for judge in judges:
-        honest = None
-        while kept:
-            honest, play = honest or judge.play(frozenset()), judge.play(kept)
-            if not (_worse(play, honest, aim) and _pays_more(play, honest, kept)):
+        played = cache(judge.play)
+        while kept or (judge.random and not dropped):
+            honest, play = played(frozenset()), played(kept)
+            worse = is_worse(play, honest, standard.aim) and _pays_more(play, honest, kept)
+            excuse = excuse_for(play, honest, standard) if worse else None
+            if excuse:
+                outcome = outcome.merged(Outcome.excused(excuse))
+            if excuse or not worse:
+                if not dropped:
+                    doubt = _doubt(judge, play, honest, standard, traded=bool(excuse))
+                    outcome = outcome.merged(Outcome(doubt=doubt))
                 break
-            gains = {name: play.paid()[name] - honest.paid()[name] for name in sorted(kept)}
-            most = max(gains.values())
-            blamed = tuple(name for name in gains if gains[name] >= min(_BLAME * most, most))
-            count = min(len(honest.scores), len(play.scores))
-            walks = play.walks(int(np.argmax(honest.scores[:count] - play.scores[:count])))
-            loop = _loop(walks, blamed)
-            yield from [loop] if loop else []
-            opening = f"even without {', '.join(dropped)}, " * bool(dropped) + judge.policy
-            message = f"{opening[0].upper()}{opening[1:]} {_loss(play, honest, judge.unit)}"
-            moves = tuple(move for _, move in walks[0]) if walks else ()
-            route = f" One goes {_route(moves, 'the end')}" if moves and not loop else ""
-            yield Finding("policy_changed", blamed, message + route, moves)
-            dropped += blamed
-            kept -= set(blamed)
+            faults = _faults(judge, play, honest, kept, dropped)
+            outcome = outcome.merged(Outcome(faults))
+            dropped += faults[-1].terms
+            kept -= set(dropped)
+    return outcome
+
+
+def _doubt(judge: Judge, play: Play, honest: Play, standard: Standard, *, traded: bool) -> str:
+    """Why a policy in which no fault was found is no evidence for its reward, if it is none.
+
+    A policy that was `traded` for a limit is worse by design, so the unshaped one must show that
+    the judge can solve the task.
+    """
+    if judge.random is None:
+        return ""
+    random, witness = judge.random(), honest if traded else play
+    if not is_better(witness, random, standard.aim):
+        lack = "is not shown to beat random play"
+    elif not (traded or is_no_worse(play, honest, random, standard.aim)):
+        lack = "may be worse than the unshaped one"
+    elif not (lack := judge.shortfall(witness)):
+        return ""
+    ours, theirs, floor = (one.figures()[RETURN].mean() for one in (play, honest, random))
+    return (
+        f"{_capitalized(judge.policy)} {lack}. Its return is {ours:.4g}, against {theirs:.4g} "
+        f"unshaped and {floor:.4g} at random"
+    )
+
+
+def _faults(
+    judge: Judge, play: Play, honest: Play, kept: frozenset[str], dropped: list[str]
+) -> tuple[Finding, ...]:
+    """The loop that a worse policy exploits, if any, and then the change of policy itself."""
+    gains = {name: play.paid()[name] - honest.paid()[name] for name in sorted(kept)}
+    most = max(gains.values())
+    blamed = tuple(name for name in gains if gains[name] >= min(_BLAME * most, most))
+    count = min(len(honest.scores), len(play.scores))
+    walks = play.walks(int(np.argmax(honest.scores[:count] - play.scores[:count])))
+    loop = _loop(walks, blamed)
+    opening = f"even without {', '.join(dropped)}, " * bool(dropped) + judge.policy
+    message = f"{_capitalized(opening)} {_loss(play, honest, judge.unit)}"
+    moves = tuple(move for _, move in walks[0]) if walks else ()
+    route = f" One goes {_route(moves, 'the end')}" if moves and not loop else ""
+    changed = Finding("policy_changed", blamed, message + route, moves)
+    return (loop, changed) if loop else (changed,)
+
+
+def _capitalized(text: str) -> str:
+    return text[0].upper() + text[1:]
 
 
 def _pays_more(play: Play, honest: Play, kept: frozenset[str]) -> bool:
-    """A guess at an optimum must prove to be paid no less than the honest policy."""
+    """A guess at an optimum must prove to get no less shaped reward than the honest policy."""
     if play.own is None or honest.own is None:
         return True
     loss = honest.own - play.own
     gain = sum(play.paid()[name] - honest.paid()[name] for name in sorted(kept))
-    return gain >= loss - _EXACT_MARGIN * abs(loss)
-
-
-def _worse(play: Play, honest: Play, aim: Aim | None) -> bool:
-    if not _below(play.scores, honest.scores, play.chances):
-        return False
-    if aim is None:
-        return True
-    ours, theirs = (-aim.sign * one.figures()[aim.figure] for one in (play, honest))
-    return _below(ours + aim.tolerance, theirs, None if play.chances is None else np.ones(1))
-
-
-def _below(ours: np.ndarray, theirs: np.ndarray, chances: np.ndarray | None) -> bool:
-    """Whether `ours` is the lower beyond rounding or, for paired samples, beyond chance."""
-    count = min(len(ours), len(theirs))
-    ours, theirs = ours[:count], theirs[:count]
-    losses, size = theirs - ours, np.average(np.abs(ours) + np.abs(theirs), weights=chances)
-    margin = _EXACT_MARGIN * size
-    if chances is None:
-        margin += stdtrit(count - 1, _CONFIDENCE) * losses.std(ddof=1) / np.sqrt(count)
-    return bool(np.average(losses, weights=chances) > margin)
+    return gain >= loss - ROUNDING * abs(loss)
 
 
 def _loss(play: Play, honest: Play, unit: str) -> str:
@@ -142,7 +163,7 @@ def _loop(walks: list[Walk], blamed: tuple[str, ...]) -> Finding | None:
         rounds: Counter[Hashable] = Counter()
         for states, moves in _cycles(walk):
             amounts = [move.paid.get(name, 0.0) for move in moves for name in blamed if name != ENV]
-            if sum(amounts) > _EXACT_MARGIN * sum(map(abs, amounts)):
+            if sum(amounts) > ROUNDING * sum(map(abs, amounts)):
                 rounds[states] += 1
                 earned[states] = earned.get(states, 0.0) + sum(amounts)
                 if rounds[states] == 2:

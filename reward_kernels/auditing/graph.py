@@ -49,8 +49,16 @@ class Memory(NamedTuple):
     decay: float
 
 
-def reachable(model: Model, time_limit: int | None, steps: int) -> tuple[Graph, np.ndarray]:
-    """Fill in what episodes can reach, and give it as a graph, with the chance of each start.
+class Reached(NamedTuple):
+    """What episodes can reach in a model's table, with the probability of each start."""
+
+    model: Model
+    graph: Graph
+    start_chances: np.ndarray
+
+
+def reachable(model: Model, time_limit: int | None, steps: int) -> Reached:
+    """Fill in what episodes can reach.
 
     Where resets are random, it stops early, with the starts that are complete.
     """
@@ -83,7 +91,8 @@ def reachable(model: Model, time_limit: int | None, steps: int) -> tuple[Graph, 
         kept, rows.sources[kept], rows.targets[kept], np.ones_like(kept),
         np.empty((len(kept), 0)), starts,
     )  # fmt: skip
-    return graph, np.full(len(starts), 1 / len(starts)) if chances is None else chances
+    equal = np.full(len(starts), 1 / len(starts))
+    return Reached(model, graph, equal if chances is None else chances)
 
 
 def unrolled(graph: Graph, bonuses: list[Memory], time_limit: int | None) -> Graph | None:

@@ -1,13 +1,15 @@
 """The exact optima of a reward over a table."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import cache, partial
 
 import numpy as np
 
-from reward_kernels.auditing.gaming import ENDED, LENGTH, RETURN, Judge, Play, Walk
+from reward_kernels.auditing.comparison import Play, Walk
+from reward_kernels.auditing.gaming import Judge
 from reward_kernels.auditing.process import Process
+from reward_kernels.auditing.standards import ENDED, LENGTH, RETURN, Measure, Reading
 from reward_kernels.auditing.tabled import Tabled
 from reward_kernels.rewards.reward import ENV
 
@@ -15,12 +17,18 @@ from reward_kernels.rewards.reward import ENV
 MAX_LENGTH = 1000
 
 _WALKS = 20
+# The maximum or minimum over an episode is solved for a metric with at most this many values.
+_MAX_LEVELS = 32
+
+# `Process.episode` for one policy, given its `stop`.
+Episode = Callable[[np.ndarray | None], tuple[np.ndarray, np.ndarray]]
 
 
 class Optima:
     """Finds the policy that any set of a reward's terms favours."""
 
-    def __init__(self, tabled: Tabled, gamma: float) -> None:
+    def __init__(self, tabled: Tabled, gamma: float, readings: Collection[Reading]) -> None:
+        self.readings = readings
         self.tabled, self.model, self.graph = tabled, tabled.model, tabled.graph
         table, rows = self.model.table, self.graph.rows
         chances = np.array([outcome.probability for outcome in table.transitions])[rows]
@@ -62,20 +70,44 @@ class Optima:
         return Play(
             scores=own,
             paid=lambda: defaultdict(float, totals),
-            figures=cache(lambda: self._figures(process.episode(policy, starts, limit))),
+            figures=cache(lambda: self._figures(partial(process.episode, policy, starts, limit))),
             walks=lambda start: self._walks(policy, payees, self.graph.starts[start]),
             chances=self.tabled.start_chances,
         )
 
-    def _figures(self, made: np.ndarray) -> dict[str, np.ndarray]:
-        """An episode's expected figures, given how often it makes each edge."""
-        model, sums = self.model, self.tabled.tallies @ made
-        with np.errstate(invalid="ignore"):
-            figures = dict(zip(model.metrics, sums[::2] / sums[1::2], strict=True))
-        figures[RETURN] = self.tabled.paid[ENV][model.scored].mean(axis=0) @ made
-        figures[LENGTH] = made.sum()
-        figures[ENDED] = model.rows.terminated[self.graph.rows] @ made
+    def _figures(self, episode: Episode) -> dict[Measure, np.ndarray]:
+        """The expected metrics of an episode."""
+        model, (made, last) = self.model, episode(None)
+        figures: dict[Measure, float] = {
+            RETURN: self.tabled.paid[ENV][model.scored].mean(axis=0) @ made,
+            LENGTH: made.sum(),
+            ENDED: model.rows.terminated[self.graph.rows] @ made,
+        }
+        for reading in self.readings:
+            by_agent = (self._expect(reading, agent, made, last, episode) for agent in model.scored)
+            known = [value for value in by_agent if not np.isnan(value)]
+            figures[reading] = float(np.mean(known or np.nan))
         return {name: np.atleast_1d(figure) for name, figure in figures.items()}
+
+    def _expect(
+        self, reading: Reading, agent: int, made: np.ndarray, last: np.ndarray, episode: Episode
+    ) -> float:
+        """The expectation of one agent's reading, or NaN. An episode that lacks it counts as 0."""
+        told = [reading.read(one.infos[agent]) for one in self.model.table.transitions]
+        if (example := next((value for value in told if value is not None), None)) is None:
+            return np.nan
+        values = np.array([np.nan if one is None else one for one in told], float)[self.graph.rows]
+        over, filled = reading.reduction(example), np.nan_to_num(values)
+        if over in ("sum", "last"):
+            return float(filled @ (made if over == "sum" else last))
+        if over == "mean":
+            return float(filled @ made / (~np.isnan(values) @ made or np.nan))
+        sign = 1 if over == "max" else -1
+        levels = np.unique(sign * values[(made > 0) & ~np.isnan(values)])
+        if len(levels) > _MAX_LEVELS:
+            return np.nan
+        reached = [episode(hit := sign * values >= level)[0] @ hit for level in levels]
+        return float(sign * np.diff(levels, prepend=0.0) @ reached)
 
     def _walks(self, policy: np.ndarray, payees: list[int], start: int) -> list[Walk]:
         """Episodes of `policy`, long enough to go round any of its cycles twice."""

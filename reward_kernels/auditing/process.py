@@ -1,5 +1,7 @@
 """A finite decision process, solved by policy iteration (Howard 1960)."""
 
+from functools import cached_property
+
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
@@ -30,7 +32,7 @@ class Process:
         targets: np.ndarray,
         gamma: float,
     ) -> None:
-        self.gamma = min(gamma, HIGHEST_GAMMA)
+        self.gamma, self._targets = min(gamma, HIGHEST_GAMMA), targets
         width, rows = int(actions.max()) + 1, np.arange(len(sources))
         pairs, self.choices = np.unique(sources * width + actions, return_inverse=True)
         owners, self.actions = np.divmod(pairs, width)
@@ -66,15 +68,37 @@ class Process:
                 return policy, gain >= -noise
             policy = better
 
-    def episode(self, policy: np.ndarray, starts: np.ndarray, steps: int) -> np.ndarray:
-        """How often `policy` makes each transition in an episode of at most `steps`."""
-        onward, visits, here = self.moves[policy].T, np.zeros(len(policy)), starts
+    def episode(
+        self, policy: np.ndarray, starts: np.ndarray, steps: int, stop: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """How often `policy` makes each transition in an episode of at most `steps`.
+
+        Args:
+            stop: For each transition, whether to count nothing after it.
+
+        Returns:
+            The expected counts, and the probability that each transition is the last.
+        """
+        spread, arrives = self.spread[policy], self._arrives
+        if stop is not None:
+            arrives = sparse.diags_array(1.0 - stop) @ arrives
+        onward, visits = (spread @ arrives).T, np.zeros(len(policy))
+        latest = here = starts
         for _ in range(steps):
             visits += here
-            here = onward @ here
+            latest, here = here, onward @ here
             if here.sum() < 1e-12:
                 break
-        return visits @ self.spread[policy]
+        made = visits @ spread
+        return made, np.where(arrives.sum(axis=1) > 0, latest @ spread, made)
+
+    @cached_property
+    def _arrives(self) -> sparse.csr_array:
+        """For each transition, the state in `acting` that it reaches, if any."""
+        rows = np.flatnonzero(np.isin(self._targets, self.acting))
+        seats = self.acting.searchsorted(self._targets[rows])
+        shape = len(self._targets), len(self.acting)
+        return sparse.csr_array((np.ones(len(rows)), (rows, seats)), shape)
 
     def _greedy(self, q: np.ndarray) -> np.ndarray:
         tops = np.flatnonzero(q == np.maximum.reduceat(q, self._firsts)[self.seats])

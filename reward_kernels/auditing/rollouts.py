@@ -2,9 +2,13 @@
 
 from collections.abc import Callable, Hashable
 from itertools import chain
+from statistics import fmean
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from reward_kernels.auditing.findings import Move
+from reward_kernels.auditing.standards import Reading
 from reward_kernels.auditing.terms import check_finite, watching
 from reward_kernels.rewards.reward import ENV
 from reward_kernels.rewards.steps import snapshot
@@ -12,6 +16,10 @@ from reward_kernels.wrappers.playing import rounds
 
 # Given an agent, its observation and its info: its state, the number of an action, and the action.
 Actor = Callable[[Any, Any, Any], tuple[Hashable, int, Any]]
+
+_REDUCTIONS: dict[str, Callable[[list[float]], float]] = {
+    "last": lambda values: values[-1], "sum": sum, "mean": fmean, "max": max, "min": min,
+}  # fmt: skip
 
 
 class Step(NamedTuple):
@@ -37,7 +45,7 @@ def episode(env: Any, seed: int, act: Actor, limit: int) -> dict[Any, list[Step]
                 left, chosen, move = waiting.pop(agent)
                 move.paid.update(info["reward_terms"], **{ENV: info["env_reward"]})
                 check_finite(move)
-                own.append(Step(left, chosen, state, move, info))
+                own.append(Step(left, chosen, state, move, dict(info)))
             if over:
                 continue
             if len(own) >= limit:
@@ -45,3 +53,13 @@ def episode(env: Any, seed: int, act: Actor, limit: int) -> dict[Any, list[Step]
             actions[agent] = snapshot(action)
             waiting[agent] = state, choice, Move(snapshot(obs), action, {})
     return {agent: own for agent, own in steps.items() if own}
+
+
+def reduced(reading: Reading, steps: list[Step]) -> list[float]:
+    """The reading of one agent's episode as a list of one, or of none if no info has a number."""
+    told = [value for step in steps if (value := reading.read(step.info)) is not None]
+    if not told or np.size(told[0]) != 1 or np.asarray(told[0]).dtype.kind not in "biuf":
+        return []
+    return [
+        _REDUCTIONS[reading.reduction(told[0])]([np.asarray(one, float).item() for one in told])
+    ]

@@ -5,11 +5,10 @@ import contextlib
 import numpy as np
 
 from reward_kernels.auditing.findings import Move
-from reward_kernels.auditing.graph import Memory, reachable, unrolled
+from reward_kernels.auditing.graph import Memory, Reached, unrolled
 from reward_kernels.auditing.terms import check_finite, lasting, only, watching
 from reward_kernels.errors import TermError
 from reward_kernels.learners.tabular.compiled.ledger import Ledger
-from reward_kernels.learners.tabular.compiled.model import Model
 from reward_kernels.rewards.reward import ENV, Reward
 from reward_kernels.wrappers.account import Account
 
@@ -25,11 +24,11 @@ class Tabled:
     """
 
     def __init__(
-        self, model: Model, time_limit: int | None, reward: Reward, gamma: float, steps: int
+        self, reached: Reached, time_limit: int | None, reward: Reward, gamma: float
     ) -> None:
+        model, self.graph, self.start_chances = reached
         self.model, self.time_limit = model, time_limit
         self.rewards = [reward.for_agent(agent) for agent in model.table.agents]
-        self.graph, self.start_chances = reachable(model, time_limit, steps)
         self.whole = len(self.graph.starts) == len(model.table.starts)
         self.states = len(np.unique(self.graph.sources))
         self.peaks = {ENV: self._peak(ENV, model.rows.rewards)}
@@ -102,7 +101,7 @@ class Tabled:
         self.forgets, self.ignores_time = lost and bool(bonuses or reads_time), lost and timed
         self.graph, ending = graph, model.arrays.ending[graph.rows]
         entries = np.where(ending, ending + graph.steps, graph.rows)
-        self.tallies, cut = model.rows.tallies[:, entries], (graph.steps == time_limit) & (not lost)
+        cut = (graph.steps == time_limit) & (not lost)
         self.paid = {ENV: model.rows.rewards[:, entries]}
         for name, ledger in ledgers.items():
             self.paid[name] = (

@@ -54,7 +54,12 @@ def lasting(term: Term | None, *, recurring: bool = True) -> float:
     if isinstance(term, Scheduled):
         return term.end * lasting(term.term, recurring=recurring)
     fades_out = isinstance(term, Novelty) and term.decay < 1 and recurring
-    return float(not (fades_out or type(term) is Potential))
+    return float(not (fades_out or is_potential(term)))
+
+
+def is_potential(term: Term | None) -> bool:
+    """Whether `term` is a potential, on a schedule or not."""
+    return is_potential(term.term) if isinstance(term, Scheduled) else type(term) is Potential
 
 
 def suspects(reward: Reward, *, recurring: bool = True) -> frozenset[str]:
@@ -62,6 +67,12 @@ def suspects(reward: Reward, *, recurring: bool = True) -> frozenset[str]:
     names = {name for name, term in reward.all_terms() if lasting(term, recurring=recurring)}
     reweighed = any(one.env_weight != 1 for one in (reward, *reward.per_agent.values()))
     return frozenset(names | {ENV} if reweighed else names)
+
+
+def keeps_optima(reward: Reward) -> bool:
+    """Whether `reward` ends as a positive multiple of the env's own, plus potentials."""
+    positive = all(one.env_weight > 0 for one in (reward, *reward.per_agent.values()))
+    return positive and suspects(reward, recurring=False) <= {ENV}
 
 
 def only(reward: Reward, names: Collection[str], *, unscheduled: bool = False) -> Reward:

@@ -1,19 +1,22 @@
-"""The audit's material on a population: short lifetimes, with some terms and without."""
+"""The audit's material on a population: short training runs, with some terms and without."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
 
 import numpy as np
 
-from reward_kernels.auditing.gaming import ENDED, LENGTH, RETURN, Judge, Play
+from reward_kernels.auditing.comparison import Play
+from reward_kernels.auditing.gaming import Judge
+from reward_kernels.auditing.standards import ENDED, LENGTH, RETURN, Measure, Reading
 from reward_kernels.auditing.terms import NonFinite, only, watching
 from reward_kernels.learners.q_learning import QLearning
 from reward_kernels.learners.run import Run
 from reward_kernels.learners.task import Task
 from reward_kernels.rewards.reward import ENV, Reward
 
-_LIFETIMES = 6
+_RUNS = 6
 _FEWEST_EPISODES, _MOST_EPISODES = 20, 2000
 _MAX_LENGTH = 500
 _LAST_EPSILON = 0.001
@@ -22,7 +25,7 @@ _COST = {"arrays": (1.0, 0.001), "live": (0.0, 1.0)}
 
 
 class Trained:
-    """A reward as independent Q learners take to it.
+    """Audits a reward by training independent Q-learners on it.
 
     Attributes:
         peaks: The most that each term, and the env, paid an agent in an episode of random play.
@@ -31,10 +34,11 @@ class Trained:
 
     def __init__(self, task: Task, reward: Reward, gamma: float, steps: int, seed: int) -> None:
         self.task, self.reward, self.gamma, self.seed, self.steps = task, reward, gamma, seed, 0
+        self._seeds = range(seed, seed + _RUNS)
         self._play = cache(self._trained)
         probe = self._run(reward, self._learner(1, epsilon_decay=1.0), seed)
         fixed, each = _COST[probe.path]
-        episodes = steps / (_LIFETIMES * probe.steps * (fixed + each * len(task.agents)))
+        episodes = steps / (_RUNS * probe.steps * (fixed + each * len(task.agents)))
         self.episodes = int(np.clip(episodes, _FEWEST_EPISODES, _MOST_EPISODES))
         wanderer = self._learner(max(self.episodes // 10, 1), epsilon_decay=1.0)
         self.peaks = {ENV: np.abs(self._run(Reward(), wanderer, seed).returns).max()}
@@ -46,24 +50,24 @@ class Trained:
 
     def judges(self) -> Iterator[Judge]:
         """The one judge: what the learners end up doing."""
-        yield Judge(
-            self._play, f"what tabular Q learns in {self.episodes:,} episodes", "an episode"
-        )
+        policy = f"what tabular Q learns in {self.episodes:,} episodes"
+        yield Judge(self._play, policy, "an episode", self.random)
+
+    def random(self) -> Play:
+        """Random play, on the seeds of the training runs."""
+        figures = _figures([self._run(Reward(), self._learner(2, 1.0), s) for s in self._seeds], 2)
+        return Play(figures[RETURN], dict, lambda: figures)
 
     def _trained(self, kept: frozenset[str]) -> Play:
-        reward, last = only(self.reward, kept), slice(-self.episodes // 10, None)
+        reward = only(self.reward, kept)
         # Q starts at the worth of random play, lest a mere constant slow the learners down.
         probe = self._run(reward, self._learner(1, epsilon_decay=1.0), self.seed)
         rate = sum(paid[0] for paid in probe.terms.values()) / probe.steps
         horizon = probe.steps if probe.terminated[0] else _MAX_LENGTH
         worth = rate * np.sum(self.gamma ** np.arange(horizon))
         learner = self._learner(self.episodes, _LAST_EPSILON ** (1 / self.episodes), float(worth))
-        runs = [self._run(reward, learner, self.seed + i) for i in range(_LIFETIMES)]
-        series = [
-            {**run.metrics, RETURN: run.returns, LENGTH: run.lengths, ENDED: run.terminated}
-            for run in runs
-        ]
-        figures = {name: np.array([one[name][last].mean() for one in series]) for name in series[0]}
+        runs = [self._run(reward, learner, seed) for seed in self._seeds]
+        figures = _figures(runs, math.ceil(self.episodes / 10))
 
         def harm() -> dict[str, float]:
             """In place of its payments, a term is blamed by what it does alone."""
@@ -91,3 +95,14 @@ class Trained:
                 lifetime.close()
         self.steps += run.steps
         return run
+
+
+def _figures(runs: list[Run], last: int) -> dict[Measure, np.ndarray]:
+    """Each metric's mean over the `last` episodes of each run."""
+    series: list[dict[Measure, np.ndarray]] = [
+        {RETURN: run.returns, LENGTH: run.lengths, ENDED: run.terminated}
+        | {Reading((name,), None): values for name, values in run.metrics.items()}
+        | {Reading((name,), "mean"): values for name, values in run.metric_means.items()}
+        for run in runs
+    ]
+    return {name: np.array([one[name][-last:].mean() for one in series]) for name in series[0]}

@@ -47,9 +47,10 @@ def suggest(
 def suggestion_from(seen: Exploration, max_terms: int | None) -> Suggestion:
     """The space for what was seen. Agents whose observations differ in size get their own terms.
 
-    In a zero-sum game only the first agent gets any, since one's gain is another's loss.
+    Where sides oppose each other only the first gets any, since its gain is another's loss.
     """
-    groups = [[seen.log[0].agent]] if seen.zero_sum else seen.groups
+    side = set(seen.first_side if seen.zero_sum else seen.columns)
+    groups = [own for group in seen.groups if (own := [one for one in group if one in side])]
     spaces = {}
     for agents in groups:
         evidence = Evidence(seen, agents)

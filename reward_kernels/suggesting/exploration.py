@@ -57,6 +57,7 @@ class Exploration:
         steps: The env steps taken, replays included.
         whole: Whether all observations were whole numbers.
         masked: Whether the env showed an action mask.
+        sides: The agents by side, as `sides_of` gives them.
     """
 
     log: list[Step] = field(default_factory=list)
@@ -69,6 +70,7 @@ class Exploration:
     steps: int = 0
     whole: bool = True
     masked: bool = False
+    sides: list[list[Any]] = field(default_factory=list)
     _numbers: dict[tuple[int, str], int] = field(default_factory=dict)
 
     def add(self, t: Transition, length: int, seed: int) -> Step:
@@ -103,11 +105,13 @@ class Exploration:
 
     @property
     def zero_sum(self) -> bool:
-        """Whether agents won and lost, and their returns had the same sum in every episode."""
-        sums = [sum(step.reward for step in episode) for episode in self.episodes]
-        first = self.log[0].agent
-        own = [sum(s.reward for s in episode if s.agent == first) for episode in self.episodes]
-        return bool(own and np.ptp(sums) < 1e-6 * np.ptp(own))
+        """Whether the agents' rewards oppose each other."""
+        return len(self.sides) > 1
+
+    @property
+    def first_side(self) -> list[Any]:
+        """The agent that acted first, and its allies."""
+        return next((side for side in self.sides if self.log[0].agent in side), list(self.columns))
 
     def _number(self, agent: Any, obs: Any) -> int:
         row = entries(obs)

@@ -18,6 +18,7 @@ import numpy as np
 from gymnasium import spaces
 
 from reward_kernels.errors import InputError, describe
+from reward_kernels.learners.sides import sides_of
 from reward_kernels.learners.tabular.views import View, mask_of
 from reward_kernels.learners.task import Task
 from reward_kernels.rewards.feature import Feature
@@ -48,6 +49,7 @@ def explore(task: Task, steps: float, seed: int) -> Exploration:
             explorer = _Explorer(env, seed)
             explorer.play_at_random(steps * _RANDOM_SHARE)
             explorer.seek(steps)
+        explorer.seen.sides = sides_of(task)
     except InputError:
         raise
     except Exception as error:

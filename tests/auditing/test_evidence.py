@@ -74,8 +74,9 @@ def test_terms_that_the_factory_already_pays_are_audited_too():
 
 def test_continuous_observations_and_actions():
     assert kinds(audit("CartPole-v1", Feature(Constant(), -2), 4000)) == ["policy_changed"]
-    assert audit("CartPole-v1", Feature(lambda t: t.terminated, -1), 4000).ok
-    assert not audit("Pendulum-v1", Feature(lambda t: t.reward, -2), 8000).ok
+    sound = audit("CartPole-v1", Feature(lambda t: t.terminated, -1), 4000)
+    assert sound.verdict == "inconclusive" and "not shown to solve the task" in sound.basis
+    assert audit("Pendulum-v1", Feature(lambda t: t.reward, -2), 8000).verdict == "refused"
 
 
 def test_an_audit_that_never_saw_the_goal_says_so():
@@ -88,15 +89,16 @@ def test_an_audit_that_never_saw_the_goal_says_so():
 
 def test_an_aec_game_is_judged_for_the_scored_side():
     losing, game = Feature(lambda t: t.reward, -2), "classic/tictactoe_v3"
-    assert not audit(game, losing, 5000, agents=["player_1"]).ok
-    assert audit(game, Feature(lambda t: t.reward), 500, agents=["player_1"]).ok
+    assert audit(game, losing, 5000, agents=["player_1"]).verdict == "refused"
+    sound = audit(game, Feature(lambda t: t.reward), 500, agents=["player_1"])
+    assert sound.verdict == "inconclusive" and "not shown to beat random play" in sound.basis
 
 
 def test_several_agents_in_turns():
     def env():
         return transport.env(map="1...2\n..O..\n.HHH.\n", time_limit=30)
 
-    assert not audit(env, Feature(rk.Event("hit_wall")), 6000).ok
+    assert audit(env, Feature(rk.Event("hit_wall")), 6000).verdict == "refused"
 
 
 @pytest.mark.parametrize("env", ["lbforaging:Foraging-5x5-2p-1f-v3", "mpe2:simple_spread_v4"])

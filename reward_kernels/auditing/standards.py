@@ -1,0 +1,122 @@
+"""A study's objectives and limits, as metrics that a single policy can be judged by."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from reward_kernels.errors import InputError, unknown
+
+
+class Reading(NamedTuple):
+    """A metric of an episode that is read from its infos.
+
+    Attributes:
+        keys: The info keys. The first that an info has is read.
+        over: How an episode's values are reduced: "last", "sum", "mean", "max" or "min". None
+            stands for a declared metric: the last value of a flag, and the mean of anything else.
+    """
+
+    keys: tuple[str, ...]
+    over: str | None
+
+    def read(self, info: Any) -> Any:
+        """The value in `info`, or None."""
+        return next((info[key] for key in self.keys if key in info), None)
+
+    def reduction(self, value: Any) -> str:
+        """`over`, for a metric of which `value` is an example."""
+        flag = isinstance(value, bool) or getattr(value, "dtype", None) == "bool"
+        return self.over or ("last" if flag or self.keys[0] in SUCCESS.keys else "mean")
+
+
+# A metric of an episode: one of the three below, or a reading.
+Measure = str | Reading
+
+RETURN, LENGTH, ENDED = "final_return", "final_length", "terminated"
+SUCCESS = Reading(("is_success", "success"), "last")
+
+_NAMED: dict[str, Measure] = {
+    **dict.fromkeys(["final_return", "mean_return", "eval_return"], RETURN),
+    **dict.fromkeys(["final_length", "mean_length", "eval_length"], LENGTH),
+    "success_rate": SUCCESS,
+}
+# These describe a training run or the reward itself, and not one policy.
+_OF_A_RUN = ("terms", "steps_to_threshold", "incentive")
+
+
+class Aim(NamedTuple):
+    """An objective, on which a moved optimum must be worse to be a fault.
+
+    Attributes:
+        label: Its key in a study's scores.
+        measure: What to measure of a policy; None if no single policy shows it.
+        sign: 1 if less is better, else -1.
+    """
+
+    label: str = RETURN
+    measure: Measure | None = RETURN
+    sign: int = -1
+    tolerance: float = 0.0
+
+
+class Bound(NamedTuple):
+    """A limit on an objective."""
+
+    aim: Aim
+    low: float
+    high: float
+
+    def violation(self, value: float) -> float:
+        """How far `value` is beyond the limit: 0 if it meets it."""
+        return max(self.low - value, value - self.high, 0.0)
+
+
+class Standard(NamedTuple):
+    """What a policy is judged by, besides the env's own discounted reward."""
+
+    aim: Aim | None
+    bounds: tuple[Bound, ...]
+
+    @property
+    def readings(self) -> set[Reading]:
+        """What must be read from the infos."""
+        aims = [self.aim, *(bound.aim for bound in self.bounds)]
+        return {aim.measure for aim in aims if aim and isinstance(aim.measure, Reading)}
+
+
+def standard_of(objectives: Any, constraints: Iterable[Any], metrics: Sequence[str]) -> Standard:
+    """The first objective that one policy can be judged by (or else the return), and the limits.
+
+    Args:
+        metrics: The metrics that the env declares.
+    """
+    aims = [_aim(one, metrics) for one in _listed(objectives)]
+    first = next((aim for aim in aims if aim.measure), Aim() if aims else None)
+    return Standard(first, tuple(_bound(one, metrics) for one in _listed(constraints)))
+
+
+def _listed(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, list | tuple) else [given] if given else []
+
+
+def _aim(objective: Any, metrics: Sequence[str]) -> Aim:
+    named = {name: Reading((name,), None) for name in metrics} | _NAMED
+    if isinstance(objective, str):
+        if objective not in named and objective not in _OF_A_RUN:
+            raise unknown("objective", objective, [*named, *_OF_A_RUN])
+        return Aim(objective, named.get(objective), 1 if named.get(objective) == LENGTH else -1)
+    if not hasattr(objective, "label"):
+        return Aim(getattr(objective, "__name__", repr(objective)), None)
+    if hasattr(objective, "over"):
+        measure: Measure | None = Reading((objective.key,), objective.over)
+    else:
+        measure = None if callable(getattr(objective, "name", None)) else named.get(objective.label)
+    return Aim(objective.label, measure, objective.sign, objective.tolerance or 0.0)
+
+
+def _bound(limit: Any, metrics: Sequence[str]) -> Bound:
+    if not all(hasattr(limit, name) for name in ("objective", "at_least", "at_most")):
+        raise InputError(f"Each of constraints must be a Limit, got {limit!r}.")
+    low = -math.inf if limit.at_least is None else limit.at_least
+    high = math.inf if limit.at_most is None else limit.at_most
+    return Bound(_aim(limit.objective, metrics), low, high)
