@@ -39,6 +39,11 @@ class Env(Value):
     def check(self) -> None:
         if not isinstance(self.id, str) or not isinstance(self.options, Mapping):
             raise InputError(f"An env is an id and a table of options, got {self!r}.")
+        if paths := list(self.parameters()):
+            raise InputError(
+                f"An env's options cannot be searched, but {self.id} has a Range or a Choice in "
+                f"{', '.join(paths)}. Give fixed values, and run one study for each."
+            )
 
     def __call__(self) -> Any:
         module, _, name = self.id.rpartition(":")
@@ -89,21 +94,28 @@ def _nearest_first(name: str) -> list[str]:
     return difflib.get_close_matches(name, dict.fromkeys(ids), n=8, cutoff=0)
 
 
-def registrations() -> list[dict[str, bytes]]:
-    """Each registry's entries, pickled one by one, so that one's failure spoils no other."""
-    pickles: list[dict[str, bytes]] = [{} for _ in _REGISTRIES]
-    for registry, pickled in zip(_REGISTRIES, pickles, strict=True):
-        for name, spec in registry.items():
-            with contextlib.suppress(Exception):
-                pickled[name] = cloudpickle.dumps(spec)
-    return pickles
+class Registrations:
+    """The env ids of this process, to be pickled and restored in another."""
 
+    def __init__(self) -> None:
+        # They are pickled one by one, so that one's failure spoils no other.
+        self._pickles: dict[tuple[int, str], bytes] = {}
+        self._specs: dict[tuple[int, str], Any] = {}
+        for number, registry in enumerate(_REGISTRIES):
+            for name, spec in registry.items():
+                with contextlib.suppress(Exception):
+                    self._pickles[number, name] = cloudpickle.dumps(spec)
 
-def register_again(pickles: list[dict[str, bytes]]) -> None:
-    """Let a worker find the ids of another process's `registrations`."""
-    # A package that the worker imports later registers its ids again, each with this warning.
-    warnings.filterwarnings("ignore", ".*Overriding environment")
-    for registry, pickled in zip(_REGISTRIES, pickles, strict=True):
-        for name in pickled.keys() - registry.keys():
+    def restore(self) -> bool:
+        """Register each id as it was, and tell whether any had been registered otherwise since."""
+        # A package that is imported later registers its ids again, each with this warning.
+        warnings.filterwarnings("ignore", ".*Overriding environment")
+        while self._pickles:
+            key, pickled = self._pickles.popitem()
             with contextlib.suppress(Exception):
-                registry[name] = cloudpickle.loads(pickled[name])
+                self._specs[key] = cloudpickle.loads(pickled)
+        replaced = False
+        for (number, name), spec in reversed(self._specs.items()):
+            replaced |= _REGISTRIES[number].get(name) is not spec
+            _REGISTRIES[number][name] = spec
+        return replaced

@@ -12,7 +12,7 @@ from reward_kernels.params import check_count
 from reward_kernels.report.console import Display
 from reward_kernels.search.objectives import Objective
 from reward_kernels.search.result import Result
-from reward_kernels.search.storage.fingerprint import differences, fingerprint
+from reward_kernels.search.storage.fingerprint import changed_inputs
 from reward_kernels.search.storage.folder import SETUP, read_setup
 from reward_kernels.search.study import Study
 from reward_kernels.search.study_file import FORMAT, read_study
@@ -62,18 +62,14 @@ def _proposed_before(out: disk.StrPath | None, study: Study) -> Study | None:
     """The study in `out`, where another release proposed a different one for this env and seed."""
     if out is None or not ((folder := Path(out).expanduser()) / SETUP).exists():
         return None
-    stored = read_setup(folder)["fingerprint"]
-
-    def is_stored(one: Study) -> bool:
-        return not differences(stored, fingerprint(one, Task(one.env, one.agents)))
-
-    if is_stored(study):
+    setup = read_setup(folder)
+    if not changed_inputs(setup, study):
         return None
     try:
         earlier = read_study(folder / STUDY_FILE).replace(env=study.env, seed=study.seed)
     except InputError:
         return None
-    return earlier if is_stored(earlier) else None
+    return None if changed_inputs(setup, earlier) else earlier
 
 
 def propose(

@@ -10,11 +10,10 @@ from typing import Any
 from reward_kernels.disk import StrPath
 from reward_kernels.envs.making import EnvFactory
 from reward_kernels.errors import InputError, describe
-from reward_kernels.learners.task import Task
 from reward_kernels.learners.training import Learner
 from reward_kernels.report.console import Display
 from reward_kernels.rewards.reward import Reward
-from reward_kernels.search.dimensions import check_dimensions
+from reward_kernels.search.opening import opened
 from reward_kernels.search.plan import Plan, make_plan
 from reward_kernels.search.race import Race
 from reward_kernels.search.result import Result
@@ -23,10 +22,8 @@ from reward_kernels.search.schedule import Sampling, Schedule
 from reward_kernels.search.search import Search
 from reward_kernels.search.stopping import check_hope, check_varied_early, never_varied
 from reward_kernels.search.storage import folder as files
-from reward_kernels.search.storage.fingerprint import fingerprint
 from reward_kernels.search.storage.journal import Journal, optuna_quiet
 from reward_kernels.search.study import Study
-from reward_kernels.search.workers.pool import start_workers
 from reward_kernels.suggesting import Suggestion
 from reward_kernels.vetting import audited
 
@@ -112,10 +109,11 @@ def run_study(
     on_claim: Callable[[Path], None] | None = None,
 ) -> Result:
     """Run a study, or go on with it. See `tune`. `on_claim` may add files to its folder."""
-    task, display = _checked_task(study), Display(quiet=quiet)
-    with files.locked(out) as path, contextlib.ExitStack() as stack:
-        folder = files.Folder(path, fingerprint(study, task) if path else {})
-        pool = stack.enter_context(start_workers(study, workers))
+    _check_searchable(study)
+    display = Display(quiet=quiet)
+    with contextlib.ExitStack() as stack:
+        task, folder, pool = stack.enter_context(opened(study, workers, out))
+        path = folder.path
         stack.enter_context(optuna_quiet())
         plan = (
             Plan.from_data(folder.plan, study, task)
@@ -142,22 +140,14 @@ def run_study(
     return result
 
 
-def _checked_task(study: Study) -> Task:
-    """The study's first task, after every check that needs no training."""
+def _check_searchable(study: Study) -> None:
+    """The checks that need no env."""
     check_sampler(study.sampler)
     if not study.space().parameters:
         raise InputError(
             "There is nothing to search: give the reward or the learner a Range, a Choice or an "
             "optional term. To score a fixed reward, use evaluate."
         )
-    tasks = [Task(env, study.agents) for env in study.envs]
-    for task in tasks:
-        study.reward.check_agents(task.agents)
-        check_dimensions(study.space(), task)
-    for objective in study.objectives or ():
-        if len({objective.fitted_to(task).threshold for task in tasks}) > 1:
-            raise InputError("The envs declare different thresholds: give the objective its own.")
-    return tasks[0]
 
 
 def _size(search: Search, folder: files.Folder) -> int:

@@ -1,18 +1,16 @@
 import pytest
 
 from reward_kernels import tuning
-from reward_kernels.search.storage import fingerprint
 from tests.durability import studies
 
 
 @pytest.fixture(autouse=True)
 def quick(request, monkeypatch):
-    """The report, the audit and the env's fingerprint each take longer than the subject study."""
+    """The report and the audit each take longer than the subject study."""
     if "with_report" not in request.fixturenames:
         monkeypatch.setattr(tuning, "_report", lambda folder: None)
     if not {"with_report", "command"} & set(request.fixturenames):
         monkeypatch.setattr(tuning, "audited", lambda result, study: result)
-        monkeypatch.setattr(fingerprint, "_STEPS", 20)
 
 
 @pytest.fixture

@@ -16,10 +16,10 @@ from reward_kernels.errors import InputError
 from reward_kernels.rewards import reward
 from reward_kernels.search import result
 from reward_kernels.search.plan import Plan
-from reward_kernels.search.storage.fingerprint import Fingerprint, differences
+from reward_kernels.search.storage.fingerprint import Fingerprint, changed_inputs
 from reward_kernels.search.study import Study
 
-FORMAT = 1
+FORMAT = 2
 
 SETUP = "study.json"
 JOURNAL = "study.log"
@@ -35,12 +35,18 @@ class Folder:
     """Where a study is stored. With no path, nothing is.
 
     Attributes:
+        setup: The content of ``study.json``, if the folder holds trials. Its settings are the
+            study's. A folder in which no trial has succeeded is free for any study.
         plan: What the pilot settled, if this study has run here before.
+        fingerprint: What `claim` stores to identify the study.
     """
 
-    def __init__(self, path: Path | None, fingerprint: Fingerprint) -> None:
-        self.path, self._fingerprint = path, fingerprint
+    def __init__(self, path: Path | None, study: Study) -> None:
+        self.path = path
+        self.setup: dict[str, Any] | None = None
         self.plan: dict[str, Any] | None = None
+        self.fingerprint: Fingerprint | None = None
+        self._claim: dict[str, Any] = {}
         self._budget: dict[str, int] = {}
         if path is None:
             return
@@ -53,13 +59,21 @@ class Folder:
                 )
             return
         setup = read_setup(path)
-        if not (changed := differences(setup["fingerprint"], fingerprint)):
-            self.plan, self._fingerprint = setup["plan"], setup["fingerprint"]
-        elif held:
-            raise _different(path, changed)
-        # Otherwise the other study never finished a trial, and this one takes its place.
+        if held:
+            self.setup, self.plan = setup, setup["plan"]
+            self.refuse(changed_inputs(setup, study))
         for name, newest in ((RESULT, result.FORMAT), (BEST, reward.FORMAT)):
             _check_not_newer(path / name, newest)
+
+    def refuse(self, changed: list[str]) -> None:
+        """Raise `InputError` if anything is listed as differing from the stored study."""
+        if changed:
+            raise InputError(
+                f"{self.path} holds a different study, which is left as it is:\n"
+                + "".join(f"  {change}\n" for change in changed[:_MOST_DIFFERENCES])
+                + (f"  and {len(rest)} more\n" if (rest := changed[_MOST_DIFFERENCES:]) else "")
+                + "Restore those to resume it, or choose another folder."
+            )
 
     def file(self, name: str) -> Path | None:
         """The path of one of the study's files."""
@@ -70,21 +84,26 @@ class Folder:
         self._budget = budget
         if not self.path:
             return
-        setup = {
+        self._claim = {
             "format": FORMAT,
             "budget": budget,
             "directions": plan.directions,
             "plan": plan.as_data(),
             "env": _storable(study.envs[0]),
             "reward": _storable(study.reward),
-            "fingerprint": self._fingerprint,
             "versions": result.versions(),
         }
-        disk.write_json(self.path / SETUP, {**setup, "checksum": _checksum(setup)})
+        self.save_fingerprint()
         # After a power cut, no journal may be there without this file.
         with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
             stack.callback(os.close, directory := os.open(self.path, os.O_RDONLY))
             os.fsync(directory)
+
+    def save_fingerprint(self) -> None:
+        """Store the fingerprint as it is now, if the folder has been claimed."""
+        if self.path and self._claim and self.fingerprint:
+            setup = {**self._claim, "fingerprint": self.fingerprint.as_data()}
+            disk.write_json(self.path / SETUP, {**setup, "checksum": _checksum(setup)})
 
     def finish(self, found: result.Result) -> None:
         """Store the result. It names its budget, which tells it from that of an extension."""
@@ -118,13 +137,18 @@ def locked(out: disk.StrPath | None) -> Iterator[Path | None]:
 
 
 def read_setup(path: Path) -> dict[str, Any]:
-    """The content of a folder's ``study.json``."""
+    """The content of a folder's ``study.json``, in today's layout. Its format is as stored."""
     setup = disk.read_json(path / SETUP, FORMAT)
     if setup.pop("checksum", None) != _checksum(setup):
         raise InputError(
             f"{path / SETUP} is damaged or was edited. Nothing was changed. Restore it from a "
             "backup, or choose another folder."
         )
+    if setup["format"] == 1:
+        # Its hashes of code and of random play cannot be checked. Those of files can.
+        old = setup["fingerprint"]
+        files = {name: one for name, one in old["evidence"].items() if name.startswith("the file ")}
+        setup["fingerprint"] = {"settings": old["settings"], "files": files}
     return setup
 
 
@@ -148,13 +172,3 @@ def _check_not_newer(file: Path, newest: int) -> None:
     except (OSError, ValueError, TypeError, KeyError):
         return
     disk.check_format(file, version, newest)
-
-
-def _different(path: Path, changed: list[str]) -> InputError:
-    shown, rest = changed[:_MOST_DIFFERENCES], changed[_MOST_DIFFERENCES:]
-    return InputError(
-        f"{path} holds a different study, which is left as it is:\n"
-        + "".join(f"  {change}\n" for change in shown)
-        + (f"  and {len(rest)} more\n" if rest else "")
-        + "Restore those to resume it, or choose another folder."
-    )

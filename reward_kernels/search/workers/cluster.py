@@ -15,11 +15,16 @@ from concurrent.futures import CancelledError
 from typing import Any
 
 from reward_kernels.errors import InputError, missing_extra
-from reward_kernels.search.scoring import Outcome
+from reward_kernels.search.evidence.replay import Evidence
 from reward_kernels.search.workers.process import Process, WorkerLostError
+from reward_kernels.search.workers.runner import Reply
 
 _CONNECT_SECONDS = 10
 _POLL_SECONDS = 1.0
+_DEMAND = "reward-kernels-demand"
+# Dask's defaults: what it expects of a new kind of task, and the work that it wants per thread.
+_UNKNOWN_TASK_SECONDS, _TARGET_SECONDS = 0.5, 5.0
+_MOST_REQUESTS = 2000
 
 # A Dask worker's address, and the number of one of its threads.
 Place = tuple[str, int]
@@ -29,22 +34,28 @@ class Cluster:
     """The places that a scheduler offers.
 
     Args:
-        scheduler: Its address, or a `distributed.Client`, which is left open.
+        scheduler: Its address, or a cluster object or a `distributed.Client`, which is left open.
         parcel: The packed study.
     """
 
     def __init__(self, scheduler: Any, parcel: bytes) -> None:
-        self._parcel, self._owns_client = parcel, isinstance(scheduler, str)
+        self._parcel, self._owns_client = parcel, not hasattr(scheduler, "submit")
+        if getattr(scheduler, "asynchronous", False):
+            raise InputError("tune needs a Client or a cluster without asynchronous=True.")
         self._client = _connect(scheduler) if self._owns_client else scheduler
-        if self._client.asynchronous:
-            raise InputError("tune needs an ordinary Client, not one with asynchronous=True.")
+        self._requests: list[Any] = []
         self._places: list[Place] = []
         self._asked = -math.inf
 
-    def places(self) -> list[Place]:
-        """One for each thread of each Dask worker. While there is none, this waits."""
+    def places(self, jobs: int, seconds: float) -> list[Place]:
+        """One for each thread of each Dask worker. While there is none, this waits.
+
+        Args:
+            jobs, seconds: How many jobs wait, and how long one takes.
+        """
         if time.monotonic() - self._asked > _POLL_SECONDS:
             self._places = self._ask()
+            self._request(jobs * min(seconds, _TARGET_SECONDS))
             if not self._places:
                 logging.getLogger(__name__).warning("Waiting for a Dask worker to join.")
             while not self._places:
@@ -59,8 +70,20 @@ class Cluster:
 
     def close(self) -> None:
         """Disconnect, unless the client is the user's."""
+        self._requests.clear()
         if self._owns_client:
             self._client.close()
+
+    def _request(self, seconds: float) -> None:
+        """Show an adaptive cluster this much work, since it scales by the scheduler's tasks.
+
+        Jobs are only sent to free workers. So the work is stood for by tasks that ask for a
+        resource which no worker has, and stay pending until the study ends.
+        """
+        count = min(max(math.ceil(seconds / _UNKNOWN_TASK_SECONDS), 1), _MOST_REQUESTS)
+        for _ in range(count - len(self._requests)):
+            key = f"reward-kernels-demand-{uuid.uuid4().hex}"
+            self._requests.append(self._client.submit(int, key=key, resources={_DEMAND: 1}))
 
     def _recheck(self) -> None:
         self._asked = -math.inf
@@ -79,7 +102,7 @@ class Cluster:
         return sorted(places, key=lambda place: place[::-1])
 
 
-def _connect(address: str) -> Any:
+def _connect(address: Any) -> Any:
     try:
         from distributed import Client
     except ImportError:
@@ -102,7 +125,16 @@ class _Remote:
         self._held: list[Any] = []
         self._closed = False
 
-    def run(self, jobs: Sequence[bytes], timeout: float | None) -> list[Outcome]:
+    def run(self, jobs: Sequence[bytes], timeout: float | None) -> list[Reply]:
+        return self._call("run", jobs, timeout)
+
+    def expect(self, evidence: Evidence) -> None:
+        self._call("expect", evidence)
+
+    def replay(self, method: str, evidence: Evidence | None, timeout: float | None) -> Any:
+        return self._call("replay", method, evidence, timeout)
+
+    def _call(self, method: str, *arguments: Any) -> Any:
         from distributed import KilledWorker
 
         future = None
@@ -111,7 +143,7 @@ class _Remote:
                 # Jobs depend on the lease's name only. One that hung would hold the lease itself.
                 lease = self._submit(_Lease, self._parcel)
                 self._held = [lease, self._submit(getattr, lease, "name")]
-            future = self._submit(_run, self._held[-1], _Jobs(jobs), timeout)
+            future = self._submit(_run, self._held[-1], _Call(method, arguments))
             while not self._closed:
                 with contextlib.suppress(TimeoutError):
                     return future.result(timeout=2 * _POLL_SECONDS)
@@ -136,11 +168,11 @@ class _Remote:
         return self._client.submit(fn, *args, key=key, workers=[self._address])
 
 
-class _Jobs:
-    """Pickled jobs, in a box that Dask does not search for futures."""
+class _Call:
+    """A call of a `Process`'s method, in a box that Dask does not search for futures."""
 
-    def __init__(self, pickles: Sequence[bytes]) -> None:
-        self.pickles = pickles
+    def __init__(self, method: str, arguments: Sequence[Any]) -> None:
+        self.method, self.arguments = method, arguments
 
 
 # On a Dask worker: its processes, by the names of their leases.
@@ -156,7 +188,7 @@ class _Lease:
         weakref.finalize(self, lambda: _processes.pop(name).close())
 
 
-def _run(name: str, jobs: _Jobs, timeout: float | None) -> list[Outcome]:
+def _run(name: str, call: _Call) -> Any:
     if name not in _processes:
         raise WorkerLostError
-    return _processes[name].run(jobs.pickles, timeout)
+    return getattr(_processes[name], call.method)(*call.arguments)

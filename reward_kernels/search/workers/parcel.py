@@ -4,26 +4,19 @@ import importlib.abc
 import importlib.machinery
 import importlib.util
 import pickle
-import site
 import sys
-import sysconfig
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any, NamedTuple
 
 import cloudpickle
 
-from reward_kernels.envs.making import register_again, registrations
+from reward_kernels.envs.making import Registrations
 from reward_kernels.errors import InputError, describe
 from reward_kernels.search.study import Study
-
-_LIBRARY_FOLDERS = (
-    sysconfig.get_path("stdlib"),
-    *site.getsitepackages(),
-    site.getusersitepackages(),
-)
+from reward_kernels.search.workers import module_state
+from reward_kernels.search.workers.user_code import is_users
 
 
 class _Source(NamedTuple):
@@ -43,35 +36,20 @@ def pack(study: Study) -> bytes:
             f"The study cannot be sent to workers: {describe(error)}\n"
             "Build what cannot be pickled inside the env factory, or pass workers=0."
         ) from error
-    return pickle.dumps((_release(), _sources(), registrations(), pickled))
+    return pickle.dumps((_release(), _sources(), module_state.capture(), Registrations(), pickled))
 
 
-def unpack(parcel: bytes) -> Study:
-    """The study, in a worker process. From here on, the parcel's modules can be imported."""
-    release, sources, registered, pickled = pickle.loads(parcel)
+def unpack(parcel: bytes) -> tuple[Study, Registrations]:
+    """The study, in a worker process. From here on, modules are imported as the caller has them."""
+    release, sources, states, registrations, pickled = pickle.loads(parcel)
     if release != _release():
         raise InputError(f"It has {_release()}, and the study has {release}. Install the same.")
-    sys.meta_path.insert(0, _Importer(sources))
+    importer = _Importer(sources, states)
+    sys.meta_path.insert(0, importer)
+    importer.restore_imported()
     study = pickle.loads(pickled)
-    register_again(registered)
-    return study
-
-
-def is_users(module: ModuleType | None) -> bool:
-    """Whether a module is the user's own: neither this package's, nor Python's, nor installed."""
-    about = getattr(module, "__dict__", {})
-    name, place = about.get("__name__", ""), about.get("__file__")
-    if name == "__main__" and not place:
-        return True
-    place = place or next(iter(about.get("__path__") or ()), None)
-    ours = name.partition(".")[0] == "reward_kernels"
-    return isinstance(place, str) and not ours and not _is_library(place)
-
-
-@cache
-def _is_library(place: str) -> bool:
-    parts = Path(place).parts
-    return "site-packages" in parts or any(map(Path(place).is_relative_to, _LIBRARY_FOLDERS))
+    registrations.restore()
+    return study, registrations
 
 
 def _release() -> str:
@@ -97,31 +75,67 @@ def _sources() -> dict[str, _Source]:
     return found
 
 
-class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
-    """Imports modules from a parcel, so that a file edited during a study changes nothing."""
+class _Importer(importlib.abc.MetaPathFinder):
+    """Imports the user's modules from a parcel, and gives modules the state that the caller had."""
 
-    def __init__(self, sources: dict[str, _Source]) -> None:
-        self._sources = sources
+    def __init__(self, sources: dict[str, _Source], states: dict[str, module_state.State]) -> None:
+        self._sources, self._states = sources, states
+        self._importing = 0
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: Any = None) -> Any:
-        if name not in self._sources:
+        if name not in self._sources and name not in self._states:
             return None
-        file, _, folders = self._sources[name]
-        if not (file and Path(file).exists()):
-            # On another machine, a copy that lies there tells where the package's other files are.
-            others = (finder for finder in sys.meta_path if finder is not self)
-            if copy := next(filter(None, (other.find_spec(name, path) for other in others)), None):
-                file = file and (copy.origin or file)
-                if folders is not None:
-                    folders = [*(copy.submodule_search_locations or ()), *folders]
-        spec = importlib.machinery.ModuleSpec(name, self, origin=file)
-        spec.has_location, spec.submodule_search_locations = file is not None, folders
+        others = (finder for finder in sys.meta_path if finder is not self)
+        spec = next(filter(None, (other.find_spec(name, path) for other in others)), None)
+        if name in self._sources:
+            spec = _spec(name, self._sources[name], spec)
+        if spec and isinstance(spec.loader, importlib.machinery.SourceFileLoader):
+            spec.loader.exec_module = self._restoring(spec.loader.exec_module)  # type: ignore[method-assign,assignment]
         return spec
 
-    def exec_module(self, module: ModuleType) -> None:
-        file = getattr(module, "__file__", None) or module.__name__
-        exec(compile(self._sources[module.__name__].code, file, "exec"), vars(module))
+    def restore_imported(self) -> None:
+        """Restore the state of each module that has been imported by now."""
+        while name := next((name for name in self._states if name in sys.modules), None):
+            module_state.restore(sys.modules[name], self._states.pop(name))
+
+    def _restoring(self, execute: Callable[[ModuleType], None]) -> Callable[[ModuleType], None]:
+        def exec_module(module: ModuleType) -> None:
+            self._importing += 1
+            try:
+                execute(module)
+            finally:
+                self._importing -= 1
+            # A state may refer to a module that imports this one, and is not complete before.
+            if not self._importing:
+                self.restore_imported()
+
+        return exec_module
+
+
+def _spec(name: str, source: _Source, copy: Any) -> Any:
+    """How to import `source`. On another machine, a `copy` there tells where its data files are."""
+    file, code, folders = source
+    if copy and not (file and Path(file).exists()):
+        if not file:
+            return copy
+        file = copy.origin or file
+        if folders is not None:
+            folders = [*(copy.submodule_search_locations or ()), *folders]
+    loader = _Loader(name, file, code) if file else None
+    spec = importlib.machinery.ModuleSpec(name, loader, origin=file)
+    spec.has_location, spec.submodule_search_locations = file is not None, folders
+    return spec
+
+
+class _Loader(importlib.machinery.SourceFileLoader):
+    """Runs the code that was sent, so that a file edited during a study changes nothing."""
+
+    def __init__(self, name: str, file: str, code: bytes) -> None:
+        super().__init__(name, file)
+        self._code = code
+
+    def get_code(self, name: str) -> CodeType:
+        return compile(self._code, self.path, "exec")
 
     def get_source(self, name: str) -> str:
-        """For tracebacks."""
-        return importlib.util.decode_source(self._sources[name].code)
+        return importlib.util.decode_source(self._code)

@@ -12,11 +12,13 @@ import cloudpickle
 import loky
 
 from reward_kernels.params import check_count
-from reward_kernels.search.scoring import Job, Outcome, Scorer
+from reward_kernels.search.evidence.replay import Evidence
+from reward_kernels.search.scoring import Job, Outcome
 from reward_kernels.search.study import Study
 from reward_kernels.search.workers.cluster import Cluster
 from reward_kernels.search.workers.parcel import pack
 from reward_kernels.search.workers.process import Process, WorkerLostError, check_not_loading
+from reward_kernels.search.workers.runner import Reply, Runner
 
 # Quick jobs are sent together, up to this many seconds of work.
 _CHUNK_SECONDS = 0.25
@@ -36,21 +38,28 @@ class Workers(Protocol):
 class Worker(Protocol):
     """A `Process`, here or on another machine."""
 
-    def run(self, jobs: Sequence[bytes], timeout: float | None) -> list[Outcome]:
-        """The outcomes of pickled jobs. It raises `WorkerLostError` if the worker is gone."""
+    def run(self, jobs: Sequence[bytes], timeout: float | None) -> list[Reply]:
+        """The replies to pickled jobs. It raises `WorkerLostError` if the worker is gone."""
+
+    def expect(self, evidence: Evidence) -> None:
+        """See `Process.expect`."""
+
+    def replay(self, method: str, evidence: Evidence | None, timeout: float | None) -> Any:
+        """See `Process.replay`."""
 
     def close(self) -> None:
         """Stop the worker, whatever it is doing."""
 
 
 @contextlib.contextmanager
-def start_workers(study: Study, workers: Any) -> Iterator[Workers]:
+def start_workers(study: Study, workers: Any) -> Iterator["Pool | InProcess"]:
     """The workers that `tune`'s argument of that name asks for."""
     check_not_loading()
     with contextlib.ExitStack() as stack:
         if hasattr(workers, "scheduler_info") or (isinstance(workers, str) and ":" in workers):
             cluster = stack.enter_context(contextlib.closing(Cluster(workers, pack(study))))
-            yield stack.enter_context(contextlib.closing(Pool(cluster.places, cluster.start)))
+            pool = Pool(cluster.places, cluster.start)
+            yield stack.enter_context(contextlib.closing(pool))
             return
         count = loky.cpu_count() if workers is None else workers
         check_count("workers", count, low=0)
@@ -58,7 +67,7 @@ def start_workers(study: Study, workers: Any) -> Iterator[Workers]:
             yield InProcess(study)
             return
         parcel = pack(study)
-        pool = Pool(lambda: range(count), lambda place: Process(parcel))
+        pool = Pool(lambda jobs, seconds: range(count), lambda place: Process(parcel))
         yield stack.enter_context(contextlib.closing(pool))
 
 
@@ -66,10 +75,19 @@ class InProcess:
     """Runs jobs here, where a debugger can reach them and nothing can stop a hang."""
 
     def __init__(self, study: Study) -> None:
-        self._scorer = Scorer(study)
+        self._runner = Runner(study)
+        self._expected: Evidence | None = None
+        self._on_evidence: Callable[[Evidence], None] = lambda evidence: None
+
+    def expect(self, evidence: Evidence, on_evidence: Callable[[Evidence], None]) -> None:
+        """From now on, pass episodes in which a trained policy shows more to `on_evidence`."""
+        self._expected, self._on_evidence = evidence, on_evidence
 
     def run(self, jobs: Sequence[Job], timeout: float | None) -> Iterator[tuple[int, Outcome]]:
-        return enumerate(map(self._scorer, jobs))
+        for index, (outcome, notable) in enumerate(map(self._runner.score, jobs)):
+            if notable and self._expected:
+                self._on_evidence(self._runner.demonstrate(self._expected))
+            yield index, outcome
 
     def count(self) -> int:
         return 1
@@ -81,52 +99,79 @@ class _Seat:
     def __init__(self, worker: Worker) -> None:
         self.worker, self.thread = worker, ThreadPoolExecutor(1, "reward-kernels")
         self.forget: list[Hashable] = []
+        self._expected: Evidence | None = None
 
-    def submit(self, jobs: list[Job], timeout: float | None) -> Future[list[Outcome]]:
+    def submit(
+        self, jobs: list[Job], timeout: float | None, expected: Evidence | None
+    ) -> Future[list[Reply]]:
         forget, self.forget = self.forget, []
         jobs = [replace(job, forget=() if i else forget) for i, job in enumerate(jobs)]
-        return self.thread.submit(self.worker.run, list(map(cloudpickle.dumps, jobs)), timeout)
+        return self.thread.submit(self._run, list(map(cloudpickle.dumps, jobs)), timeout, expected)
+
+    def _run(self, jobs: list[bytes], timeout: float | None, expected: Evidence | None) -> Any:
+        if expected and not self._expected:
+            self.worker.expect(expected)
+            self._expected = expected
+        return self.worker.run(jobs, timeout)
 
 
 class Pool:
     """Deals jobs to workers that may come and go. The jobs of one that leaves go to another.
 
     Args:
-        places: Tells where a worker can run at present.
+        places: Tells where a worker can run at present, given how many jobs wait and the
+            seconds that one takes.
         start: Gives a new worker at one of those places.
     """
 
     def __init__(
-        self, places: Callable[[], Sequence[Hashable]], start: Callable[[Any], Worker]
+        self, places: Callable[[int, float], Sequence[Hashable]], start: Callable[[Any], Worker]
     ) -> None:
         self._places, self._start = places, start
         self._seats: dict[Hashable, _Seat] = {}
         self._homes: dict[Hashable, Hashable] = {}
-        self._chunk = 1
+        self._chunk, self._seconds = 1, 0.0
+        self._expected: Evidence | None = None
+        self._on_evidence: Callable[[Evidence], None] = lambda evidence: None
+
+    def rehearse(self, stored: Evidence | None, timeout: float | None) -> Evidence:
+        """Let one worker replay `stored`, or else record new evidence. There a hang can end."""
+        for _ in range(_MOST_LOSSES):
+            seat = self._seat(place := self._places(0, 0)[0])
+            try:
+                return seat.thread.submit(seat.worker.replay, "rehearse", stored, timeout).result()
+            except WorkerLostError:
+                self._dismiss(place)
+        raise ConnectionError(f"A worker left the cluster, {_MOST_LOSSES} times in a row.")
+
+    def expect(self, evidence: Evidence, on_evidence: Callable[[Evidence], None]) -> None:
+        """From now on, each worker must reproduce `evidence` before it trains.
+
+        Episodes in which a trained policy shows more are passed to `on_evidence`.
+        """
+        self._expected, self._on_evidence = evidence, on_evidence
 
     def run(self, jobs: Sequence[Job], timeout: float | None) -> Iterator[tuple[int, Outcome]]:
         for name in (name for job in jobs for name in job.forget):
             if seat := self._seats.get(self._homes.pop(name, None)):
                 seat.forget.append(name)
         waiting = deque(range(len(jobs)))
-        running: dict[Future[list[Outcome]], tuple[Hashable, list[int]]] = {}
+        running: dict[Future[list[Reply]], tuple[Hashable, list[int]]] = {}
         losses: Counter[int] = Counter()
         while waiting or running:
-            places = self._places()
+            places = self._places(len(waiting) + len(running), self._seconds)
             for place in self._seats.keys() - set(places):
                 self._dismiss(place)
             busy = {place for place, _ in running.values()}
             size = min(self._chunk, -(-len(waiting) // (2 * len(places))))
             for place in places:
                 if place not in busy and (chunk := self._take(waiting, jobs, place, size)):
-                    if place not in self._seats:
-                        self._seats[place] = _Seat(self._start(place))
-                    future = self._seats[place].submit([jobs[i] for i in chunk], timeout)
-                    running[future] = place, chunk
+                    taken = [jobs[i] for i in chunk]
+                    running[self._seat(place).submit(taken, timeout, self._expected)] = place, chunk
             for future in wait(running, 1, FIRST_COMPLETED).done:
                 place, chunk = running.pop(future)
                 try:
-                    outcomes = future.result()
+                    outcomes, shown = zip(*future.result(), strict=True)
                 except WorkerLostError:
                     self._dismiss(place)
                     self._chunk = 1
@@ -135,17 +180,25 @@ class Pool:
                     error = f"Its worker left the cluster, {_MOST_LOSSES} times in a row."
                     yield from ((i, Outcome(error=error)) for i in chunk if i not in waiting)
                     continue
+                for evidence in filter(None, shown):
+                    self._on_evidence(evidence)
+                self._seconds = outcomes[-1].seconds
                 slowest = max(math.inf if one.error else one.seconds + 1e-4 for one in outcomes)
                 self._chunk = max(1, min(int(_CHUNK_SECONDS / slowest), 2 * self._chunk))
                 yield from zip(chunk, outcomes, strict=True)
 
     def count(self) -> int:
-        return len(self._places())
+        return len(self._places(0, 0))
 
     def close(self) -> None:
         """Stop the workers, whatever they are doing."""
         for place in list(self._seats):
             self._dismiss(place)
+
+    def _seat(self, place: Hashable) -> _Seat:
+        if place not in self._seats:
+            self._seats[place] = _Seat(self._start(place))
+        return self._seats[place]
 
     def _take(
         self, waiting: deque[int], jobs: Sequence[Job], place: Hashable, size: int

@@ -19,14 +19,12 @@ from loky.backend import get_context, resource_tracker
 from loky.backend.utils import kill_process_tree
 
 from reward_kernels.errors import InputError, describe
-from reward_kernels.search.scoring import Outcome, Scorer
+from reward_kernels.search.evidence.replay import Evidence, in_words
+from reward_kernels.search.scoring import Outcome
 from reward_kernels.search.workers.parcel import unpack
+from reward_kernels.search.workers.runner import Reply, Runner
 
-_ENVIRONMENT = {
-    **{f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL")},
-    # An env that walks through a set of strings must do so in one order on every worker.
-    "PYTHONHASHSEED": "0",
-}
+_ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL")}
 _TICK = 0.25
 _START_SECONDS = 600
 _WARM_UP_SECONDS = 60
@@ -37,6 +35,10 @@ _loading = False
 
 class WorkerLostError(Exception):
     """A worker was stopped or has left, for no fault of its jobs."""
+
+
+class LoadError(InputError):
+    """A worker cannot import or build something that the study needs."""
 
 
 class _DiedError(Exception):
@@ -50,36 +52,68 @@ class Process:
 
     Args:
         parcel: The packed study.
+        hash_seed: All of a study's workers have the same, so that an env which walks through a
+            set of strings does so in one order.
     """
 
-    def __init__(self, parcel: bytes) -> None:
-        self._parcel = parcel
+    def __init__(self, parcel: bytes, hash_seed: int = 0) -> None:
+        self._parcel, self._hash_seed = parcel, hash_seed
         self._child: Any = None
         self._pipe: Any = None
         self._closed = False
         self._lock = threading.Lock()
         self._first_jobs: list[float] = []
+        self._has_trained = False
+        self._expected: Evidence | None = None
 
-    def run(self, jobs: Sequence[bytes], timeout: float | None) -> list[Outcome]:
-        """The outcomes of pickled jobs, each of which may take `timeout` seconds."""
-        return [self._outcome(job, timeout or math.inf) for job in jobs]
+    def run(self, jobs: Sequence[bytes], timeout: float | None) -> list[Reply]:
+        """The replies to pickled jobs, each of which may take `timeout` seconds."""
+        return [self._reply(job, timeout) for job in jobs]
+
+    def expect(self, evidence: Evidence) -> None:
+        """Let each child prove that it reproduces `evidence`, before its first job."""
+        self._expected = evidence
+
+    def replay(self, method: str, evidence: Evidence | None, timeout: float | None) -> Any:
+        """What a method of the child's `Runner` makes of `evidence`.
+
+        Raises:
+            InputError: The env hangs or ends the child. A `LoadError` if the method raises.
+        """
+        recordings = max(len(evidence.recordings) if evidence else 0, 1)
+        limit = _WARM_UP_SECONDS + (timeout or _WARM_UP_SECONDS) * recordings
+        for _ in range(2):
+            self._ensure_child()
+            try:
+                answer = self._ask(pickle.dumps((method, evidence)), limit)
+            except TimeoutError:
+                problem = f"hung: no end within {limit:.3g} seconds (see trial_timeout)"
+                break
+            except _DiedError as how:
+                problem = f"killed its worker ({how}), twice in a row"
+            else:
+                if isinstance(answer, str):
+                    raise LoadError(f"A worker cannot load the study. {answer}")
+                return answer
+        raise InputError(f"While the env was built and played for a few episodes, it {problem}.")
 
     def close(self) -> None:
         """Kill the child for good. A `run` in another thread raises `WorkerLostError`."""
         self._closed = True
         self._kill()
 
-    def _outcome(self, job: bytes, timeout: float) -> Outcome:
+    def _reply(self, job: bytes, limit: float | None) -> Reply:
         """A job that kills the child is tried once more, since the cause may lie outside it."""
-        started = time.monotonic()
+        started, timeout = time.monotonic(), limit or math.inf
         for _ in range(2):
-            fresh = self._child is None or not self._child.is_alive()
-            if fresh:
-                self._start()
+            self._ensure_child()
+            if fresh := not self._has_trained:
+                self._prove(limit)
+            self._has_trained = True
             # A child's first job also pays for imports, compilation and tables.
             warm_up = min(3 * max(self._first_jobs, default=math.inf), _WARM_UP_SECONDS)
             try:
-                outcome = self._ask(job, timeout + fresh * warm_up)
+                outcome, notable = self._ask(job, timeout + fresh * warm_up)
             except TimeoutError:
                 error = f"It hung: no end within {timeout:.3g} seconds (see trial_timeout)."
                 break
@@ -87,16 +121,30 @@ class Process:
                 error = f"It killed its worker ({how}), twice in a row."
             else:
                 self._first_jobs += [outcome.seconds] * fresh
-                return outcome
-        return Outcome(error=error, seconds=time.monotonic() - started)
+                return Reply(outcome, self._demonstration(limit) if notable else None)
+        return Reply(Outcome(error=error, seconds=time.monotonic() - started), None)
 
-    def _start(self) -> None:
+    def _prove(self, timeout: float | None) -> None:
+        if self._expected and (changes := self.replay("changes", self._expected, timeout)):
+            raise differs(changes)
+
+    def _demonstration(self, timeout: float | None) -> Evidence | None:
+        """The trial has succeeded, so nothing that goes wrong here may fail it."""
+        if self._expected is not None:
+            with contextlib.suppress(InputError):
+                return self.replay("demonstrate", self._expected, timeout)
+        return None
+
+    def _ensure_child(self) -> None:
+        if self._child is not None and self._child.is_alive():
+            return
+        self._has_trained = False
         for _ in range(3):
             self._kill()
             with self._lock:
                 if self._closed:
                     raise WorkerLostError
-                self._child, self._pipe = _spawn()
+                self._child, self._pipe = _spawn(self._hash_seed)
             try:
                 problem = self._ask(self._parcel, _START_SECONDS)
             except TimeoutError:
@@ -108,7 +156,7 @@ class Process:
                 break
         if problem:
             self._kill()
-            raise InputError(f"A worker cannot load the study. {problem}")
+            raise LoadError(f"A worker cannot load the study. {problem}")
 
     def _ask(self, message: bytes, timeout: float) -> Any:
         """The child's answer. Time is counted in ticks, so a suspended study has not hung."""
@@ -140,6 +188,17 @@ class Process:
             self._child = None
 
 
+def differs(changes: dict[str, str]) -> InputError:
+    """The error for a worker in which recorded episodes give other results."""
+    return InputError(
+        "A worker does not run what this process has. On the same episodes:\n"
+        + "".join(f"  {change}\n" for change in in_words(changes, "differs"))
+        + "The cause is something that cannot be sent to it, such as an object that cannot be "
+        "pickled, a setting inside an installed package, or another machine's files. Set that up "
+        "inside the env factory or the term, or pass workers=0."
+    )
+
+
 def check_not_loading() -> None:
     """Refuse to start a study from a module that a worker is importing, without end."""
     if _loading:
@@ -149,13 +208,12 @@ def check_not_loading() -> None:
         )
 
 
-def _spawn() -> tuple[Any, Any]:
+def _spawn(hash_seed: int) -> tuple[Any, Any]:
     """A new child, and this end of the pipe to it."""
     context = get_context("loky")
     pipe, far_end = context.Pipe()
-    child = context.Process(
-        target=_serve, args=(far_end, os.getpid()), daemon=True, env=_ENVIRONMENT
-    )
+    variables = {**_ONE_THREAD, "PYTHONHASHSEED": str(hash_seed)}
+    child = context.Process(target=_serve, args=(far_end, os.getpid()), daemon=True, env=variables)
     if sys.platform != "win32":
         # The child inherits this thread's mask, so it leaves Ctrl-C to us from its first moment.
         # Starting a tracker clears the mask, so they go first.
@@ -170,7 +228,7 @@ def _spawn() -> tuple[Any, Any]:
 
 
 def _serve(pipe: Any, parent: int) -> None:
-    """The child: it answers the parcel with None or a problem, then each job with its outcome."""
+    """The child: it answers the parcel with None or a problem, then each request in turn."""
     global _loading
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     multiprocessing.current_process().daemon = False
@@ -178,14 +236,27 @@ def _serve(pipe: Any, parent: int) -> None:
     with contextlib.suppress(EOFError, ConnectionError):
         parcel, _loading = pipe.recv_bytes(), True
         try:
-            scorer = Scorer(unpack(parcel))
+            runner = Runner(*unpack(parcel))
         except Exception as error:
-            pipe.send(str(error) if isinstance(error, InputError) else describe(error))
+            pipe.send(_in_words(error))
             return
-        _loading = False
         pipe.send(None)
         while True:
-            pipe.send(scorer(pickle.loads(pipe.recv_bytes())))
+            pipe.send(_answer(runner, pickle.loads(pipe.recv_bytes())))
+
+
+def _answer(runner: Runner, request: Any) -> Any:
+    if not isinstance(request, tuple):
+        return runner.score(request)
+    method, evidence = request
+    try:
+        return getattr(runner, method)(evidence)
+    except Exception as error:
+        return _in_words(error)
+
+
+def _in_words(error: Exception) -> str:
+    return str(error) if isinstance(error, InputError) else describe(error)
 
 
 def _end_with(parent: int) -> None:

@@ -1,0 +1,105 @@
+"""Opening a study: its folder, its workers, and the proof that both hold this very study."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+from reward_kernels.disk import StrPath
+from reward_kernels.errors import InputError
+from reward_kernels.learners.task import Task
+from reward_kernels.search.dimensions import check_dimensions
+from reward_kernels.search.evidence.replay import Evidence, Replayer
+from reward_kernels.search.storage.fingerprint import Fingerprint
+from reward_kernels.search.storage.folder import Folder, locked
+from reward_kernels.search.storage.migration import changed_trial
+from reward_kernels.search.study import Study
+from reward_kernels.search.workers.parcel import pack
+from reward_kernels.search.workers.pool import InProcess, Pool, Workers, start_workers
+from reward_kernels.search.workers.process import LoadError, Process, differs
+
+_HASH_SEEDS = 6
+
+
+@contextlib.contextmanager
+def opened(
+    study: Study, workers: Any, out: StrPath | None
+) -> Iterator[tuple[Task, Folder, Workers]]:
+    """The study's first task, its locked folder and its workers, after every check.
+
+    A worker builds and plays the envs before this process does, since a hang can be ended there.
+    """
+    with locked(out) as path, contextlib.ExitStack() as stack:
+        folder = Folder(path, study)
+        pool = stack.enter_context(start_workers(study, workers))
+        setup = folder.setup
+        stored = setup["fingerprint"] if setup and setup["format"] > 1 else None
+        rehearsed = _rehearsed(study, pool, stored and Evidence.from_data(stored["evidence"]))
+        tasks = _checked_tasks(study)
+        if path or rehearsed:
+            replayer = Replayer(study, tasks)
+            folder.fingerprint = fingerprint = Fingerprint(study, tasks, replayer)
+
+            def adopt(evidence: Evidence) -> None:
+                if fingerprint.evidence.recordings and evidence.events() <= known():
+                    return
+                if rehearsed:
+                    _check_same(study, replayer, evidence, fingerprint.evidence)
+                fingerprint.evidence.add(evidence)
+                folder.save_fingerprint()
+
+            def known() -> set[str]:
+                return fingerprint.evidence.events()
+
+            if stored:
+                folder.refuse(fingerprint.resume(stored))
+            else:
+                adopt(rehearsed or replayer.record())
+                fingerprint.forget_state()
+            pool.expect(fingerprint.evidence, adopt)
+            if setup and not stored:
+                folder.refuse(changed_trial(study, tasks[0], folder, pool))
+            stack.callback(lambda: fingerprint.forget_state() and folder.save_fingerprint())
+        yield tasks[0], folder, pool
+
+
+def _rehearsed(study: Study, pool: Pool | InProcess, stored: Evidence | None) -> Evidence | None:
+    """What a worker records or replays; None if the study has no worker."""
+    if isinstance(pool, InProcess):
+        return None
+    try:
+        return pool.rehearse(stored, study.trial_timeout)
+    except LoadError as error:
+        failure = error
+    # A mistake that this process has too is not the worker's.
+    _checked_tasks(study)
+    raise failure
+
+
+def _checked_tasks(study: Study) -> list[Task]:
+    """The study's tasks, after every check that needs no training."""
+    tasks = [Task(env, study.agents) for env in study.envs]
+    for task in tasks:
+        study.reward.check_agents(task.agents)
+        check_dimensions(study.space(), task)
+    for objective in study.objectives or ():
+        if len({objective.fitted_to(task).threshold for task in tasks}) > 1:
+            raise InputError("The envs declare different thresholds: give the objective its own.")
+    return tasks
+
+
+def _check_same(study: Study, replayer: Replayer, workers: Evidence, known: Evidence) -> None:
+    """Refuse a worker's evidence that this process does not reproduce."""
+    workers.distrust(set(known.unrepeatable))
+    if not (changes := replayer.changes(workers)):
+        return
+    # This process orders a set of strings otherwise than its workers do, which is no fault. If
+    # that is the cause, some process that differs from a worker in nothing else shows it too.
+    for seed in range(_HASH_SEEDS):
+        with contextlib.closing(Process(pack(study), seed)) as process:
+            reordered = process.replay("changes", workers, study.trial_timeout)
+        if reordered and seed == 0:
+            break
+        workers.distrust(set(reordered))
+        if changes.keys() <= set(workers.unrepeatable):
+            return
+    raise differs(changes)
