@@ -11,6 +11,7 @@ from reward_kernels.learners.task import Task
 from reward_kernels.params import check_count
 from reward_kernels.report.console import Display
 from reward_kernels.search.objectives import Objective
+from reward_kernels.search.opening import check_ends
 from reward_kernels.search.result import Result
 from reward_kernels.search.storage.fingerprint import changed_inputs
 from reward_kernels.search.storage.folder import SETUP, read_setup
@@ -43,6 +44,7 @@ def tune_env(
     """
     display = Display(quiet=quiet)
     display.say("Exploring the env.")
+    check_ends(env_factory, workers)
     study, choices = propose(env_factory, trials=trials, seed=seed)
     if earlier := _proposed_before(out, study):
         study = earlier.replace(trials=trials or earlier.trials)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from reward_kernels.disk import StrPath
+from reward_kernels.envs.making import EnvFactory
 from reward_kernels.errors import InputError
 from reward_kernels.learners.task import Task
 from reward_kernels.search.dimensions import check_dimensions
@@ -40,26 +41,40 @@ def opened(
             folder.fingerprint = fingerprint = Fingerprint(study, tasks, replayer)
 
             def adopt(evidence: Evidence) -> None:
-                if fingerprint.evidence.recordings and evidence.events() <= known():
-                    return
                 if rehearsed:
                     _check_same(study, replayer, evidence, fingerprint.evidence)
                 fingerprint.evidence.add(evidence)
-                folder.save_fingerprint()
 
-            def known() -> set[str]:
-                return fingerprint.evidence.events()
+            def adopt_if_new(evidence: Evidence) -> None:
+                if evidence.events() - fingerprint.evidence.events():
+                    adopt(evidence)
+                    folder.save_fingerprint()
 
             if stored:
                 folder.refuse(fingerprint.resume(stored))
             else:
                 adopt(rehearsed or replayer.record())
                 fingerprint.forget_state()
-            pool.expect(fingerprint.evidence, adopt)
+            pool.expect(fingerprint.evidence, adopt_if_new)
             if setup and not stored:
                 folder.refuse(changed_trial(study, tasks[0], folder, pool))
-            stack.callback(lambda: fingerprint.forget_state() and folder.save_fingerprint())
+            if path and not rehearsed:
+                stack.callback(_forget_drift, folder, fingerprint, replayer)
         yield tasks[0], folder, pool
+
+
+def check_ends(env_factory: EnvFactory, workers: Any) -> None:
+    """Play an env in a worker, to raise `InputError` where it would hang this process."""
+    with start_workers(study := Study(env_factory), workers) as pool:
+        _rehearsed(study, pool, None)
+
+
+def _forget_drift(folder: Folder, fingerprint: Fingerprint, replayer: Replayer) -> None:
+    """Training in this process may have changed the code's own state, which is no edit."""
+    fingerprint.forget_state()
+    if fingerprint.is_stateful:
+        fingerprint.evidence.distrust(replayer.drifted(fingerprint.evidence))
+        folder.save_fingerprint()
 
 
 def _rehearsed(study: Study, pool: Pool | InProcess, stored: Evidence | None) -> Evidence | None:

@@ -106,3 +106,14 @@ def test_an_address_where_no_scheduler_answers_is_refused(monkeypatch):
         ours.bind(("127.0.0.1", 0))
         with pytest.raises(rk.InputError, match="Cannot reach a Dask scheduler"):
             tune(workers=f"tcp://127.0.0.1:{ours.getsockname()[1]}")
+
+
+def test_a_cluster_object_that_scales_from_zero_gives_the_local_result(tmp_path):
+    loopback = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path}
+    loopback["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    few = {"sampler": "random", "trials": 4, "baseline_trials": 1}
+    with distributed.LocalCluster(n_workers=0, threads_per_worker=1, **loopback) as local:
+        local.adapt(minimum=0, maximum=1, interval="100ms")
+        assert recorded(tune(workers=local, **few)) == recorded(tune(**few))
+        assert local.status.name == "running"
+        wait_for(lambda: not local.scheduler.tasks, 10)

@@ -61,16 +61,13 @@ def test_an_env_that_behaves_differently_under_the_same_id_is_refused(out, monke
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "cause"),
-    [
-        ("t.next_obs", "t.obs", "the code of reward.far.fn has changed"),
-        ("SCALE * number", "SCALE + number", "the code of .*scaled has changed"),
-        ("SCALE = 2", "SCALE = 3", "SCALE in .* was 2, and is now 3"),
-    ],
+    ("old", "new"),
+    [("t.next_obs", "t.obs"), ("SCALE * number", "SCALE + number"), ("SCALE = 2", "SCALE = 3")],
 )
-def test_a_changed_function_is_refused(old, new, cause, tmp_path, out):
+def test_a_changed_function_is_refused(old, new, tmp_path, out):
     tune(out, reward=written(tmp_path / "a.py", CODE), **FEW)
-    refused(out, cause, reward=written(tmp_path / "b.py", CODE.replace(old, new)))
+    edited = written(tmp_path / "b.py", CODE.replace(old, new))
+    refused(out, "the term reward.far has changed", reward=edited)
 
 
 def test_a_changed_file_that_a_setting_names_is_refused(tmp_path, out):

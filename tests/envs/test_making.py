@@ -35,3 +35,15 @@ def test_ids_and_import_paths_name_envs(name, kind):
 def test_an_env_that_cannot_be_built_names_the_cause(factory, cause):
     with pytest.raises(rk.InputError, match=cause):
         make(factory)
+
+
+@pytest.mark.parametrize(
+    ("options", "path"),
+    [
+        ({"is_slippery": rk.Choice([False, True])}, "options.is_slippery"),
+        ({"reward_schedule": [1, rk.Range(-1, 0), 0]}, "options.reward_schedule.1"),
+    ],
+)
+def test_a_range_or_choice_among_the_options_is_refused(options, path):
+    with pytest.raises(rk.InputError, match=f"cannot be searched.*{path}"):
+        rk.Env("FrozenLake-v1", options)

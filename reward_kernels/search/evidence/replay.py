@@ -126,6 +126,11 @@ class Replayer:
             changed |= {name: failures.get(name, "") for name in sorted(suspects)}
         return {name: why for name, why in changed.items() if name not in evidence.unrepeatable}
 
+    def drifted(self, evidence: Evidence) -> set[str]:
+        """The signals that no longer give `evidence`, in a process in which they did."""
+        first = evidence.recordings[: len(self._tasks)]
+        return {name for one in first for name in _differing(one.digests, self._replay(one)[0])}
+
     def _explore(self, number: int, policy: Any, known: Set[str]) -> Recording:
         def explore(env: Any) -> Recording:
             found, seen = Recording(number, [], []), set(known)

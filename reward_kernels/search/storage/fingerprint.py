@@ -20,6 +20,9 @@ class Fingerprint:
     """A study's settings, named files, code hashes and recorded episodes.
 
     Envs and terms are compared by replay. Their code hashes count only where that does not repeat.
+
+    Attributes:
+        is_stateful: Whether running the user's code has been seen to change values that it names.
     """
 
     def __init__(self, study: Study, tasks: Sequence[Task], replayer: Replayer) -> None:
@@ -34,6 +37,7 @@ class Fingerprint:
         self._owners[_ENV] |= {f"env > {kind.__name__}": kind for kind in kinds}
         self._owners |= {name: {name: term} for name, term in replayer.probe.all_terms()}
         self._code = self._hashes()
+        self.is_stateful = False
 
     def as_data(self) -> dict[str, Any]:
         """The fingerprint for JSON."""
@@ -52,14 +56,14 @@ class Fingerprint:
             self._code[owner] = {k: v for k, v in now.items() if k in entries or is_digest(k)}
         return changed
 
-    def forget_state(self) -> bool:
-        """Leave out values that running the code has changed, such as caches. Tell if any had."""
+    def forget_state(self) -> None:
+        """Leave out values that running the code has changed, such as caches."""
         before, now = self._code, self._hashes()
         self._code = {
             owner: {k: v for k, v in entries.items() if is_digest(k) or now[owner].get(k, ...) == v}
             for owner, entries in before.items()
         }
-        return self._code != before
+        self.is_stateful |= self._code != before
 
     def _hashes(self) -> dict[str, dict[str, Any]]:
         return {owner: code_hash(items) for owner, items in self._owners.items()}

@@ -56,6 +56,8 @@ class Runner:
         self._events |= known.events()
         found = self._replayer.record([run.policy for run in self._runs], self._events)
         self._events |= found.events()
+        if found.recordings:
+            found.distrust(self._replayer.drifted(known))
         return found
 
     def rehearse(self, stored: Evidence | None) -> Evidence:
