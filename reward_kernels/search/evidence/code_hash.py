@@ -69,7 +69,7 @@ class _Walk:
         self._seen[id(item)] = item
         held = getattr(item, "__dict__", {})
         if isinstance(item, functools.partial):
-            parts = {"function": item.func, **dict(enumerate(item.args)), **item.keywords}
+            parts = {"function": item.func, "arguments": item.args, **item.keywords}
             self._read(parts, where, whole=whole)
         elif isinstance(item, MethodType):
             self._read({"function": item.__func__, "self": item.__self__}, where, whole=whole)

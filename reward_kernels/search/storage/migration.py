@@ -5,7 +5,7 @@ import numpy as np
 from reward_kernels.learners.task import Task
 from reward_kernels.search.plan import Plan
 from reward_kernels.search.search import Search
-from reward_kernels.search.stopping import is_whole
+from reward_kernels.search.stopping import has_figures
 from reward_kernels.search.storage.folder import JOURNAL, Folder
 from reward_kernels.search.storage.journal import Journal, optuna_quiet
 from reward_kernels.search.study import Study
@@ -23,21 +23,29 @@ def changed_trial(study: Study, task: Task, folder: Folder, workers: Workers) ->
     plan = Plan.from_data(folder.plan, study, task)
     with optuna_quiet():
         journal = Journal(folder.file(JOURNAL), plan.directions, read_only=True)
-    scored = [trial for trial in journal.trials if is_whole(trial)]
+    scored = [trial for trial in journal.trials if has_figures(trial)]
     if not scored:
         return []
-    best = min(scored, key=lambda trial: plan.costs(trial.values).tolist())
-    search = Search(study, plan, workers, journal, baseline=False)
-    job = search.job(best.params, best.user_attrs.get("candidate", best.number), patience=None)
-    found: list[list[float]] = []
+    # Hyperband trains some trials in part, and numbers its candidates itself.
+    until = max(trial.user_attrs.get("until", 1.0) for trial in scored)
+    longest = [trial for trial in scored if trial.user_attrs.get("until", 1.0) == until]
+    best = min(longest, key=lambda trial: plan.costs(trial.values).tolist())
+    job = Search(study, plan, workers, journal, baseline=False).job(
+        best.params,
+        best.user_attrs.get("candidate", best.number),
+        until=until,
+        tie_breaks=plan.objectives if until < 1 else (),
+    )
+    results = []
     for _ in range(_REPEATS):
         ((_, outcome),) = workers.run([job], study.trial_timeout)
         if outcome.error:
             return [f"trial {best.number} now fails: {outcome.error}"]
-        found.append(np.mean(outcome.values, axis=0).tolist())
-        if np.allclose(found[-1], best.values, rtol=1e-6) or found[-1] != found[0]:
+        values = np.mean(outcome.values, axis=0).tolist()
+        results.append((outcome.values, outcome.steps))
+        if np.allclose(values, best.values, rtol=1e-6) or results[-1] != results[0]:
             return []
     return [
-        f"trial {best.number} gave {best.values}, and now gives {found[0]}: the env, a term, "
+        f"trial {best.number} gave {best.values}, and now gives {values}: the env, a term, "
         "an objective or the learner has changed"
     ]
