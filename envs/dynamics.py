@@ -1,5 +1,6 @@
 """Finding out whether a table can stand in for an env."""
 
+import types
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,6 +8,7 @@ import gymnasium as gym
 from pettingzoo import AECEnv
 
 from reward_kernels.envs.finite import Declared, Dynamics
+from reward_kernels.envs.masks import MaskMethod
 from reward_kernels.envs.minigrid import MiniGridState
 from reward_kernels.envs.toy_text import ToyText
 from reward_kernels.rewards.term import NeedsLiveEnv
@@ -27,14 +29,31 @@ def dynamics_of(layers: Sequence[Any], agents: Sequence[Any], time_limit: int | 
         raise NeedsLiveEnv("the env renders each step")
     for layer in layers:
         name = type(layer).__name__
-        if {"step", "reset"} & set(vars(layer)):
+        declares = "state_key" in vars(type(layer))
+        known = type(layer) in _TRANSPARENT or MiniGridState.knows(layer) or ToyText.knows(layer)
+        if {"step", "reset"} & set(vars(layer)) or (known and not declares and _patched(layer)):
             raise NeedsLiveEnv(f"a method of this {name} was replaced")
-        if "state_key" in vars(type(layer)):
+        if declares:
             return Declared(layer, layers, agents, time_limit)
         if MiniGridState.knows(layer):
             return Declared(MiniGridState(layer), layers, agents, time_limit)
         if ToyText.knows(layer):
+            if MaskMethod.of(layers):
+                raise NeedsLiveEnv("the table P omits the masks of action_masks")
             return ToyText(layer)
-        if type(layer) not in _TRANSPARENT:
+        if not known:
             break
     raise NeedsLiveEnv(f"{name} does not declare its state")
+
+
+def _patched(layer: Any) -> bool:
+    """Whether a library's env or wrapper has a method that its library did not write."""
+    for kind in type(layer).__mro__[:-1]:
+        for name, member in vars(kind).items():
+            if isinstance(member, types.FunctionType):
+                home = member.__globals__.get("__name__")
+                if name in vars(layer) or (home != kind.__module__ and name[:2] != "__"):
+                    return True
+            elif name in ("step", "reset"):
+                return True
+    return False

@@ -7,6 +7,7 @@ import gymnasium as gym
 import numpy as np
 from pettingzoo import ParallelEnv
 
+from reward_kernels.envs.masks import MaskMethod, with_mask
 from reward_kernels.errors import InputError
 from reward_kernels.rewards.steps import as_key, snapshot
 from reward_kernels.rewards.term import NeedsLiveEnv
@@ -91,6 +92,7 @@ class Declared:
     ) -> None:
         self.env, self._whole, self._core = env, layers[0], layers[-1]
         self._repeats = _REPEATS_IN_ALL
+        self._masks = MaskMethod.of(layers)
         self.agents = agents
         self._parallel = isinstance(self.env, ParallelEnv)
         self.time_limit = time_limit
@@ -111,7 +113,7 @@ class Declared:
             hash(key)
         except TypeError:
             raise false_declaration(self.env, f"its key {key!r} cannot be hashed") from None
-        return Outcome(1.0, key, self._each(obs), self._infos(info))
+        return self._masked(Outcome(1.0, key, self._each(obs), self._infos(info)))
 
     def outcomes(self, key: Hashable, actions: Sequence[Any]) -> list[Outcome]:
         bits = getattr(getattr(self._core, "np_random", None), "bit_generator", None)
@@ -152,7 +154,16 @@ class Declared:
             obs, reward, terminated, truncated, info = self._whole.step(action)
         rewards = tuple(map(float, self._each(reward)))
         key, infos = self.env.state_key(), self._infos(info)
-        return Outcome(1.0, key, self._each(obs), infos, rewards, bool(terminated)), truncated
+        outcome = Outcome(1.0, key, self._each(obs), infos, rewards, bool(terminated))
+        return self._masked(outcome), truncated
+
+    def _masked(self, outcome: Outcome) -> Outcome:
+        """`outcome` with the masks of the env's `action_masks` method in its infos."""
+        if self._masks is None or outcome.terminated:
+            return outcome
+        shown = zip(outcome.observations, outcome.infos, self.agents, strict=True)
+        infos = [with_mask(obs, info, self._masks, agent) for obs, info, agent in shown]
+        return outcome._replace(infos=tuple(infos))
 
     def _restored_step(self, key: Hashable, actions: Sequence[Any]) -> Outcome:
         self.env.restore_state(key)

@@ -17,9 +17,10 @@ from reward_kernels.wrappers.layering import is_wrapped
 class QLearning(Value, kw_only=True):
     """Independent tabular Q-learning with ε-greedy choice, for discrete observations and actions.
 
-    It honours ``action_mask`` in the observation or the info, and draws among tied actions at
-    random. It runs compiled where a table of the env and the terms is known to be exact, in arrays
-    on a population, and on the live env otherwise; `Run.path` and `Run.why` tell which.
+    It honours ``action_mask`` in the observation or the info, or else the env's ``action_masks()``
+    method, and draws among tied actions at random. It runs compiled where a table of the env and
+    the terms is known to be exact, in arrays on a population, and on the live env otherwise;
+    `Run.path` and `Run.why` tell which.
 
     Args:
         alpha: The learning rate.
@@ -68,6 +69,7 @@ class QLearning(Value, kw_only=True):
             initial_q=float(self.initial_q),
             episodes=self.episodes,
             max_length=min(limits, default=DEFAULT_MAX_LENGTH),
+            cut=self.max_length or max([*limits, DEFAULT_MAX_LENGTH]),
             seed=seed,
             pooled_resets=task.searching,
         )

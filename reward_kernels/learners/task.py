@@ -1,13 +1,16 @@
 """What is to be learned: an env, the agents that are scored, and what learners keep of it."""
 
 from collections.abc import Callable, Hashable, Iterable
+from functools import cached_property
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 import gymnasium as gym
 from pettingzoo import AECEnv, ParallelEnv
 
 from reward_kernels.envs.making import EnvFactory, make
 from reward_kernels.errors import InputError, unknown
+from reward_kernels.learners.time_limits import time_limit_of
 from reward_kernels.rewards.reward import matching
 from reward_kernels.wrappers.layering import layers
 from reward_kernels.wrappers.views import as_parallel
@@ -26,25 +29,33 @@ class Task:
         agents: Every agent that may appear: ``[None]`` in a single-agent env.
         scored: The agents whose mean a run records; None for all.
         metrics: The info keys that the env lists in ``metadata["metrics"]``.
-        time_limit: The env's own limit on an episode's length, if it shows one.
+        built: Each layer, by id, of the envs from `make` that are still in use.
         searching: Whether new lifetimes only choose among candidates, and give no reported figure.
             Their resets may then come from one large pool of seeds, whose starts a table keeps.
     """
 
     def __init__(self, env_factory: EnvFactory, agents: Iterable[Hashable] | None = None) -> None:
         self.env_factory = env_factory
+        self.built: WeakValueDictionary[int, Any] = WeakValueDictionary()
         self.sample = self.make()
         self.agents = agents_of(self.sample)
         self.scored = None if agents is None else _checked(agents, self.agents)
         self.metadata = getattr(self.sample, "metadata", {})
         self.metrics: list[str] = list(self.metadata.get("metrics", ()))
-        self.time_limit = _time_limit(self.sample)
         self.searching = False
         self._kept: dict[Hashable, Any] = {}
 
+    @cached_property
+    def time_limit(self) -> int | None:
+        """The env's own limit on an episode's length, if it shows one that play bears out."""
+        return time_limit_of(self.sample, self.make)
+
     def make(self) -> Any:
         """A new, unshaped env."""
-        return make(self.env_factory)
+        env = make(self.env_factory)
+        if isinstance(env, gym.Env | ParallelEnv):
+            self.built.update({id(x): x for x in layers(env) if hasattr(x, "__weakref__")})
+        return env
 
     def kept(self, key: Hashable, build: Callable[[], T]) -> T:
         """What `build` gives, built once for all lifetimes: a learner's table of the env, say."""
@@ -75,9 +86,3 @@ def _checked(agents: Iterable[Hashable], known: list[Any]) -> frozenset[Hashable
             raise unknown("agent", pattern, known)
         found |= matching(pattern, [agent for agent in known if agent is not None])
     return frozenset(found)
-
-
-def _time_limit(env: Any) -> int | None:
-    names = ("_max_episode_steps", "time_limit", "max_cycles", "max_steps")
-    shown = [getattr(layer, name, None) for layer in layers(env) for name in names]
-    return min((limit for limit in shown if type(limit) is int and limit > 0), default=None)

@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 from pettingzoo import AECEnv
 
+from reward_kernels.envs.masks import MaskMethod, with_mask
 from reward_kernels.jit import jit
 from reward_kernels.learners.run import Episode, EpisodeLog, Run
 from reward_kernels.learners.tabular import rule
-from reward_kernels.learners.tabular.settings import DEFAULT_MAX_LENGTH, Settings
+from reward_kernels.learners.tabular.settings import Settings
 from reward_kernels.learners.tabular.views import QPolicy, View
 from reward_kernels.learners.task import Task
 from reward_kernels.rewards.reward import Reward
+from reward_kernels.wrappers.layering import layers
 from reward_kernels.wrappers.shaping import shape
 from reward_kernels.wrappers.views import by_agent, playing_on
 
@@ -35,7 +37,15 @@ def _learn(
 class _Agent:
     """One independent learner."""
 
-    def __init__(self, view: View, settings: Settings, rng: np.ndarray) -> None:
+    def __init__(
+        self,
+        name: Hashable,
+        view: View,
+        masks: MaskMethod | None,
+        settings: Settings,
+        rng: np.ndarray,
+    ) -> None:
+        self.name, self.masks = name, masks
         self.view, self.settings, self.rng = view, settings, rng
         self.q = np.empty((16, len(view.actions)))
         self.known = 0
@@ -55,7 +65,9 @@ class _Agent:
         return self.view.actions[action]
 
     def _row(self, obs: Any, info: Any) -> int:
-        row = self.view.row(obs, info)
+        row = self.view.row(
+            obs, with_mask(obs, info, self.masks, self.name) if self.masks else info
+        )
         if row == self.known:
             if row == len(self.q):
                 self.q = np.concatenate([self.q, np.empty_like(self.q)])
@@ -69,16 +81,16 @@ class LiveLifetime:
 
     def __init__(self, task: Task, reward: Reward, settings: Settings, why: str) -> None:
         self.reward, self.settings, self.why = reward, settings, why
-        self.env = by_agent(shape(task.make(), reward, gamma=settings.gamma))
+        bare = task.make()
+        self.env = by_agent(shape(bare, reward, gamma=settings.gamma))
         self.log = EpisodeLog(task.scored, task.metrics)
         self.agents: dict[Hashable, _Agent] = {}
         self.rng = rule.streams(settings.seed, 1)
         self.reset_seeds = settings.reset_seeds()
         self.epsilon = settings.epsilon
         self.steps = 0
-        # The env's limit was read from its attributes, so the env is left to apply it.
-        own = settings.max_length == task.time_limit
-        self.cut = max(settings.max_length, DEFAULT_MAX_LENGTH) if own else settings.max_length
+        self.cut = settings.cut
+        self.masks = MaskMethod.of(layers(bare))
 
     def advance(self, until: float = 1.0, max_steps: int | None = None) -> Run:
         settings, log = self.settings, self.log
@@ -111,7 +123,9 @@ class LiveLifetime:
 
     def _agent(self, name: Hashable) -> _Agent:
         if name not in self.agents:
-            self.agents[name] = _Agent(View(self.env, name), self.settings, self.rng)
+            self.agents[name] = _Agent(
+                name, View(self.env, name), self.masks, self.settings, self.rng
+            )
         return self.agents[name]
 
     def _play_together(self, episode: Episode, seed: int) -> tuple[int, bool]:

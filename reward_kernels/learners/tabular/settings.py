@@ -10,7 +10,12 @@ RESET_POOL = 4096
 
 
 class Settings(NamedTuple):
-    """A `QLearning`'s fields as plain numbers, with the lifetime's seed."""
+    """A `QLearning`'s fields as plain numbers, with the lifetime's seed.
+
+    Attributes:
+        max_length: The most steps of an episode, by the learner's limit or the env's.
+        cut: Where the learner cuts an episode of an env that is left to apply its own limit.
+    """
 
     alpha: float
     gamma: float
@@ -19,6 +24,7 @@ class Settings(NamedTuple):
     initial_q: float
     episodes: int
     max_length: int
+    cut: int
     seed: int
     pooled_resets: bool = False
 
@@ -30,7 +36,7 @@ class Settings(NamedTuple):
     def pause_at(self, until: float, max_steps: int | None) -> tuple[int, int]:
         """The episodes and the steps after which `Lifetime.advance` starts no new episode."""
         episodes = min(math.ceil(until * self.episodes - 1e-9), self.episodes)
-        return episodes, self.step_budget if max_steps is None else max_steps
+        return episodes, self.episodes * self.cut if max_steps is None else max_steps
 
     def reset_seeds(self) -> np.ndarray:
         """The seed of each episode's reset: from the pool that tables keep, or from beyond it."""

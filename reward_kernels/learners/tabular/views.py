@@ -1,6 +1,5 @@
 """How an agent's observations become rows of a Q table, and its actions columns."""
 
-import functools
 import itertools
 import math
 from collections.abc import Hashable, Mapping, Sequence
@@ -10,6 +9,7 @@ import gymnasium as gym
 import numpy as np
 from pettingzoo import AECEnv, ParallelEnv
 
+from reward_kernels.envs.masks import mask_of
 from reward_kernels.errors import InputError, unknown
 from reward_kernels.rewards.steps import as_key
 
@@ -62,16 +62,6 @@ class View:
 def situation(obs: Any, info: Any) -> tuple[Hashable, Hashable]:
     """The keys of an observation and of its action mask."""
     return as_key(obs), mask_of(obs, info)
-
-
-def mask_of(obs: Any, info: Any) -> bytes | None:
-    """The action mask in the observation or the info, as one byte for each of a view's actions."""
-    mask = obs.get("action_mask") if isinstance(obs, dict) else None
-    if mask is None and info:
-        mask = info.get("action_mask")
-    if isinstance(mask, tuple) and np.ndim(mask[0]):  # One for each part of the action.
-        mask = functools.reduce(np.logical_and.outer, mask)
-    return None if mask is None else np.asarray(mask, dtype=bool).tobytes()
 
 
 class QPolicy:

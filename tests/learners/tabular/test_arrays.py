@@ -1,5 +1,6 @@
 """The array path against the live one, on traffic and on a population that has no roads."""
 
+import logging
 import pickle
 from collections import Counter
 from functools import partial
@@ -177,20 +178,22 @@ def test_blocks_of_agents_in_one_state_and_in_several(alpha):
     assert_same_on_both_paths(partial(traffic.parallel_env, network), None, learner)
 
 
-def test_a_plain_function_is_called_once_a_route_and_not_once_a_driver():
-    calls = Counter()
+def test_a_plain_function_is_called_once_a_route_and_not_once_a_driver(caplog):
+    # A counter would be memory, and send the run to the live env.
+    log = logging.getLogger(__name__)
 
     def slow(t):
-        calls["slow"] += 1
+        log.warning("slow")
         return t.info["flow"] * t.action
 
     def cooperators(t):
-        calls["joint"] += 1
+        log.warning("joint")
         return len(t.actions)
 
     reward = rk.Reward({"a": rk.Feature(slow), "b": rk.Feature(cooperators)})
     rk.train(traffic.parallel_env, reward, rk.QLearning(episodes=1))
-    assert calls == {"slow": 4 * 10, "joint": 1}
+    checks = 8
+    assert Counter(caplog.messages) == {"slow": 4 * 10 + checks, "joint": 1 + checks}
 
 
 def test_a_paused_lifetime_ends_the_same():

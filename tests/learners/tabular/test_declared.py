@@ -221,6 +221,12 @@ def counts_steps(self, action):
     return *Corridor.step(self, action)[:4], {"steps": self.steps}
 
 
+def cuts_early(self, actions):
+    self.clock += 1
+    parts = self.places, 0.0, False, self.clock == 3, {}
+    return tuple(dict.fromkeys(self.possible_agents, part) for part in parts)
+
+
 FALSE = {
     "a key that omits something": (
         limited(variant(Corridor, state_key=lambda e: e.at, restore_state=forgets_the_key)),
@@ -251,7 +257,10 @@ FALSE = {
         "start is not fixed",
     ),
     "a wrong ending reward": (variant(Meeting, ending_reward=lambda e, r, n: r), "rewards"),
-    "a time limit that is not kept": (variant(Corridor, time_limit=5), "did not truncate"),
+    "a time limit that is not shown": (
+        variant(Meeting, step=cuts_early, time_limit=None, ending_reward=lambda e, r, n: r),
+        "truncated at step 3",
+    ),
     "an unhashable key": (
         limited(variant(Corridor, state_key=lambda e: [e.at, e.has_key])),
         "hash",

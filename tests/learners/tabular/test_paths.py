@@ -89,14 +89,13 @@ def test_a_paused_lifetime_ends_as_an_unbroken_one(factory):
     assert_equal(lifetime.advance(), rk.train(factory, reward, learner))
 
 
-def test_a_later_call_reuses_the_table_only_for_the_same_rules_and_never_the_answers(monkeypatch):
+def test_a_later_call_reuses_the_table_only_for_the_same_rules_and_never_the_answers():
     pay, learner = [1.0], rk.QLearning(episodes=5)
     reward = rk.Reward({"pay": rk.Feature(lambda t: pay[0])})
-    rk.train(ENVS["solo"], reward, learner)
+    first = rk.train(ENVS["solo"], reward, learner)
     pay[0] = 2.0
-    with monkeypatch.context() as patch:
-        patch.setattr(transport.TransportEnv, "step", None)
-        again = rk.train(ENVS["solo"], reward, learner)
+    again = rk.train(ENVS["solo"], reward, learner)
+    assert again.policy.views[None] is first.policy.views[None]
     np.testing.assert_array_equal(again.terms["pay"], 2 * again.lengths)
     other = rk.Env("reward_kernels/SoloTransport-v0", {"map": "1.O\n..H", "time_limit": 40})
     assert_equal(rk.train(other, reward, learner), rk.train(hidden(other), reward, learner))

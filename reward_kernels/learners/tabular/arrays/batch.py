@@ -52,7 +52,7 @@ class AgentBatch:
 
     def before(self, fn: Function) -> np.ndarray:
         if not isinstance(step := self.scene.previous, Step):
-            step = _start(*step)
+            step = start_as_step(*step)
         goes_on = ~(step.terminated | step.truncated)
         rows = np.flatnonzero(goes_on) if step.rows is None else step.rows[goes_on[step.rows]]
         return self._spread(fn, States, step, rows[self.who], self.who)
@@ -81,7 +81,7 @@ class AgentBatch:
         return _numbers(fn, kind(self.scene, step, rows, who))
 
 
-def _start(states: np.ndarray, info: Columns) -> Step:
+def start_as_step(states: np.ndarray, info: Columns) -> Step:
     """The start of an episode as a step. Without an info, agents in one state share a row."""
     if info:
         return Step(states, 0.0, info=info)

@@ -10,7 +10,9 @@ from reward_kernels.errors import InputError, NotFiniteError, term_failed
 from reward_kernels.learners.run import is_flag, reported_mean
 from reward_kernels.learners.tabular.arrays import loop
 from reward_kernels.learners.tabular.arrays.batch import AgentBatch, RowBatch
+from reward_kernels.learners.tabular.arrays.payers import PayerCheck
 from reward_kernels.learners.tabular.arrays.views import NeedsAgents, Scene
+from reward_kernels.learners.tabular.purity import check_formulas, has_own_formula
 from reward_kernels.learners.tabular.settings import Settings
 from reward_kernels.learners.task import Task
 from reward_kernels.rewards.fading import Fading
@@ -59,6 +61,11 @@ class ArrayLedger:
     def __init__(self, task: Task, reward: Reward, settings: Settings, scene: Scene) -> None:
         self.scene, self.gamma, self.metrics = scene, settings.gamma, task.metrics
         size = scene.env.population.size
+        for name, term in reward.all_terms():
+            try:
+                check_formulas(term)
+            except NeedsLiveEnv as reason:
+                raise NeedsLiveEnv(f"the term {name!r} {reason}") from None
         self.groups = _groups(reward, task.agents)
         self.names = [ENV, *reward.names()]
         self.lines = [n for g in self.groups for n in (ENV, *(name for name, _, _ in g.terms))]
@@ -68,6 +75,7 @@ class ArrayLedger:
         self.by_row = RowBatch(scene)
         self.scored = np.array([a in task.scored for a in task.agents] if task.scored else [], bool)
         self.everyone = np.arange(size, dtype=np.int32)
+        self.checks = self._checks()
         self.amounts = np.empty((len(self.lines) + 1, size))
         self.paid, self.ones = self.amounts[-1], np.ones(size, np.int32)
         self.sums = np.zeros((settings.episodes, 1 + 2 * len(self.lines)))
@@ -129,6 +137,17 @@ class ArrayLedger:
             "metric_means": metrics,
         }
 
+    def _checks(self) -> list[tuple[int, PayerCheck]]:
+        """A check for each line whose term has a user's own `pay_batch`."""
+        checks, first = [], 1
+        for members, _, terms in self.groups:
+            for line, (name, term, _) in enumerate(terms, first):
+                if has_own_formula(term):
+                    agents = self.everyone if members is None else self.everyone[members]
+                    checks.append((line, PayerCheck(name, term, self.gamma, agents)))
+            first += 1 + len(terms)
+        return checks
+
     def _pay(self, group: _Group, line: int, batch: Any, rewards: np.ndarray, who: Any) -> None:
         amounts = self.amounts
         amounts[line, who] = rewards if group.env_weight == 1 else group.env_weight * rewards
@@ -157,6 +176,8 @@ class ArrayLedger:
         recorded = loop.settle(self.amounts, rewards, places, counts, size, self.episode)
         if recorded < 0:
             raise self._refusal(recorded, size, places)
+        for line, check in self.checks:
+            check.step(scene, self.amounts[line], places)
         for place, name in enumerate(self.metrics):
             if (values := scene.step.info.get(name)) is None:
                 continue
@@ -187,6 +208,12 @@ class ArrayLedger:
         if code == loop.BAD_ROW:
             return InputError(
                 f"A step has {size} rows, so its `rows` must lie from 0 to {size - 1}."
+            )
+        rewards = self.scene.step.rewards
+        if not (finite := np.isfinite(rewards)).all():
+            return NotFiniteError(
+                f"The environment returned a NaN or infinite reward: {rewards[~finite][0]}, for "
+                f"agent {self.scene.name_in(int(finite.argmin()))!r}."
             )
         amounts = self.amounts[:-1, :size]
         line, row = np.unravel_index(

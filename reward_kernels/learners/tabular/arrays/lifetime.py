@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from reward_kernels.envs.masks import MaskMethod
 from reward_kernels.envs.population import PopulationEnv, per_row
 from reward_kernels.errors import InputError, unknown
 from reward_kernels.learners.run import Run
@@ -13,7 +14,9 @@ from reward_kernels.learners.tabular import rule
 from reward_kernels.learners.tabular.arrays import loop
 from reward_kernels.learners.tabular.arrays.ledger import ArrayLedger
 from reward_kernels.learners.tabular.arrays.views import Scene
+from reward_kernels.learners.tabular.purity import REMEMBERS, unchanging
 from reward_kernels.learners.tabular.settings import Settings
+from reward_kernels.learners.tabular.watch import Watch
 from reward_kernels.learners.task import Task
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.rewards.steps import as_key
@@ -25,10 +28,10 @@ class ArrayLifetime:
 
     def __init__(self, task: Task, reward: Reward, settings: Settings) -> None:
         kind = type(task.sample)
-        if any(
-            getattr(kind, name) is not getattr(PopulationEnv, name) for name in ("reset", "step")
-        ):
+        if not _is_plain(task.sample):
             raise NeedsLiveEnv(f"the population is stepped through {kind.__name__}")
+        if MaskMethod.of([task.sample]):
+            raise NeedsLiveEnv("the env has an action_masks method")
         self.reward, self.settings = reward, settings
         self.env: PopulationEnv = task.make()
         self.population = self.env.population
@@ -53,7 +56,10 @@ class ArrayLifetime:
 
     def advance(self, until: float = 1.0, max_steps: int | None = None) -> Run:
         settings = self.settings
-        self._play(*settings.pause_at(until, max_steps))
+        memory = Watch([self.reward])
+        self.scene.foreign = memory.foreign
+        with unchanging(memory, f"a term {REMEMBERS}"):
+            self._play(memory, *settings.pause_at(until, max_steps))
         lengths = np.array(self.lengths, np.int64)
         situations, actions = self.tables[0].shape
         greedy = np.empty(situations, np.min_scalar_type(actions))
@@ -75,12 +81,12 @@ class ArrayLifetime:
     def close(self) -> None:
         self.env.close()
 
-    def _play(self, episodes: int, max_steps: int) -> None:
+    def _play(self, memory: Watch, episodes: int, max_steps: int) -> None:
         """Play up to a pause. A small population's step takes microseconds, hence the locals."""
         scene, ledger, settings = self.scene, self.ledger, self.settings
         population, tables, bases, rng = self.population, self.tables, self.bases, self.rng
         everyone, first_actions, size = ledger.everyone, self.onward[0][2], population.size
-        rates, limit = (settings.alpha, settings.gamma, settings.initial_q), settings.max_length
+        rates, limit = (settings.alpha, settings.gamma, settings.initial_q), settings.cut
         for seed in self.reset_seeds[len(self.lengths) : episodes]:
             if self.steps >= max_steps:
                 break
@@ -101,6 +107,12 @@ class ArrayLifetime:
                         f"A step of {count} agents gave rows for {len(rows)}, out of "
                         f"{len(reached)} rows. Each agent needs a row, and each row an agent."
                     )
+                if scene.foreign:
+                    # Checks come ever more rarely, at the steps that are powers of two.
+                    number = self.steps + length + 1
+                    scene.checking = number & (number - 1) == 0
+                    if scene.checking and memory.changed():
+                        raise NeedsLiveEnv(REMEMBERS)
                 if (places := ledger.settle()) is not rows and step.rows is not None:
                     reached, ended, cut = reached[rows], ended[rows], cut[rows]
                 length += 1
@@ -126,6 +138,15 @@ class ArrayLifetime:
             f"{type(self.population).__name__}.{method} gave a state that is not from 0 to "
             f"{len(self.bases) - 1}, or left an agent in a state that has no actions."
         )
+
+
+def _is_plain(env: Any) -> bool:
+    """Whether `env` resets and steps by the methods that `PopulationEnv` was written with."""
+    written = [(getattr(env, name), f"PopulationEnv.{name}") for name in ("reset", "step")]
+    return all(
+        getattr(getattr(method, "__code__", None), "co_qualname", None) == name
+        for method, name in written
+    )
 
 
 class ArrayPolicy:

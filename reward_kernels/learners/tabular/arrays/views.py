@@ -10,10 +10,14 @@ from typing import Any
 import numpy as np
 
 from reward_kernels.envs.population import PopulationEnv, Step, entries, select, split
-from reward_kernels.rewards.steps import State, Transition, not_a_number
+from reward_kernels.errors import InputError
+from reward_kernels.learners.tabular.purity import EDITS, unrepeatable
+from reward_kernels.learners.tabular.watch import Watch, is_ours
+from reward_kernels.rewards.steps import State, Transition, as_key, not_a_number
 from reward_kernels.rewards.term import Function, NeedsLiveEnv
 
 ALL: Any = slice(None)
+_CHECKED_ROWS = 8
 
 
 class NeedsAgents(BaseException):
@@ -30,6 +34,8 @@ class Scene:
         rows: Their rows in `step`.
         previous: The step before, or what `reset` gave.
         culprit: The agent for which a function failed, if that is known.
+        foreign: Whether the reward has functions from outside this package.
+        checking: Whether to check those functions on this step.
     """
 
     env: PopulationEnv
@@ -41,6 +47,8 @@ class Scene:
     step: Any = None
     previous: Any = None
     culprit: Hashable = None
+    foreign: bool = False
+    checking: bool = False
 
     @cached_property
     def names(self) -> np.ndarray:
@@ -96,6 +104,53 @@ class Rows:
 
     def answers(self, fn: Function) -> Any:
         """`fn` of each row, or one answer for all. A part of a kernel may answer with vectors."""
+        if not self._scene.foreign or is_ours(fn):
+            return self._answers(fn)
+        # Rows that are picked by number are copies, so `fn` cannot change the env's arrays.
+        answers = self._picked(np.arange(len(self)))._answers(fn)
+        # Answers of the wrong shape are refused afterwards.
+        if self._scene.checking and len(self) and np.shape(answers)[:1] in ((), (len(self),)):
+            self._check(fn, answers)
+        return answers
+
+    def first(self) -> Any:
+        """The first row, as a wrapper would show it."""
+        return self.one(_Listing(self), 0)
+
+    def _picked(self, places: np.ndarray) -> "Rows":
+        rows = places if self._rows is ALL else self._rows[places]
+        who = self._who
+        if who is not None:
+            who = places if isinstance(who, slice) else who[places]
+        return type(self)(self._scene, self._step, rows, who)
+
+    def _check(self, fn: Function, answers: Any) -> None:
+        """Compare `answers` with what `fn` gives for a few rows alone, as in a wrapper."""
+        places = np.unique(np.linspace(0, len(self) - 1, _CHECKED_ROWS, dtype=int))
+        few, batched = self._picked(places), getattr(fn, "batched", False)
+        listing, fresh = _Listing(few), _Listing(few)
+        try:
+            alone = [fn(self.one(listing, place)) for place in range(len(places))]
+        except Exception:
+            if batched:  # It was written for arrays only, so its batch is all that there is.
+                return
+            raise
+        if any(
+            repr(as_key(listing[n])) != repr(as_key(fresh[n])) for n in listing.keys() - {"actions"}
+        ):
+            raise NeedsLiveEnv(EDITS)
+        together = np.asarray(answers)[places] if np.ndim(answers) else answers
+        if np.allclose(together, alone, atol=1e-6, equal_nan=True):
+            return
+        again = self._picked(np.arange(len(self)))._answers(fn)
+        if not batched or not np.array_equal(answers, again, equal_nan=True):
+            raise unrepeatable(Watch([fn]))
+        raise InputError(
+            f"it is marked as batched, and gave {together} for some rows of a batch, but "
+            f"{np.array(alone)} for each alone. A row's answer must not depend on the other rows."
+        )
+
+    def _answers(self, fn: Function) -> Any:
         if getattr(fn, "batched", False):
             return fn(self)
         if hasattr(fn, "combine"):

@@ -6,8 +6,10 @@ import numpy as np
 
 from reward_kernels.learners.tabular.compiled.model import Rows
 from reward_kernels.learners.tabular.compiled.readings import Readings
+from reward_kernels.learners.tabular.purity import REMEMBERS, check_amount, unchanging
+from reward_kernels.learners.tabular.watch import Watch
 from reward_kernels.rewards.steps import not_a_number
-from reward_kernels.rewards.term import Function
+from reward_kernels.rewards.term import Function, Term
 
 
 class TableBatch:
@@ -37,6 +39,17 @@ class TableBatch:
     def places(self, where: Function) -> np.ndarray:
         """For each transition, a number for the place reached. Numbers stay as the table grows."""
         return self.after(self.readings.numbering(where), terminal=True).astype(np.uint32)
+
+    def checked_amounts(self, term: Term, gamma: float) -> np.ndarray:
+        """What a user's own `pay_batch` gives, if the term's payer agrees along random episodes."""
+        with unchanging(Watch([term]), REMEMBERS):
+            amounts = np.broadcast_to(term.pay_batch(self, gamma), len(self.terminated))
+            payer = term.payer(term, gamma)
+            for row, start, step, reached in () if self.truncated else self.readings.walk():
+                if start is not None:
+                    payer.begin(start)
+                check_amount(payer.pay(step, reached, step.terminated), amounts[row])
+        return amounts
 
     def _on_transitions(self, fn: Any) -> np.ndarray:
         if hasattr(fn, "combine"):

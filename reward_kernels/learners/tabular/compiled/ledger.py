@@ -8,6 +8,7 @@ from reward_kernels.errors import term_failed
 from reward_kernels.learners.run import reported_mean
 from reward_kernels.learners.tabular.compiled.batch import TableBatch
 from reward_kernels.learners.tabular.compiled.model import Model
+from reward_kernels.learners.tabular.purity import check_formulas, has_own_formula
 from reward_kernels.rewards.fading import Fading
 from reward_kernels.rewards.reward import ENV, Reward
 from reward_kernels.rewards.term import NeedsLiveEnv, Term
@@ -104,7 +105,11 @@ class Ledger:
 
     def _pay(self, name: str, term: Term, agent: Any, batch: TableBatch) -> tuple[np.ndarray, Any]:
         try:
-            amounts = term.pay_batch(batch, self.gamma)
+            check_formulas(term)
+            if has_own_formula(term):
+                amounts = batch.checked_amounts(term, self.gamma)
+            else:
+                amounts = term.pay_batch(batch, self.gamma)
             return amounts, batch.places(term.where) if isinstance(term, Fading) else None
         except NeedsLiveEnv as reason:
             raise NeedsLiveEnv(f"the term {name!r} {reason}") from None

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from reward_kernels.errors import NotFiniteError
 from reward_kernels.learners.run import Run
 from reward_kernels.learners.tabular import rule
 from reward_kernels.learners.tabular.compiled import loop
@@ -44,8 +45,21 @@ class Tables:
         if not (
             last and last.reward is reward and (last.gamma, last.size) == (gamma, model.table.size)
         ):
+            _check_rewards(model)
             last = self._ledger = Ledger(model, reward, gamma)
         return last
+
+
+def _check_rewards(model: Model) -> None:
+    rows, table = model.rows, model.table
+    if not (finite := np.isfinite(rows.rewards)).all():
+        agent, entry = np.argwhere(~finite)[0]
+        row = rows.entries[entry]
+        raise NotFiniteError(
+            f"The environment returned a NaN or infinite reward: {rows.rewards[agent, entry]}, for "
+            f"the action {table.joint_actions[table.joints[row]][agent]} in the state "
+            f"{table.states[table.sources[row]].key!r}."
+        )
 
 
 class CompiledLifetime:

@@ -3,10 +3,12 @@
 import contextlib
 import copy
 import gc
+import pickle
 import threading
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import cloudpickle
 import numpy as np
 
 from reward_kernels.envs.dynamics import dynamics_of
@@ -17,13 +19,17 @@ from reward_kernels.learners.run import is_flag
 from reward_kernels.learners.tabular.compiled.readings import Readings
 from reward_kernels.learners.tabular.compiled.replay import check_table
 from reward_kernels.learners.tabular.compiled.table import Table
+from reward_kernels.learners.tabular.watch import Watch
 from reward_kernels.learners.task import Task
 from reward_kernels.rewards.term import NeedsLiveEnv
 from reward_kernels.wrappers.layering import layers
 
 # Where resets are random, this many show how varied the starts are.
 _FIRST_RESETS = 128
-# The latest model of an env that names its rules, with their key. Threads never share a table.
+# The steps of a new env that check a table from an earlier call.
+_REUSE_STEPS = 100
+# The latest model of an env that names its rules, with their key and a watch on the env's code.
+# Threads never share a table.
 _latest = threading.local()
 
 
@@ -74,15 +80,17 @@ class Model:
         self.scored = [
             i for i, agent in enumerate(task.agents) if agent in (task.scored or [agent])
         ]
-        self.forget_readings()
+        self.forget_readings(task)
         self._given_up: str | None = None
         self._size: tuple[int, ...] = ()
         self.fill(list(table.starts) or table.reset(range(_FIRST_RESETS)))
         self._check_factory(task)
 
-    def forget_readings(self) -> None:
+    def forget_readings(self, task: Task) -> None:
         """Call users' functions anew."""
-        self.readings = [Readings(self.table, index) for index in range(len(self.table.agents))]
+        self.readings = [
+            Readings(self.table, index, task.built) for index in range(len(task.agents))
+        ]
 
     def fill(self, states: list[int]) -> None:
         """Grow the table from `states`, and check a declared env against it."""
@@ -90,14 +98,14 @@ class Model:
         try:
             with _no_collection():
                 table.fill(states)
+            if isinstance(table.dynamics, Declared):
+                check_table(table, table.dynamics)
         except NeedsLiveEnv as reason:
             # Lifetimes and ledgers may still hold this model, so it lets go of the table itself.
             vars(self).clear()
             vars(_latest).clear()
             self._given_up = str(reason)
         self.refresh()
-        if isinstance(table.dynamics, Declared):
-            check_table(table, table.dynamics)
 
     def refresh(self) -> None:
         """Bring the arrays up to date with the table."""
@@ -150,7 +158,8 @@ class Model:
             return [], None
         values = np.full((len(self.table.transitions), len(self.metrics), len(self.scored)), np.nan)
         for name in flags:
-            values[:, self.metrics.index(name)].flat = [info.get(name, np.nan) for info in infos]
+            column = [info.get(name, np.nan) for info in infos]
+            values[:, self.metrics.index(name)] = np.reshape(column, (len(values), -1))
         return flags, values.reshape(len(values), -1)
 
     def _tallies(self) -> np.ndarray:
@@ -164,24 +173,46 @@ class Model:
 
 
 def model_of(task: Task) -> Model:
-    """A model of the task, on the last call's table if the env says that its rules are the same."""
+    """A model of the task, on the last call's table if the env's rules prove to be the same."""
     key = _rules_key(task.sample, task)
-    if key is None or key != _rules_key(task.make(), task):
+    if key is None or key != _rules_key(env := task.make(), task):
         return Model(task)
-    if getattr(_latest, "key", None) != key:
+    try:
+        key += (cloudpickle.dumps([_attributes(layer) for layer in layers(env)]),)
+    except (TypeError, pickle.PicklingError):
+        return Model(task)
+    if getattr(_latest, "key", None) != key or _latest.code.changed() or not _fits(env, task):
         vars(_latest).clear()
-        _latest.model, _latest.key = Model(task), key
+        model, code = Model(task), Watch(map(type, layers(env)), our_code=True)
+        vars(_latest).update(model=model, key=key, code=code)
     # Readings are never kept: between calls, a user may change what a function closes over.
     model = copy.copy(_latest.model)
-    model.forget_readings()
+    model.forget_readings(task)
     return model
+
+
+def _attributes(layer: Any) -> dict[str, Any]:
+    """What an env or a wrapper holds, without the layers below it."""
+    below = list(map(id, layers(layer)))
+    return {name: held for name, held in vars(layer).items() if id(held) not in below}
+
+
+def _fits(env: Any, task: Task) -> bool:
+    """Whether a new env plays as the latest table says."""
+    dynamics = dynamics_of(list(layers(env)), task.agents, task.time_limit)
+    try:
+        if isinstance(dynamics, Declared):
+            check_table(_latest.model.table, dynamics, _REUSE_STEPS)
+    except InputError:
+        return False
+    return True
 
 
 def _rules_key(whole: Any, task: Task) -> tuple[Any, ...] | None:
     env = dynamics_of(list(layers(whole)), task.agents, task.time_limit).env
     if "rules_key" not in vars(type(env)):
         return None
-    return type(env), env.rules_key(), task.time_limit, task.scored
+    return type(env), env.rules_key(), task.time_limit, task.scored, tuple(task.metrics)
 
 
 @contextlib.contextmanager

@@ -1,16 +1,21 @@
 """Users' functions, called once per row of a table and kept for every later trial."""
 
+import contextlib
+import random
 from collections import OrderedDict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
 
-from reward_kernels.learners.tabular.compiled.table import Table
-from reward_kernels.rewards.steps import State, Transition, as_key, read
+from reward_kernels.learners.tabular.compiled.probe import Probe
+from reward_kernels.learners.tabular.compiled.table import UNFILLED, Table
+from reward_kernels.learners.tabular.purity import EDITS
+from reward_kernels.rewards.steps import State, Transition, as_key, snapshot
 from reward_kernels.rewards.term import Function, NeedsLiveEnv
 
 _KEPT = 256
+_WALK_STEPS, _WALK_LENGTH = 400, 100
 
 
 class _Asked(BaseException):
@@ -38,6 +43,15 @@ class _UntimedStep(_Step):
     truncated = _trap(_Asked)
 
 
+class _SharedStep(_UntimedStep):
+    """A transition that is shown to one function after another."""
+
+    __slots__ = ()
+
+    def __setattr__(self, name: str, value: Any) -> NoReturn:
+        raise NeedsLiveEnv(EDITS)
+
+
 class _LateEnding(_Step):
     """A terminating transition whose reward depends on when it comes."""
 
@@ -57,17 +71,36 @@ class _Place(_Arrival):
     info = _trap(_Asked)
 
 
-class Readings:
-    """What functions answer for one agent on a table, extended as the table grows."""
+class _Numbering:
+    """Numbers the distinct answers of `where`, in the order met."""
 
-    def __init__(self, table: Table, index: int) -> None:
+    def __init__(self, where: Function) -> None:
+        self.where = where
+        self._numbers: dict[Hashable, int] = {}
+
+    def __call__(self, state: State) -> int:
+        return self._numbers.setdefault(as_key(self.where(state)), len(self._numbers))
+
+
+class Readings:
+    """What functions answer for one agent on a table, extended as the table grows.
+
+    A function whose answer does not follow from its row alone raises `NeedsLiveEnv`.
+
+    Args:
+        built: The envs, by id, that the task's factory has built.
+    """
+
+    def __init__(self, table: Table, index: int, built: Mapping[int, Any]) -> None:
         self.table, self.index, self.agent = table, index, table.agents[index]
         several = self.agent is not None
         self._actions = [
             dict(zip(table.agents, joint, strict=True)) if several else None
             for joint in table.joint_actions
         ]
-        self._numberings: dict[Function, Function] = {}
+        self._probe = Probe(table, index, built, self._actions)
+        self._refused: dict[Hashable, tuple[Function, str]] = {}
+        self._numberings: dict[Hashable, Function] = {}
         self._untimed: list[Any] = []
         self._kept: OrderedDict[Hashable, tuple[Function, list[Any]]] = OrderedDict()
 
@@ -77,12 +110,15 @@ class Readings:
         done = kept[0].shape[1]
         if done < len(self.table.transitions):
             new = range(done, len(self.table.transitions))
-            self._untimed += self._steps(_UntimedStep, range(len(self._untimed), new.stop), None)
-            self._check_endings(fn, [row for row in self.table.endings if row >= done])
-            try:
-                rows = [_answers(fn, self._untimed[done:])]
-            except _Asked:
-                rows = [_answers(fn, self._steps(_Step, new, cut)) for cut in (False, True)]
+            for step in self._steps(_UntimedStep, range(len(self._untimed), new.stop), None):
+                step.__class__ = _SharedStep
+                self._untimed.append(step)
+            with self._reading(fn, infos=True) as answers:
+                self._check_endings(fn, [row for row in self.table.endings if row >= done])
+                try:
+                    rows = [answers(self._untimed[done:])]
+                except _Asked:
+                    rows = [answers(self._steps(_Step, new, cut)) for cut in (False, True)]
             kept[0] = _extended(kept[0], np.array(rows))
         return kept[0]
 
@@ -93,11 +129,12 @@ class Readings:
         if kept[1] != self.table.size:
             new = [state for state in self.table.states[states:] if state.terminated == terminal]
             shown = [_Place(state.observations[self.index], None, self.agent) for state in new]
-            try:
-                if not reads_info:
-                    answers = _extended(answers, _answers(fn, shown)[None])
-            except _Asked:
-                reads_info = True
+            if not reads_info:
+                with self._reading(fn, infos=False) as read:
+                    try:
+                        answers = _extended(answers, read(shown)[None])
+                    except _Asked:
+                        reads_info = True
             if reads_info:
                 answers = self._on_arrivals(fn, terminal)[None]
             kept[:] = answers, self.table.size, reads_info
@@ -105,10 +142,38 @@ class Readings:
 
     def numbering(self, where: Function) -> Function:
         """A function that numbers the distinct answers of `where`, in the order met."""
-        numbers: dict[Hashable, int] = {}
-        return self._numberings.setdefault(
-            where, lambda state: numbers.setdefault(as_key(where(state)), len(numbers))
-        )
+        return self._numberings.setdefault(_key(where), _Numbering(where))
+
+    def walk(self) -> Iterator[tuple[int, State | None, Transition, State]]:
+        """Random episodes: each row, the start if it is the first, the step and the next state."""
+        table, index, rng = self.table, self.index, random.Random(0)
+        starts, state = [one for one in table.starts if one in table.leaving], UNFILLED
+        for count in range(_WALK_STEPS):
+            start = None
+            if state not in table.leaving or count % _WALK_LENGTH == 0:
+                way = table.starts[state := rng.choice(starts)]
+                obs, info = snapshot((way.observations[index], way.infos[index]))
+                start = _Arrival(obs, info, self.agent)
+            (step,) = self._steps(_Step, [row := rng.choice(table.leaving[state])], False)
+            for name in ("obs", "next_obs", "info", "actions"):
+                setattr(step, name, snapshot(getattr(step, name)))
+            yield row, start, step, _Arrival(step.next_obs, step.info, self.agent)
+            state = table.targets[row]
+
+    @contextlib.contextmanager
+    def _reading(
+        self, fn: Function, infos: bool
+    ) -> Iterator[Callable[[Sequence[Any]], np.ndarray]]:
+        """The probe's `reading`. A function that it has refused is not called again."""
+        if refused := self._refused.get(_key(fn)):
+            raise NeedsLiveEnv(refused[1])
+        try:
+            source = fn.where if isinstance(fn, _Numbering) else fn
+            with self._probe.reading(fn, source, infos) as answers:
+                yield answers
+        except NeedsLiveEnv as reason:
+            self._refused[_key(fn)] = fn, str(reason)
+            raise
 
     def _on_arrivals(self, fn: Function, terminal: bool) -> np.ndarray:
         """`on_states` for a function that reads infos, if the way to a state does not matter."""
@@ -116,7 +181,8 @@ class Readings:
         ways = [*table.starts.items(), *zip(table.targets, table.transitions, strict=True)]
         ways = [(state, way) for state, way in ways if way.terminated == terminal]
         shown = [_Arrival(way.observations[index], way.infos[index], self.agent) for _, way in ways]
-        answers = _answers(fn, shown)
+        with self._reading(fn, infos=True) as read:
+            answers = read(shown)
         states = [state for state, _ in ways]
         _, firsts, groups = np.unique(states, return_index=True, return_inverse=True)
         if not np.array_equal(answers[firsts][groups], answers):
@@ -126,7 +192,8 @@ class Readings:
     def _check_endings(self, fn: Function, rows: list[int]) -> None:
         """Refuse a function whose answer changes with the time that an ending's reward tells."""
         try:
-            _answers(fn, self._steps(_LateEnding, rows, False))
+            for step in self._steps(_LateEnding, rows, False):
+                fn(step)
         except _Asked:
             for row, step in zip(rows, self._steps(_Step, rows, False), strict=True):
                 first = fn(step)
@@ -153,10 +220,7 @@ class Readings:
         ]
 
     def _entry(self, fn: Function, scope: Hashable, new: list[Any]) -> list[Any]:
-        try:
-            hash(key := (fn, scope))
-        except TypeError:
-            key = id(fn), scope  # type: ignore[assignment]
+        key = _key(fn), scope
         # Holding `fn` keeps its id from being used again.
         entry = self._kept.setdefault(key, (fn, new))
         self._kept.move_to_end(key)
@@ -165,16 +229,12 @@ class Readings:
         return entry[1]
 
 
-def _answers(fn: Function, shown: Sequence[Any]) -> np.ndarray:
-    """`fn` of each row, as floats. A part of a kernel may answer with a vector."""
-    answers = list(map(fn, shown))
+def _key(fn: Function) -> Hashable:
     try:
-        array = np.array(answers)
-        if array.dtype.kind in "biuf":
-            return array.astype(float)
-    except ValueError:
-        pass
-    return np.array([read(fn, row) for row in shown])
+        hash(fn)
+    except TypeError:
+        return id(fn)
+    return fn
 
 
 def _extended(old: np.ndarray, new: np.ndarray) -> np.ndarray:

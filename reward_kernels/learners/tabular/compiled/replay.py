@@ -10,27 +10,29 @@ from scipy.sparse.csgraph import breadth_first_order
 from reward_kernels.envs.finite import Declared, difference, false_declaration
 from reward_kernels.learners.tabular.compiled.table import UNFILLED, Table
 from reward_kernels.learners.tabular.settings import DEFAULT_MAX_LENGTH
+from reward_kernels.learners.tabular.watch import is_ours
+from reward_kernels.rewards.term import NeedsLiveEnv
 
 _STEPS = 1000
 _EPISODES = 64
 
 
-def check_table(table: Table, env: Declared) -> None:
+def check_table(table: Table, env: Declared, steps: int = _STEPS) -> None:
     """Play episodes on `env`, with no restoring, and refuse a table that differs.
 
-    They tour the table, since random play would stay near the start. If the env does not state its
-    time limit, the first episode avoids ending until it has shown it.
+    They tour the table, since random play would stay near the start. Unless the env is one of this
+    package's, the first episode avoids ending until it has shown the time limit.
     """
     rng, size = random.Random(len(table.transitions)), len(table.states)
     graph = csr_array((np.ones(len(table.sources)), (table.sources, table.targets)), (size, size))
-    left = _STEPS
+    left = steps
     for seed in range(_EPISODES):
         start = env.reset(seed)
         state = table.find(start)
         if table.known_starts and state not in table.starts:
             evidence = f"its start is not fixed, since a reset led to {start.key!r}"
             raise false_declaration(env.env, evidence)
-        if seed == 0 and not hasattr(env.env, "time_limit"):
+        if seed == 0 and not is_ours(env.env):
             _replay(table, env, _linger(table, state, rng), env.time_limit or DEFAULT_MAX_LENGTH)
         elif state != UNFILLED and left:
             left -= _replay(table, env, _tour(table, graph, state, rng), left)
@@ -76,8 +78,9 @@ def _replay(table: Table, env: Declared, rows: Iterator[int], steps: int) -> int
             )
             raise false_declaration(env.env, evidence)
         if not real.terminated and truncated != (step == env.time_limit):
-            did = "truncated" if truncated else "did not truncate"
-            evidence = f"it {did} at step {step}, and its time_limit is {env.time_limit}"
+            if not truncated:
+                raise NeedsLiveEnv(f"the env goes on past step {step}, which it shows as a limit")
+            evidence = f"it truncated at step {step}, and its time_limit is {env.time_limit}"
             raise false_declaration(env.env, evidence)
         if truncated:
             break

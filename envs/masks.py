@@ -1,0 +1,76 @@
+"""Reading an action mask from an observation, an info or an env's `action_masks` method."""
+
+import functools
+import inspect
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+
+class MaskMethod:
+    """The `action_masks` method of an env, which sb3-contrib's MaskablePPO also reads.
+
+    With several agents, it may take the agent, or return the masks by agent.
+    """
+
+    def __init__(self, layer: Any) -> None:
+        self._layer = layer
+        parameters = inspect.signature(layer.action_masks).parameters.values()
+        self._takes_agent = any(
+            one.default is one.empty and one.kind is one.POSITIONAL_OR_KEYWORD for one in parameters
+        )
+
+    @staticmethod
+    def of(layers: Iterable[Any]) -> "MaskMethod | None":
+        """That of the outermost of an env's `layers` that has one."""
+        for layer in layers:
+            defined = "action_masks" in vars(layer) or hasattr(type(layer), "action_masks")
+            if defined and callable(layer.action_masks):
+                return MaskMethod(layer)
+        return None
+
+    def __call__(self, agent: Hashable) -> Any:
+        """The agent's mask in the env's present state, as an info would hold it."""
+        layer = self._layer
+        mask = layer.action_masks(agent) if self._takes_agent else layer.action_masks()
+        space = layer.action_space
+        if callable(space):
+            space = space(agent)
+            if isinstance(mask, Mapping):
+                mask = mask[agent]
+            elif np.ndim(mask) == 2 and not self._takes_agent:
+                mask = mask[list(layer.possible_agents).index(agent)]
+        elif agent is not None:
+            space, mask = space[agent], mask if self._takes_agent else mask[agent]
+        if isinstance(space, gym.spaces.MultiDiscrete | gym.spaces.MultiBinary):
+            # The masks of the action's parts come joined end to end.
+            sizes = np.broadcast_to(getattr(space, "nvec", 2), space.shape)
+            joined = np.concatenate([np.ravel(part) for part in mask]).astype(np.int8)
+            return tuple(np.split(joined, sizes.cumsum()[:-1]))
+        return np.array(mask, np.int8)
+
+
+def with_mask(obs: Any, info: Any, method: MaskMethod | None, agent: Hashable = None) -> Any:
+    """`info`, or a copy with the mask from `method` if neither it nor `obs` holds a mask."""
+    if method is None or _shown(obs, info) is not None:
+        return info
+    return {**(info or {}), "action_mask": method(agent)}
+
+
+def mask_of(
+    obs: Any, info: Any, method: MaskMethod | None = None, agent: Hashable = None
+) -> bytes | None:
+    """The action mask in the observation, in the info or from `method`: a byte for each action."""
+    mask = _shown(obs, info)
+    if mask is None and method is not None:
+        mask = method(agent)
+    if isinstance(mask, tuple) and np.ndim(mask[0]):  # One for each part of the action.
+        mask = functools.reduce(np.logical_and.outer, mask)
+    return None if mask is None else np.asarray(mask, dtype=bool).tobytes()
+
+
+def _shown(obs: Any, info: Any) -> Any:
+    mask = obs.get("action_mask") if isinstance(obs, dict) else None
+    return info.get("action_mask") if mask is None and info else mask
