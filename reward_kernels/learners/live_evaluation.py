@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from pettingzoo import AECEnv
 
+from reward_kernels.envs.masks import MaskMethod, with_mask
 from reward_kernels.learners.evaluation_result import (
     EvaluationResult,
     Series,
@@ -19,6 +20,7 @@ from reward_kernels.learners.evaluation_result import (
 from reward_kernels.learners.generators import GlobalGenerators
 from reward_kernels.learners.task import Task
 from reward_kernels.rewards.reward import Reward
+from reward_kernels.wrappers.layering import layers
 from reward_kernels.wrappers.playing import rounds
 from reward_kernels.wrappers.shaping import shape
 from reward_kernels.wrappers.time_limit import limited
@@ -43,12 +45,17 @@ def play_live(
     with generators.swapped_in():
         env = by_agent(shape(limited(task.make(), max_length), Reward()))
     generators.include_spaces_of(env)
+    masks = MaskMethod.of(layers(env))
+
+    def act(obs: Any, info: Any, agent: Any) -> Any:
+        return policy(obs, with_mask(obs, info, masks, agent), agent)
+
     with generators.swapped_in(), contextlib.closing(env):
         play = _play_in_turns if isinstance(env, AECEnv) else _play_together
         for seed in seeds.tolist():
             reset()
             record.begin()
-            lengths.append(play(env, policy, seed, record))
+            lengths.append(play(env, act, seed, record))
         reset()
     return record.result(np.array(lengths), seeds)
 

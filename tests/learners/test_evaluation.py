@@ -207,6 +207,17 @@ def test_a_policy_is_reset_and_told_how_to_act():
     assert play(Climb, deterministic=True).evaluation.returns.mean() == 3
 
 
+def test_the_policy_is_given_the_masks_of_an_action_masks_method():
+    class Slippery(Climb):
+        """The only legal action is drawn anew for each episode, and is not in the observation."""
+
+        def action_masks(self):
+            return np.arange(2) == self.lucky
+
+    result = rk.train(Slippery, None, QUICK, evaluation=rk.Evaluation()).evaluation
+    assert result.returns.tolist() == (3 * (result.seeds % 2)).tolist()
+
+
 def test_another_env_can_be_played():
     evaluation = rk.Evaluation(1, env=lambda: gym.wrappers.TimeLimit(Climb(), 2))
     run = rk.train(Climb, None, QUICK, evaluation=evaluation)

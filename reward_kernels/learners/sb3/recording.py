@@ -6,6 +6,7 @@ from typing import Any
 
 from pettingzoo.utils import BaseParallelWrapper, BaseWrapper
 
+from reward_kernels.envs.masks import MaskMethod
 from reward_kernels.errors import InputError
 from reward_kernels.learners.run import EpisodeLog
 from reward_kernels.wrappers.account import Info
@@ -18,7 +19,7 @@ class _Recorder:
 
     def __init__(self, env: Any, log: EpisodeLog, clock: Callable[[], int]) -> None:
         self.env, self._log, self._clock = env, log, clock
-        if any(hasattr(layer, "action_masks") for layer in layers(env)):
+        if MaskMethod.of(layers(env)):
             raise _masks_ignored("an action_masks() method")
 
     def _begin(self) -> None:
