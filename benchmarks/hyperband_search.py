@@ -2,11 +2,11 @@
 
 import numpy as np
 import optuna
+from reward_kernels.search.race import finalists
 
 from reward_kernels.learners.task import Task
 from reward_kernels.search.hyperband.rounds import ranked
 from reward_kernels.search.plan import Plan, pool_seeds
-from reward_kernels.search.race import finalists
 from reward_kernels.search.ranking import Score
 from reward_kernels.search.schedule import Sampling
 from reward_kernels.search.scoring import Job, Patience

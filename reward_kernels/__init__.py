@@ -21,6 +21,7 @@ from reward_kernels.rewards.readers import Constant, Event, Info, batched
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.rewards.schedule import Scheduled
 from reward_kernels.rewards.steps import State, Transition
+from reward_kernels.search.limits import Limit
 from reward_kernels.search.objectives import Metric, Objective
 from reward_kernels.values import Value
 from reward_kernels.wrappers import set_weights, shape
@@ -58,6 +59,7 @@ __all__ = [
     "Hyperband",
     "Info",
     "InputError",
+    "Limit",
     "Metric",
     "Novelty",
     "Objective",

@@ -43,7 +43,7 @@ def tune(
         str | None, typer.Option(metavar="ADDRESS", help="Train on this Dask scheduler's workers.")
     ] = None,
 ) -> None:
-    """Search a reward, and race the finalists against the env's own."""
+    """Search a reward, and test the best against the env's own."""
     from reward_kernels.proposing import tune_env
     from reward_kernels.tuning import run_study
 
@@ -71,9 +71,11 @@ def train(
     seeds: Annotated[int, typer.Option(min=1, help="How many lifetimes to train.")] = 10,
 ) -> None:
     """Train under one fixed reward, and print the objectives."""
+    from reward_kernels.learners.evaluation import Evaluation
     from reward_kernels.learners.task import Task
     from reward_kernels.learners.training import evaluate
     from reward_kernels.search.objectives import LENGTHS, RETURNS, as_objectives
+    from reward_kernels.search.plan import measured
     from reward_kernels.search.ranking import Score
 
     study = _fixed(_study(file, seed=seed), reward, unshaped)
@@ -82,10 +84,12 @@ def train(
             print(f"On env {number}:")
         task = Task(env, study.agents)
         given = study.objectives or as_objectives(RETURNS + LENGTHS)
-        objectives = [objective.fitted_to(task) for objective in given]
+        objectives = [one.fitted_to(task) for one in measured(given, study.constraints)]
         chosen = range(study.seed, study.seed + seeds)
-        runs = evaluate(env, study.reward, study.learner, chosen, agents=study.agents)
-        print(f"Path: {runs[0].path}, since {runs[0].why}.")
+        needed = Evaluation() if any(one.needs_evaluation for one in objectives) else None
+        options: dict[str, Any] = {"agents": study.agents, "evaluation": study.evaluation or needed}
+        runs = evaluate(env, study.reward, study.learner, chosen, **options)
+        print(f"Backend: {runs[0].path}, since {runs[0].why}.")
         for objective in objectives:
             figures = [objective(run) for run in runs]
             print(f"{objective.label}: {Score.of(figures) if seeds > 1 else f'{figures[0]:.6g}'}")
@@ -104,7 +108,7 @@ def audit(
     steps: Annotated[int, typer.Option(help="How far to explore an env with no table.")] = 30_000,
     seed: Seed = None,
 ) -> None:
-    """Check whether one fixed reward can be gamed. The exit status is 1 if it can."""
+    """Check one fixed reward for reward hacking. Exit status: 1 refused, 3 inconclusive."""
     from reward_kernels import disk
     from reward_kernels.auditing.auditor import audit
     from reward_kernels.auditing.findings import joined
@@ -122,6 +126,7 @@ def audit(
     fixed = Reward.load(reward) if reward else study.reward
     _check_fixed(fixed.parameters())
     options: dict[str, Any] = {"agents": study.agents, "objectives": study.objectives or ()}
+    options["constraints"] = study.constraints
     found = joined(
         [
             audit(one, fixed, gamma=gamma, steps=steps, seed=study.seed, **options)
@@ -129,7 +134,7 @@ def audit(
         ]
     )
     print(found)
-    raise typer.Exit(0 if found.ok else 1)
+    raise typer.Exit({"passed": 0, "refused": 1, "inconclusive": 3}[found.verdict])
 
 
 @app.command()

@@ -10,7 +10,6 @@ from reward_kernels.learners.q_learning import QLearning
 from reward_kernels.learners.task import Task
 from reward_kernels.params import check_count
 from reward_kernels.report.console import Display
-from reward_kernels.search.objectives import Objective
 from reward_kernels.search.opening import check_ends
 from reward_kernels.search.result import Result
 from reward_kernels.search.storage.fingerprint import changed_inputs
@@ -20,7 +19,6 @@ from reward_kernels.search.study_file import FORMAT, read_study
 from reward_kernels.suggesting.candidates import STEPS, suggestion_from
 from reward_kernels.suggesting.evidence import Evidence
 from reward_kernels.suggesting.exploring import explore
-from reward_kernels.suggesting.idea import rounded
 from reward_kernels.suggesting.learning import step_cost, training_for
 from reward_kernels.suggesting.notation import fields, table
 from reward_kernels.tuning import run_study
@@ -91,14 +89,12 @@ def propose(
     evidence = Evidence(seen, seen.groups[0])
     training = training_for(task, evidence)
     learner, reward = training.learner, suggestion_from(seen, training.terms)
+    is_tabular = isinstance(learner, QLearning)
     study = Study(
         env=Env(env_factory) if isinstance(env_factory, str) else env_factory,
         reward=reward,
         learner=learner,
-        objectives=(
-            Objective("final_return", tolerance=rounded(training.tolerance * evidence.stake)),
-            Objective("mean_return"),
-        ),
+        objectives=("final_return" if is_tabular else "eval_return", "mean_return"),
         trials=trials or training.trials,
         seed=seed,
         agents=(seen.log[0].agent,) if seen.zero_sum else None,

@@ -10,22 +10,22 @@ from typing import Any
 from reward_kernels.disk import StrPath
 from reward_kernels.envs.making import EnvFactory
 from reward_kernels.errors import InputError, describe
+from reward_kernels.learners.evaluation import Evaluation
 from reward_kernels.learners.training import Learner
 from reward_kernels.report.console import Display
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.search.opening import opened
-from reward_kernels.search.plan import Plan, make_plan
-from reward_kernels.search.race import Race
+from reward_kernels.search.pilot import make_plan
+from reward_kernels.search.plan import Plan
 from reward_kernels.search.result import Result
 from reward_kernels.search.samplers import check_sampler
 from reward_kernels.search.schedule import Sampling, Schedule
 from reward_kernels.search.search import Search
-from reward_kernels.search.stopping import check_hope, check_varied_early, never_varied
+from reward_kernels.search.selection.selector import Selector
+from reward_kernels.search.stopping import check_hope
 from reward_kernels.search.storage import folder as files
 from reward_kernels.search.storage.journal import Journal, optuna_quiet
 from reward_kernels.search.study import Study
-from reward_kernels.suggesting import Suggestion
-from reward_kernels.vetting import audited
 
 
 def tune(
@@ -34,6 +34,8 @@ def tune(
     learner: Learner,
     *,
     objectives: Any = None,
+    constraints: Any = (),
+    evaluation: Evaluation | None = None,
     trials: int = 200,
     seed: int = 0,
     workers: Any = None,
@@ -48,7 +50,7 @@ def tune(
     trial_timeout: float | None = None,
     quiet: bool = False,
 ) -> Result:
-    """Search the ranges of a reward and a learner, and race the finalists against the baseline.
+    """Search the ranges of a reward and a learner, and test the best against the baseline.
 
     Candidates are judged on the env's own outcome. The baseline is the env's own reward, with the
     same tuning of the learner. The result depends on `seed`, and not on `workers`.
@@ -57,18 +59,21 @@ def tune(
         env_factory: An env id, or a function of no arguments that builds the env. Given a list
             of them, every candidate trains on each, and an objective is its mean over them.
         objectives: Names, functions of a `Run`, or `Objective`s, most important first. By default
-            ``final_return`` and ``mean_return``; or the two lengths, where every episode ends
-            with the same return.
+            ``final_return``, or ``eval_return`` for a deep learner, then ``mean_return``. Where
+            the pilot's episodes all end with the same return, the two lengths come second.
+        constraints: `Limit`s that the best candidate must be shown to meet.
+        evaluation: How each trained policy is scored. An objective that needs one turns it on.
         workers: How many processes train; by default one per core. With 0, this process does.
             For several machines, a Dask `Client` or the address of a scheduler.
         out: A folder for the study. The same study on the same folder goes on where it stopped.
-        agents: The agents whose mean return counts. By default, all.
+        agents: The agents whose mean return counts, by name or pattern. By default, all.
         sampler: "cma-es", "nsga-ii", "tpe", "random", an Optuna sampler, or a class or function
             that makes one from a `seed`. By default CMA-ES on the compiled path, else TPE.
         schedule: Another way to spend the trials, such as `Hyperband`.
         batch: How many trials are drawn at once.
-        seeds: Lifetimes for each trial ("search"), finalist ("race") and figure ("report").
-        finalists: How many trials enter the race.
+        seeds: Training runs for each trial ("search"), for each of the decision's four looks
+            ("race"), and for each reported score ("report").
+        finalists: How many trials of each side are validated.
         baseline_trials: Trials to tune the baseline's learner. By default, `trials`.
         trial_timeout: Seconds after which a trial counts as hung. By default, a minute plus 20
             times what the pilot suggests.
@@ -79,13 +84,15 @@ def tune(
     >>> result = tune("reward_kernels/SoloTransport-v0", space, QLearning(alpha=0.8, episodes=100),
     ...               trials=16, workers=0, quiet=True)
     >>> result.improved, list(result.best.scores)
-    (True, ['final_length', 'mean_length'])
+    (True, ['final_return', 'final_length', 'mean_length'])
     """
     study = Study(
         env=env_factory,
         reward=reward,
         learner=learner,
         objectives=objectives,
+        constraints=constraints,
+        evaluation=evaluation,
         trials=trials,
         seed=seed,
         agents=None if agents is None else tuple([agents] if isinstance(agents, str) else agents),
@@ -131,7 +138,7 @@ def run_study(
         display.plan(plan)
         if study.schedule is None:
             _check_busy(plan.batch, pool.count(), display)
-        result = audited(_raced(search, tuning, budget, display), study)
+        result = _searched(search, tuning, budget, display)
         folder.finish(result)
     display.summary(result)
     if folder.path:
@@ -172,25 +179,14 @@ def _check_busy(batch: int, workers: int, display: Display) -> None:
         )
 
 
-def _raced(search: Search, tuning: Search, budget: dict[str, int], display: Display) -> Result:
-    """Complete both searches, and race their finalists."""
-    study, reward = search.study, search.study.reward
-    # A suggestion may truthfully find nothing. In a user's own space, that is a mistake to mend.
-    suggested = isinstance(reward, Suggestion)
-    if study.schedule is None and not suggested:
-        search.on_batch = lambda: check_varied_early(search.trials, search.plan)
+def _searched(search: Search, tuning: Search, budget: dict[str, int], display: Display) -> Result:
+    """Complete both searches, and choose among their finalists."""
     for name, one in (("search", search), ("baseline", tuning)):
         if budget[name]:
             with display.stage(name.title(), budget[name]) as one.on_progress:
-                (study.schedule or Sampling()).run(one, one.budget)
-            check_hope(one.trials)
-    race = Race(search, tuning, display.stage)
-    race.steps["search"] += getattr(reward, "explored", 0)
-    if sameness := never_varied(search.trials, search.plan):
-        if not suggested:
-            raise InputError(sameness)
-        race.notes.append(sameness)
-    return race.result()
+                (search.study.schedule or Sampling()).run(one, one.budget)
+            check_hope(one.journal.trials)
+    return Selector(search, tuning, display.stage).result()
 
 
 def _report(folder: Path) -> None:

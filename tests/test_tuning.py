@@ -37,13 +37,13 @@ def test_a_study_finds_a_reward_that_holds_on_other_seeds_and_saves_it(tmp_path,
     assert result.improved and best > 2 * baseline
     assert rk.Reward.load(tmp_path / "best.json") == result.best.reward
     stored = json.loads((tmp_path / "result.json").read_text())
-    assert stored["format"] == 1 and stored["best"]["params"] == result.best.params
+    assert stored["format"] == 2 and stored["best"]["params"] == result.best.params
     for candidate in (stored["best"], stored["baseline"], *stored["front"]):
         score = candidate["scores"]["mean_return"]
         assert score["low"] <= score["mean"] <= score["high"]
     assert isinstance(result.study, optuna.Study) and len(result.study.trials) == 16
     printed = capsys.readouterr().out
-    for part in ("Baseline", "Path: compiled", "closer.weight", "Environment steps spent"):
+    for part in ("Baseline", "Backend: compiled", "closer.weight", "Environment steps spent"):
         assert part in printed
 
 
@@ -60,11 +60,11 @@ def test_a_candidate_is_judged_on_the_envs_own_reward():
 
 
 def test_rewards_that_never_finish_are_stopped_early_and_scored_as_bad():
-    result = tune(hurry(0.5, 1))
+    result = tune(hurry(0.5, 1), objectives=["final_length", "mean_length"])
     for trial in result.study.trials:
         assert trial.user_attrs["steps"] < LEARNER.episodes * 10_000 / 20
         assert trial.values[1] > result.baseline.scores["mean_length"].high
-    assert not result.improved and "stopped early" in result.notes[0]
+    assert not result.improved and "were pruned" in result.notes[0]
 
 
 def test_the_baseline_gets_the_learners_tuning_and_an_offsets_worth_of_initial_q():
@@ -105,9 +105,9 @@ def test_a_mean_over_a_zero_sum_game_is_refused_before_the_budget_is_spent():
         games.append(make("parallel", "classic/rps-v2", max_cycles=3))
         return games[-1]
 
-    with pytest.raises(rk.InputError, match=r"never varied.*agents="):
+    with pytest.raises(rk.InputError, match=r"(?s)oppose each other.*agents=\[.player_0.\]"):
         tune(hurry(-1, 1), game, rk.QLearning(episodes=3), trials=1000)
-    assert len(games) < 300
+    assert len(games) < 10
 
 
 @pytest.mark.parametrize(

@@ -95,7 +95,7 @@ class Auditor:
     No audit depends on those before it. Successive audits with equal `steps` share one table.
 
     Attributes:
-        spent: The env steps taken so far.
+        spent: The env steps taken so far, without those that filled a table.
     """
 
     def __init__(self, task: Task, objectives: Any, seed: int = 0, constraints: Any = ()) -> None:
@@ -160,7 +160,6 @@ class Auditor:
             try:
                 found = reachable(Model(self.task, masked=False), self.task.time_limit, steps)
                 self._tables[steps] = found
-                self.spent += len(found.model.table.transitions)
             except NeedsLiveEnv as reason:
                 self._tables[steps] = str(reason)
         if isinstance(reached := self._tables[steps], str):

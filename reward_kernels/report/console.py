@@ -8,8 +8,10 @@ from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
+from reward_kernels.report.verdict import explanation, verdict
 from reward_kernels.search.plan import Plan
 from reward_kernels.search.result import Result
+from reward_kernels.search.study import POOLS
 
 
 class Display:
@@ -27,9 +29,13 @@ class Display:
         """Print what the pilot settled."""
         aims = ", then ".join(f"{way} {name}" for name, way in plan.directions.items())
         self.say(f"Objectives: {aims}.")
-        self.say(f"Path: {plan.path}, since {plan.why}.")
+        if plan.constraints:
+            self.say(f"Limits: {'; '.join(map(str, plan.constraints))}.")
+        self.say(f"Backend: {plan.path}, since {plan.why}.")
+        search, race, report = (plan.seeds[pool] for pool in POOLS)
         self.say(
-            "Seeds: {search} a trial, {race} in the final, {report} a figure.".format(**plan.seeds)
+            f"Seeds: {search} per trial, {race} to {4 * race} for the decision, "
+            f"{report} for testing."
         )
 
     @contextlib.contextmanager
@@ -42,7 +48,8 @@ class Display:
 
     def summary(self, result: Result) -> None:
         """Print the best beside the baseline, and what it cost to find."""
-        self.say(f"\n{verdict(result.improved)}")
+        data = result.as_data()
+        self.say(f"\n{verdict(data)}")
         scores = Table("", "Baseline", "Best", box=None)
         for name, score in result.best.scores.items():
             scores.add_row(Text(name), str(result.baseline.scores[name]), str(score))
@@ -51,7 +58,10 @@ class Display:
             ):
                 scores.add_row(f"  on env {env}", *(str(one[name]) for one in both))
         self._out.print(scores)
-        self.say(f"Means over {result.plan.seeds['report']} unused seeds, with 95% intervals.")
+        seeds = result.plan.seeds["report"]
+        self.say(f"Means over {seeds} test seeds, with 95% confidence intervals.")
+        for sentence in explanation(data):
+            self.say(sentence)
         if result.best.params:
             self.say("\nBest parameters:")
         for path, value in result.best.params.items():
@@ -68,10 +78,3 @@ class Display:
         self.say(f"\nEnvironment steps spent: {steps}.")
         for note in result.notes:
             self.say(note)
-
-
-def verdict(improved: bool) -> str:
-    """The study's finding, in one sentence."""
-    if improved:
-        return "A searched reward beat the baseline, the env's own reward."
-    return "No searched reward beat the baseline, so the best is the env's own reward."

@@ -13,9 +13,9 @@ from optuna.trial import FrozenTrial, TrialState
 
 from reward_kernels import disk
 from reward_kernels.report import charts, findings, gallery
-from reward_kernels.report.console import verdict
 from reward_kernels.report.importance import importances
 from reward_kernels.report.stored import StoredStudy, decoded
+from reward_kernels.report.verdict import explanation, verdict
 from reward_kernels.search.storage.folder import REPORT
 from reward_kernels.search.storage.journal import optuna_quiet
 
@@ -74,7 +74,8 @@ def _of_result(stored: StoredStudy) -> dict[str, Any]:
     groups = ({"Front": others} if others else {}) | {role: [one] for role, one in rivals.items()}
     reward = decoded(best["reward"])
     return {
-        "verdict": verdict(improved),
+        "verdict": verdict(result),
+        "explanation": explanation(result),
         "comparisons": findings.comparisons(stored),
         "usage": findings.usage(stored),
         "learner": decoded(best["learner"]),

@@ -7,6 +7,7 @@ from typing import Any
 from reward_kernels.disk import StrPath
 from reward_kernels.envs.making import EnvFactory
 from reward_kernels.errors import InputError
+from reward_kernels.learners.sides import check_one_side
 from reward_kernels.learners.task import Task
 from reward_kernels.search.dimensions import check_dimensions
 from reward_kernels.search.evidence.replay import Evidence, Replayer
@@ -96,6 +97,8 @@ def _checked_tasks(study: Study) -> list[Task]:
     for task in tasks:
         study.reward.check_agents(task.agents)
         check_dimensions(study.space(), task)
+        if study.objectives is None:
+            check_one_side(task)
     for objective in study.objectives or ():
         if len({objective.fitted_to(task).threshold for task in tasks}) > 1:
             raise InputError("The envs declare different thresholds: give the objective its own.")

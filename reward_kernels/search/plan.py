@@ -1,26 +1,28 @@
-"""What is settled before the search, from a pilot of the baseline. Timing decides none of it."""
+"""What is settled before the search: the objectives, the seeds and the sampler."""
 
-import math
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from optuna.trial import FrozenTrial
 
 from reward_kernels import codec
 from reward_kernels.errors import InputError
+from reward_kernels.learners.evaluation import Evaluation
 from reward_kernels.learners.task import Task
-from reward_kernels.search.objectives import LENGTHS, RETURNS, Objective, as_objectives
-from reward_kernels.search.scoring import Job, Outcome, Patience
+from reward_kernels.search.limits import Limit
+from reward_kernels.search.objectives import Objective
+from reward_kernels.search.scoring import Patience
 from reward_kernels.search.study import POOLS, Study
-from reward_kernels.search.workers.pool import Workers
-from reward_kernels.values import centre
+
+# The least default tolerance, as a fraction of the baseline's score.
+RELATIVE_TOLERANCE = 0.01
 
 _POOL_SIZE = 2**29
-_PATIENCE = 4
-# What a step costs on each path, in compiled steps, and how many of those a trial may spend.
-_STEP_COST = {"compiled": 1, "arrays": 5000}
-_LIVE_STEP_COST = 1000
-_TRIAL_COST = 600_000
+# To a sampler, a trial that breaks a limit costs more than this, and so more than any other.
+_INFEASIBLE = 1e15
 
 
 @dataclass(frozen=True)
@@ -28,13 +30,20 @@ class Plan:
     """How a study will run.
 
     Attributes:
-        seeds: Lifetimes for each trial, each finalist and each reported figure, by pool.
-        path, why: How a candidate trains.
+        constraints: The limits that the best candidate must meet.
+        evaluation: How each trained policy is scored, if any objective or limit needs that.
+        tolerances: For each objective, the difference that counts as a tie between trials.
+        seeds: How many training runs a trial has ("search"), a look of the decision ("race") and
+            a reported score ("report").
+        path, why: The backend on which a candidate trains, and the reason.
         pilot_steps: The env steps that it cost to find this out.
-        pilot_seconds: How long a candidate's lifetime may be expected to take, for the watchdog.
+        pilot_seconds: How long a training run may be expected to take, for the watchdog.
     """
 
     objectives: tuple[Objective, ...]
+    constraints: tuple[Limit, ...]
+    evaluation: Evaluation | None
+    tolerances: list[float]
     seed: int
     seeds: dict[str, int]
     sampler: str
@@ -51,20 +60,88 @@ class Plan:
         """Each objective's direction, as Optuna spells it."""
         return {one.label: "minimize" if one.sign > 0 else "maximize" for one in self.objectives}
 
-    def costs(self, values: Any) -> np.ndarray:
-        """Objectives' figures, along the last axis, turned so that less is better."""
-        return np.multiply(values, [objective.sign for objective in self.objectives])
+    @cached_property
+    def measured(self) -> list[Objective]:
+        """The objectives, then whatever else the limits bound. Scores have a column for each."""
+        return measured(self.objectives, self.constraints)
+
+    @cached_property
+    def bounds(self) -> list[tuple[Limit, int, float]]:
+        """Each of the limits' `bounds`, with its limit."""
+        return [(limit, *bound) for limit in self.constraints for bound in limit.bounds]
+
+    def costs(self, scores: Any) -> np.ndarray:
+        """The objectives' columns of `scores`, turned so that less is better."""
+        signs = [objective.sign for objective in self.objectives]
+        return np.asarray(scores)[..., : len(signs)] * signs
+
+    def excess(self, scores: Any) -> np.ndarray:
+        """How far `scores` pass each of the `bounds`; 0 or less where they meet it."""
+        columns, signs, bounds = self._bound_arrays
+        return signs * (np.asarray(scores)[..., columns] - bounds)
+
+    @cached_property
+    def _bound_arrays(self) -> tuple[list[int], np.ndarray, np.ndarray]:
+        labels = [objective.label for objective in self.measured]
+        signs, bounds = np.reshape([bound[1:] for bound in self.bounds], (-1, 2)).T
+        return [labels.index(limit.objective.label) for limit, _, _ in self.bounds], signs, bounds
+
+    def violation(self, excess: Sequence[float] | np.ndarray) -> float:
+        """The total by which the bounds are broken, each relative to its size."""
+        sizes = [abs(bound) or 1.0 for _, _, bound in self.bounds]
+        return float((np.maximum(excess, 0) / sizes).sum())
+
+    def penalised(self, scores: Any, excess: Sequence[float] | np.ndarray) -> np.ndarray:
+        """`costs` or, where a limit is broken, costs above all others that grow with the excess."""
+        costs, violation = self.costs(scores), self.violation(excess)
+        return np.full_like(costs, _INFEASIBLE * (1 + violation), float) if violation else costs
+
+    def trial_costs(self, trial: FrozenTrial) -> np.ndarray:
+        """The `penalised` costs by which samplers and schedules rank a trial."""
+        return self.penalised(trial.values, trial.user_attrs.get("excess", []))
 
     def as_data(self) -> dict[str, Any]:
         """The plan for JSON."""
-        return {**asdict(self), "objectives": codec.encode(self.objectives)}
+        values = ("objectives", "constraints", "evaluation")
+        return {**asdict(self), **{name: codec.encode(getattr(self, name)) for name in values}}
 
     @staticmethod
     def from_data(data: dict[str, Any], study: Study, task: Task) -> "Plan":
-        """The stored plan of a study that is resumed."""
+        """The stored plan of a study that is resumed. Users' functions come from `study`."""
+        data = _migrated(data)
         given = study.objectives or codec.decode(data["objectives"])
-        objectives = tuple(objective.fitted_to(task) for objective in given)
-        return Plan(**{**data, "objectives": objectives, "patience": Patience(*data["patience"])})
+        objectives = [
+            objective.fitted_to(task).replace(definition=1)
+            if stored.get("definition") == 1
+            else objective.fitted_to(task)
+            for objective, stored in zip(given, data["objectives"], strict=True)
+        ]
+        return replace(
+            Plan(**data),
+            objectives=tuple(objectives),
+            constraints=fitted_limits(study, task),
+            evaluation=data["evaluation"] and (study.evaluation or Evaluation()),
+            patience=Patience(*data["patience"]),
+        )
+
+
+def measured(objectives: Sequence[Objective], limits: Sequence[Limit]) -> list[Objective]:
+    """The objectives and those of the limits, each label once."""
+    found = {objective.label: objective for objective in objectives}
+    for limit in limits:
+        ours, label = limit.objective, limit.objective.label
+        known = found.setdefault(label, ours)
+        if known.replace(direction=ours.direction, tolerance=ours.tolerance) != ours:
+            raise InputError(
+                f"{known!r} and a limit's {ours!r} are both named {label!r}, but measure "
+                "different things. Give both the same arguments, or use a named function for one."
+            )
+    return list(found.values())
+
+
+def fitted_limits(study: Study, task: Task) -> tuple[Limit, ...]:
+    """The study's limits, checked against an env and completed from it."""
+    return tuple(one.replace(objective=one.objective.fitted_to(task)) for one in study.constraints)
 
 
 def pool_seeds(study_seed: int, pool: str, start: int, count: int) -> list[int]:
@@ -74,61 +151,18 @@ def pool_seeds(study_seed: int, pool: str, start: int, count: int) -> list[int]:
     return [base + (offset + index) % _POOL_SIZE for index in range(start, start + count)]
 
 
-def make_plan(study: Study, task: Task, workers: Workers) -> Plan:
-    """Train the baseline once and a candidate briefly, and settle what the study left open."""
-    given = study.objectives or as_objectives(RETURNS + LENGTHS)
-    objectives = [objective.fitted_to(task) for objective in given]
-    seeds = pool_seeds(study.seed, "search", -1, 1)
-    jobs = [
-        Job(study.baseline_space().draw(centre), seeds, objectives, baseline=True, detailed=True),
-        Job(study.space().draw(centre), seeds, [Objective("terms")], until=1e-6),
-    ]
-    ((_, pilot),) = workers.run(jobs[:1], study.trial_timeout)
-    if pilot.error:
-        raise InputError(pilot.error)
-    ((_, probe),) = workers.run(jobs[1:], 60 + (study.trial_timeout or 20 * pilot.seconds))
-    labels = [objective.label for objective in objectives]
-    if study.objectives is None:
-        objectives = list(as_objectives(LENGTHS if _always_arrives(pilot) else RETURNS))
-    ran = pilot if probe.error else probe
-    step_cost = _STEP_COST.get(ran.path, _LIVE_STEP_COST)
-    search = int(np.clip(_TRIAL_COST // (pilot.steps * step_cost), 1, 12))
-    plan = Plan(
-        objectives=tuple(objectives),
-        seed=study.seed,
-        seeds={"search": search, "race": 5, "report": 10},
-        sampler="tpe",
-        batch=4,
-        finalists=4,
-        patience=_patience(pilot, labels.index(objectives[0].label)),
-        path=ran.path,
-        why=ran.why,
-        pilot_steps=pilot.steps + probe.steps,
-        pilot_seconds=pilot.seconds * step_cost / _STEP_COST.get(pilot.path, _LIVE_STEP_COST),
-    )
-    if ran.path == "compiled":
-        search = max(search, 4)
-        many = max(search**3 // 4, 30)
-        plan = replace(
-            plan,
-            seeds={"search": search, "race": many, "report": many},
-            sampler="cma-es",
-            batch=8 + 6 * round(math.log(max(len(study.space().parameters), 1))),
-            finalists=24,
-        )
-    plan = replace(plan, finalists=study.finalists or plan.finalists)
-    return replace(plan, seeds={**plan.seeds, **study.seeds}, batch=study.batch or plan.batch)
-
-
-def _patience(pilot: Outcome, first: int) -> Patience:
-    """Some multiple of the baseline's steps, and its figure on the objective `first`."""
-    envs = zip(pilot.details[0]["steps"], pilot.by_env[0], strict=True) if pilot.by_env else ()
-    by_env = [(_PATIENCE * steps, figures[first]) for steps, figures in envs]
-    return Patience(_PATIENCE * pilot.steps, pilot.values[0][first], by_env)
-
-
-def _always_arrives(pilot: Outcome) -> bool:
-    """Whether nearly every episode ends at the goal, with one and the same positive return."""
-    (run,) = pilot.details
-    low, high = run["terminal_returns"] or (0, 0)
-    return low > 0 and math.isclose(low, high) and run["terminated"] >= 0.95 * run["episodes"]
+def _migrated(data: dict[str, Any]) -> dict[str, Any]:
+    """A stored plan in today's form. One from a version 1 folder keeps its definitions."""
+    if "tolerances" in data:
+        return data
+    objectives = data["objectives"]
+    return {
+        **data,
+        "objectives": [
+            {**one, "tolerance": one.get("tolerance") or None, "definition": 1}
+            for one in objectives
+        ],
+        "tolerances": [one.get("tolerance", 0.0) for one in objectives],
+        "constraints": [],
+        "evaluation": None,
+    }

@@ -53,14 +53,6 @@ def ties(costs: np.ndarray, other: np.ndarray, tolerance: float) -> bool:
     return difference.low <= 0 <= difference.high or abs(difference.mean) <= tolerance + 1e-12
 
 
-def beats(costs: np.ndarray, other: np.ndarray, tolerances: Sequence[float]) -> bool:
-    """Whether `costs` (seeds by objectives) is better on the first objective that is no tie."""
-    for one, two, tolerance in zip(costs.T, other.T, tolerances, strict=True):
-        if not ties(one, two, tolerance):
-            return bool(one.mean() < two.mean())
-    return False
-
-
 def standings(costs: np.ndarray, tolerances: Sequence[float]) -> list[int]:
     """Candidates from best to worst, where `costs` is candidates by seeds by objectives.
 

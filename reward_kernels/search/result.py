@@ -1,7 +1,7 @@
 """What a study found."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from importlib.metadata import version
 from typing import Any
 
@@ -15,7 +15,7 @@ from reward_kernels.search.plan import Plan
 from reward_kernels.search.ranking import Score
 from reward_kernels.search.study import Params
 
-FORMAT = 1
+FORMAT = 2
 
 _LIBRARIES = ("reward-kernels", "gymnasium", "pettingzoo", "optuna", "cmaes", "numpy", "numba")
 
@@ -26,7 +26,11 @@ class Candidate:
 
     Attributes:
         params: Its parameters, by path.
-        scores: For each objective, the `mean` and its 95% interval, from `low` to `high`.
+        scores: For each objective and limit, the `mean` and its 95% confidence interval, from
+            `low` to `high`.
+        samples: For each of those, the score on every test seed.
+        never_learned: For the best and the baseline, how many test runs ended no better than
+            untrained play. Where some did, the confidence intervals are too narrow.
         by_env: In a study of several envs, whose mean `scores` is, the scores on each.
         trial: Its number in the Optuna study; None for the baseline.
         parents: The numbers of the trials that `Hyperband` bred it from.
@@ -40,6 +44,8 @@ class Candidate:
     params: Params
     scores: Mapping[str, Score]
     trial: int | None
+    samples: Mapping[str, tuple[float, ...]] = field(default_factory=dict, repr=False)
+    never_learned: int | None = field(default=None, repr=False)
     parents: tuple[int, ...] = ()
     by_env: Sequence[Mapping[str, Score]] = field(default=(), repr=False)
     curves: Mapping[str, list[Score]] = field(default_factory=dict, repr=False)
@@ -51,6 +57,8 @@ class Candidate:
         return {
             "params": dict(self.params),
             "scores": {name: score._asdict() for name, score in self.scores.items()},
+            "samples": self.samples,
+            "never_learned": self.never_learned,
             "by_env": [{name: s._asdict() for name, s in one.items()} for one in self.by_env],
             "trial": self.trial,
             "parents": list(self.parents),
@@ -63,14 +71,36 @@ class Candidate:
         }
 
 
+@dataclass(frozen=True)
+class Decision:
+    """The test of one challenger against unshaped training, on seeds that chose neither.
+
+    Attributes:
+        challenger: Its trial number; None if the audit refused every finalist.
+        won_on: The objective or the limit on which it beat the baseline; None if it did not.
+        seeds: How many seeds the test took.
+        tolerances: For each objective, the loss that a gain on a later objective may outweigh.
+        feasible: Whether the best candidate was shown to meet every limit.
+    """
+
+    challenger: int | None
+    won_on: str | None
+    seeds: int
+    tolerances: Mapping[str, float]
+    feasible: bool
+
+
 @dataclass(frozen=True, repr=False)
 class Result:
     """The outcome of `tune`.
 
     Attributes:
-        baseline: The env's own reward, with the same tuning of the learner.
-        best: The race's winner. It is `baseline` itself where nothing beat that.
-        front: The finalists, the baseline among them, that none beats on every objective.
+        baseline: The env's own reward, with the better of two learners: one that was tuned as much
+            as the search's, and the challenger's own.
+        best: The challenger, if it beat both of those; else `baseline` itself.
+        decision: How that was decided.
+        front: The finalists, the baseline among them, that none beat on every objective in
+            validation. Where some met the limits, only those.
         study: The search's trials, as a plain Optuna study.
         plan: The objectives, seeds and path with which the study ran.
         steps: The env steps spent on the "search", the "race", the "report" and the "audit".
@@ -80,6 +110,7 @@ class Result:
 
     baseline: Candidate
     best: Candidate
+    decision: Decision
     front: list[Candidate]
     study: optuna.Study
     plan: Plan
@@ -92,11 +123,18 @@ class Result:
         """Whether a searched reward beat the baseline."""
         return self.best is not self.baseline
 
+    @property
+    def feasible(self) -> bool:
+        """Whether `best` was shown to meet every limit. If not, no candidate was."""
+        return self.decision.feasible
+
     def as_data(self) -> dict[str, Any]:
         """The content of ``result.json``."""
         return {
             "format": FORMAT,
             "improved": self.improved,
+            "decision": asdict(self.decision),
+            "limits": [str(limit) for limit in self.plan.constraints],
             "baseline": self.baseline.as_data(),
             "best": self.best.as_data(),
             "front": [candidate.as_data() for candidate in self.front],

@@ -37,9 +37,10 @@ def sampler_per_batch(
     """
     sampler = sampler or plan.sampler
     if sampler == "cma-es":
-        tolerances = [objective.tolerance for objective in plan.objectives]
         population = plan.batch * math.ceil(_LEAST_POPULATION / plan.batch)
-        sampler = CmaSampler(space.parameters, population, tolerances=tolerances, seed=plan.seed)
+        sampler = CmaSampler(
+            space.parameters, population, tolerances=plan.tolerances, seed=plan.seed
+        )
     if isinstance(sampler, samplers.BaseSampler):
         return lambda batch: sampler
     named: dict[str, Any] = {

@@ -4,12 +4,14 @@ A search is a function of its seed and of the outcomes so far. To resume, it run
 those outcomes in the journal.
 """
 
+import copy
 import hashlib
 import json
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from datetime import datetime, timedelta
+from itertools import dropwhile
 from typing import Any
 
 import numpy as np
@@ -32,6 +34,7 @@ from reward_kernels.search.workers.pool import Workers
 
 # Outcomes wait for the end of their batch only while they took less than this in all.
 _SECONDS_AT_RISK = 1.0
+_AUDIT_SECONDS = 600
 
 
 class Search:
@@ -57,8 +60,11 @@ class Search:
         self.budget = (baseline and study.baseline_trials) or study.trials
         self.trials: list[FrozenTrial] = []
         self.on_progress: Callable[[int], None] = lambda count: None
-        self.on_batch: Callable[[], object] = lambda: None
         self._workers = workers
+        # The last trials of an outage are drawn again, as if it had not happened.
+        kept = list(dropwhile(lambda one: one.state == TrialState.FAIL, reversed(journal.trials)))
+        if len(kept) < len(journal.trials):
+            journal.rewrite(kept[::-1])
         self._pauses: dict[Hashable, tuple[float, ...]] = {}
         self._paused_steps: Counter[Hashable] = Counter()
         self._distributions = {
@@ -71,8 +77,8 @@ class Search:
         seeds = pool_seeds(plan.seed, "search", number * count, count)
         patience = None if self.baseline else plan.patience
         pauses = self._pauses.get(changes.get("paused_as"), ())
-        job = Job(params, seeds, plan.objectives, self.baseline, patience, pauses=pauses)
-        return replace(job, **changes)
+        job = Job(params, seeds, plan.measured, self.baseline, patience, pauses=pauses)
+        return replace(job, evaluation=plan.evaluation, **changes)
 
     def run_batch(
         self,
@@ -96,6 +102,7 @@ class Search:
                     f"The folder's trial {trial.number} is not the one that this schedule asks "
                     "for. It is left as it is: resume with its own budget, or in another folder."
                 )
+        self._retry(jobs, stored)
         self.on_progress(len(stored))
         finished: dict[int, FrozenTrial] = {}
         for index, outcome in self._run(jobs[len(stored) :], all_noted=False):
@@ -111,12 +118,11 @@ class Search:
         # Failures alone are not stored, so that the mended study starts clean.
         if any(trial.state != TrialState.FAIL for trial in self.journal.trials):
             self.journal.commit()
-        self.trials += self.journal.trials[start : start + len(jobs)]
+        self.trials += map(_as_first_run, self.journal.trials[start : start + len(jobs)])
         for job, trial in zip(jobs, self.trials[start:], strict=True):
             if job.paused_as is not None:
                 self._pauses[job.paused_as] = (*job.pauses, job.until)
                 self._paused_steps[job.paused_as] += trial.user_attrs["steps"]
-        self.on_batch()
         return self.trials[start:]
 
     def outcomes(self, jobs: Sequence[Job], on_done: Callable[[], None]) -> list[Outcome]:
@@ -125,12 +131,22 @@ class Search:
         for index, outcome in self._run(jobs, all_noted=True):
             found[index] = outcome
             on_done()
-        # The baseline's failure ends the study, so it must be tried again.
-        for index, job in enumerate(jobs):
-            if found[index].error and not job.baseline and _key(job) not in self.journal.notes:
-                self.journal.note(_key(job), asdict(found[index]))
         self.journal.commit()
         return [found[index] for index in range(len(jobs))]
+
+    def _retry(self, jobs: Sequence[Job], stored: Sequence[FrozenTrial]) -> None:
+        """Run the stored trials that failed again, since the cause may have passed."""
+        failed = [index for index, trial in enumerate(stored) if trial.state == TrialState.FAIL]
+        trials, again = list(self.journal.trials), [jobs[index] for index in failed]
+        for position, outcome in self._run(again, all_noted=False):
+            if not outcome.error:
+                old, new = stored[failed[position]], self._trial(again[position], outcome)
+                new.user_attrs = old.user_attrs | new.user_attrs
+                new.user_attrs["first_error"] = new.user_attrs.pop("error")
+                new.system_attrs = old.system_attrs | new.system_attrs
+                trials[old.number] = new
+        if any(trial.number < 0 for trial in trials):
+            self.journal.rewrite(trials)
 
     def _run(self, jobs: Sequence[Job], *, all_noted: bool) -> Iterator[tuple[int, Outcome]]:
         """Each job's outcome, from the notes or a worker. Slow work is stored as it ends."""
@@ -144,6 +160,7 @@ class Search:
         if timeout := self.study.trial_timeout:
             timeout *= max(1, lifetimes / self.plan.seeds["search"])
         timeout = timeout or 60 + 20 * self.plan.pilot_seconds * lifetimes
+        timeout += _AUDIT_SECONDS * any(job.audit for job in jobs)
         unsaved: dict[int, Outcome] = {}
         seconds = 0.0
         for position, outcome in self._workers.run([jobs[index] for index in missing], timeout):
@@ -161,7 +178,7 @@ class Search:
     def _note(self, jobs: Sequence[Job], unsaved: dict[int, Outcome]) -> None:
         while unsaved:
             index, outcome = unsaved.popitem()
-            self.journal.note(_key(jobs[index]), asdict(outcome))
+            self.journal.note(_key(jobs[index]), vars(outcome))
 
     def _trial(self, job: Job, outcome: Outcome) -> FrozenTrial:
         user_attrs: dict[str, Any] = {
@@ -177,6 +194,9 @@ class Search:
             # A lifetime that was given up speaks for its trial: a mean would hide how bad it was.
             given_up = outcome.progress < 1
             values = outcome.values[-1] if given_up else np.mean(outcome.values, axis=0).tolist()
+            if self.plan.constraints:
+                user_attrs["excess"] = self.plan.excess(values).tolist()
+            values = values[: len(self.plan.objectives)]
             if given_up:
                 user_attrs["progress"] = (len(outcome.values) - 1 + outcome.progress) / len(
                     job.seeds
@@ -193,9 +213,19 @@ class Search:
             params=dict(job.params),
             distributions={path: self._distributions[path] for path in job.params},
             user_attrs=user_attrs,
-            system_attrs={},
+            system_attrs={"constraints": user_attrs["excess"]} if "excess" in user_attrs else {},
             intermediate_values={},
         )
+
+
+def _as_first_run(trial: FrozenTrial) -> FrozenTrial:
+    """A trial as its schedule saw it. Later trials were drawn before a retry succeeded."""
+    if "first_error" not in trial.user_attrs:
+        return trial
+    seen = copy.copy(trial)
+    seen.state, seen.values = TrialState.FAIL, None
+    seen.user_attrs = {**trial.user_attrs, "error": trial.user_attrs["first_error"]}
+    return seen
 
 
 def _distribution(parameter: Parameter) -> BaseDistribution:
@@ -208,5 +238,6 @@ def _distribution(parameter: Parameter) -> BaseDistribution:
 
 def _key(job: Job) -> str:
     labels = [objective.label for objective in job.objectives]
-    named = json.dumps([job.params, list(job.seeds), labels, job.baseline, job.detailed, job.until])
+    options = job.baseline, job.unshaped, job.detailed, job.until, job.audit and job.audit.steps
+    named = json.dumps([job.params, list(job.seeds), labels, *options])
     return hashlib.sha256(named.encode()).hexdigest()[:16]

@@ -6,11 +6,15 @@ from typing import Any
 
 from reward_kernels.envs.making import Env
 from reward_kernels.errors import InputError, unknown
+from reward_kernels.learners.evaluation import as_evaluation
 from reward_kernels.learners.q_learning import QLearning
 from reward_kernels.learners.training import Learner, check_learner
 from reward_kernels.params import Label, Parameter, Range, check_count, check_number, extremes
 from reward_kernels.rewards.potential import Potential
 from reward_kernels.rewards.reward import Reward, as_reward
+from reward_kernels.rewards.schedule import Scheduled
+from reward_kernels.rewards.term import Term
+from reward_kernels.search.limits import as_limits
 from reward_kernels.search.objectives import as_objectives
 from reward_kernels.values import FUNCTION, Pick, Value
 
@@ -61,6 +65,8 @@ class Study(Value):
     finalists: int | None = None
     baseline_trials: int | None = None
     trial_timeout: float | None = None
+    constraints: Any = ()
+    evaluation: Any = None
 
     def check(self) -> None:
         if isinstance(self.env, set | frozenset):
@@ -73,6 +79,8 @@ class Study(Value):
         check_learner(self.learner)
         if self.objectives is not None:
             object.__setattr__(self, "objectives", as_objectives(self.objectives))
+        object.__setattr__(self, "constraints", as_limits(self.constraints or ()))
+        object.__setattr__(self, "evaluation", as_evaluation(self.evaluation))
         check_count("trials", self.trials)
         check_count("seed", self.seed, low=0)
         for name in ("batch", "finalists", "baseline_trials"):
@@ -106,11 +114,7 @@ class Study(Value):
         searched, the baseline's `initial_q` is searched as far.
         """
         learner = self.learner
-        offsets = [
-            extremes(term.offset)
-            for _, term in self.reward.all_terms()
-            if isinstance(term, Potential) and isinstance(term.offset, Parameter)
-        ]
+        offsets = [ends for _, term in self.reward.all_terms() if (ends := _offsets(term))]
         if offsets and isinstance(learner, QLearning):
             starts = extremes(learner.initial_q)
             low = min(starts) + sum(min(0, *ends) for ends in offsets)
@@ -118,3 +122,12 @@ class Study(Value):
             if low < high:
                 learner = learner.replace(initial_q=Range(low, high))
         return Space(Reward(), learner)
+
+
+def _offsets(term: Term) -> list[float]:
+    """The extremes of a potential's offset, if it is searched."""
+    if isinstance(term, Scheduled):
+        factors = [*extremes(term.start), *extremes(term.end)]
+        return [k * end for one in extremes(term.term) for end in _offsets(one) for k in factors]
+    searched = isinstance(term, Potential) and isinstance(term.offset, Parameter)
+    return extremes(term.offset) if searched else []  # type: ignore[attr-defined]

@@ -43,8 +43,6 @@ class Training(NamedTuple):
     Attributes:
         why: The reason for this learner.
         terms: How many terms that many trials can search; None for all.
-        tolerance: Final returns tie within this share of the stake, so that the sooner learner
-            wins. It is larger where fewer seeds make them noisier.
     """
 
     learner: QLearning | SB3
@@ -53,7 +51,6 @@ class Training(NamedTuple):
     terms: int | None
     finalists: int
     seeds: dict[str, int]
-    tolerance: float
 
 
 def training_for(task: Task, seen: Evidence) -> Training:
@@ -70,7 +67,7 @@ def training_for(task: Task, seen: Evidence) -> Training:
     if rows := _table_rows(task):
         learner, _ = _tabular(task, seen, rows, _COMPILED_LIFETIME)
         seeds = {"search": 4, "race": 24, "report": 20}
-        return Training(learner, "the env has an exact table", 400, None, 8, seeds, 0.01)
+        return Training(learner, "the env has an exact table", 400, None, 8, seeds)
     if seen.seen.recurring and len(seen.seen.names) <= _FEW:
         return _live(task, seen, f"the env showed only {count}")
     if seen.seen.masked or not all(map(is_numeric, observed)):
@@ -118,7 +115,7 @@ def _live(task: Task, seen: Evidence, why: str, share: float = 1.0) -> Training:
     learner, steps = _tabular(task, seen, len(seen.seen.names), _LIVE_LIFETIME / cost)
     trials = int(np.clip(_LIVE_SEARCH / (steps * cost), 20, 80))
     seeds = {"search": 1, "race": 6, "report": 8}
-    return Training(learner, why, trials, 3 + trials // 30, 4, seeds, 0.02)
+    return Training(learner, why, trials, 3 + trials // 30, 4, seeds)
 
 
 def _tabular(task: Task, seen: Evidence, rows: int, most: float) -> tuple[QLearning, float]:
@@ -175,7 +172,7 @@ def _deep(task: Task, seen: Evidence, why: str) -> Training:
         vf_coef=rounded(min(0.5, 1 / seen.stake)),
         **_standardising(observed, seen),
     )
-    return Training(learner, why, 16, 3, 4, {"search": 1, "race": 5, "report": 5}, 0.05)
+    return Training(learner, why, 16, 3, 4, {"search": 1, "race": 5, "report": 5})
 
 
 def _standardising(observed: list[Any], seen: Evidence) -> dict[str, Any]:

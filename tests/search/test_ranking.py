@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from reward_kernels.search.plan import pool_seeds
-from reward_kernels.search.ranking import Score, beats, preferred, standings, undominated
+from reward_kernels.search.ranking import Score, preferred, standings, undominated
 from reward_kernels.search.study import POOLS
 
 
@@ -28,13 +28,6 @@ def test_the_front_is_what_nothing_beats():
 
 def noisy(*means, seed=0):
     return np.random.default_rng(seed).normal(means, 1, (50, len(means)))
-
-
-def test_a_difference_within_its_interval_is_a_tie():
-    assert beats(noisy(0.1, 0, seed=1), noisy(0, 5), [0, 0])
-    assert not beats(noisy(2, 0, seed=1), noisy(0, 5), [0, 0])
-    assert beats(noisy(2, 0, seed=1), noisy(0, 5), [3, 0])
-    assert not beats(noisy(0, 0), noisy(0, 0), [0, 0])
 
 
 def test_standings_follow_the_first_objective_that_is_no_tie():

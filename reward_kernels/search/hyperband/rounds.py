@@ -206,11 +206,11 @@ def ranked(trials: Sequence[FrozenTrial], plan: Plan) -> list[FrozenTrial]:
     live = list(filter(has_figures, trials))
     if not live:
         return []
-    costs = plan.costs([trial.values for trial in live])
+    costs = np.array([plan.trial_costs(trial) for trial in live])
     ties = np.array([trial.user_attrs["tie_costs"] for trial in live])
     stuck = (costs[:, 0] == costs[:, 0].max()) & [t.state == TrialState.PRUNED for t in live]
     early = np.where(stuck[:, None], ties, ties.min(axis=0))
-    first, *rest = (objective.tolerance for objective in plan.objectives)
+    first, *rest = plan.tolerances
     exact = [0.0] * ties.shape[1]
     columns = np.hstack([costs[:, :1], early, costs[:, 1:], ties])
     order = preferred(columns, [first, *exact, *rest, *exact]).tolist()

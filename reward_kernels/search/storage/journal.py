@@ -18,6 +18,7 @@ from optuna.storages.journal import BaseJournalBackend
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial
 
+from reward_kernels import disk
 from reward_kernels.errors import InputError
 
 STUDY_NAME = "reward-kernels"
@@ -46,9 +47,14 @@ class Journal:
         self, path: Path | None, directions: Mapping[str, str], *, read_only: bool = False
     ) -> None:
         stored = _read(path) if path and path.exists() else _Stored([], {}, 0, 0)
-        self._path, self._checksum = None if read_only else path, stored.checksum
+        self._path = None if read_only else path
         if self._path and self._path.exists() and stored.size < self._path.stat().st_size:
             os.truncate(self._path, stored.size)
+        self._directions = directions
+        self._load(stored)
+
+    def _load(self, stored: "_Stored") -> None:
+        directions, self._checksum = self._directions, stored.checksum
         self.notes = stored.notes
         self._new_notes: dict[str, Any] = {}
         self._backend = _Backend(stored.lines)
@@ -66,25 +72,36 @@ class Journal:
         for trial in trials:
             self.trials.append(self._storage.get_trial(self._storage.create_new_trial(0, trial)))
 
+    def rewrite(self, trials: Sequence[FrozenTrial]) -> None:
+        """Replace all trials, and keep the notes. A crash leaves the old file or the new."""
+        notes = self.notes
+        self._load(_Stored([], {}, 0, 0))
+        self.add(trials)
+        self.notes, self._new_notes = notes, dict(notes)
+        if self._path:
+            disk.write_text(self._path, self._batch().decode())
+
     def note(self, key: str, data: Any) -> None:
         """Put JSON data among the `notes`."""
         self.notes[key] = self._new_notes[key] = data
 
     def commit(self) -> None:
         """Store what was added as one batch, durably: all of it, or none."""
-        lines = self._backend.lines[self._committed :]
-        if self._path and (lines or self._new_notes):
-            logs = [{**json.loads(line), "worker_id": _WRITER} for line in lines]
-            logs += [_attribute(_NOTES, self._new_notes)] if self._new_notes else []
-            batch = b"".join(map(_line, logs))
-            checksum = zlib.crc32(batch, self._checksum)
+        if self._path and (self._committed < len(self._backend.lines) or self._new_notes):
             with self._path.open("ab") as file:
-                file.write(batch + _line(_attribute(_CHECKSUM, checksum)))
+                file.write(self._batch())
                 file.flush()
                 os.fsync(file.fileno())
-            self._checksum = checksum
-        self._committed += len(lines)
-        self._new_notes = {}
+
+    def _batch(self) -> bytes:
+        """What was added since the last batch, followed by its checksum."""
+        lines = self._backend.lines[self._committed :]
+        logs = [{**json.loads(line), "worker_id": _WRITER} for line in lines]
+        logs += [_attribute(_NOTES, self._new_notes)] if self._new_notes else []
+        batch = b"".join(map(_line, logs))
+        self._checksum = zlib.crc32(batch, self._checksum)
+        self._committed, self._new_notes = self._committed + len(lines), {}
+        return batch + _line(_attribute(_CHECKSUM, self._checksum))
 
 
 @contextlib.contextmanager

@@ -1,0 +1,39 @@
+"""A study's finding in words, from the content of its ``result.json``."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+
+def verdict(result: Mapping[str, Any]) -> str:
+    """The finding, in one sentence."""
+    if result["improved"]:
+        return "A searched reward beat the baseline, the env's own reward."
+    if not result.get("decision", {}).get("feasible", True):
+        return "No candidate was shown to meet the limits, not even the env's own reward."
+    return "No searched reward beat the baseline, so the best is the env's own reward."
+
+
+def explanation(result: Mapping[str, Any]) -> Iterator[str]:
+    """What the finding rests on. A version 1 result records none of it."""
+    if not (decision := result.get("decision")):
+        return
+    trial, seeds = decision["challenger"], decision["seeds"]
+    if decision["won_on"]:
+        yield f"Trial {trial} won on {decision['won_on']}, decided on {seeds} fresh seeds."
+    elif trial is not None:
+        yield f"The challenger, trial {trial}, did not win on {seeds} fresh seeds."
+    if result["limits"]:
+        shown = "was shown to meet" if decision["feasible"] else "was not shown to meet"
+        yield f"The best {shown} the limits: {'; '.join(result['limits'])}."
+    tolerances = (f"{name} {size:.3g}" for name, size in decision["tolerances"].items())
+    yield f"Tolerances: {', '.join(tolerances)}."
+    roles = ("best", "baseline") if result["improved"] else ("baseline",)
+    counts = [
+        f"{one['never_learned']} of {len(next(iter(one['samples'].values())))} for the {role}"
+        for role in roles
+        if (one := result[role])["never_learned"] is not None
+    ]
+    if counts:
+        yield f"Test runs that never learned: {', '.join(counts)}."
+    if result["improved"] and (result["best"]["audit"] or {}).get("verdict") != "passed":
+        yield "The audit of the best reward was inconclusive, so it may be exploitable."

@@ -1,0 +1,100 @@
+"""The pilot: one unshaped training run, which settles what a study left open. Timing does not."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from reward_kernels.errors import InputError
+from reward_kernels.learners.evaluation import Evaluation
+from reward_kernels.learners.task import Task
+from reward_kernels.search.objectives import LENGTHS, RETURNS, Objective, as_objectives
+from reward_kernels.search.plan import RELATIVE_TOLERANCE, Plan, fitted_limits, measured, pool_seeds
+from reward_kernels.search.scoring import Job, Outcome, Patience
+from reward_kernels.search.study import Study
+from reward_kernels.search.workers.pool import Workers
+from reward_kernels.values import centre
+
+_PATIENCE = 4
+# What a step costs on each backend, in compiled steps, and how many of those a trial may spend.
+_STEP_COST = {"compiled": 1, "arrays": 5000}
+_LIVE_STEP_COST = 1000
+_TRIAL_COST = 600_000
+# Where mistakes end episodes, a good run takes many times the pilot's steps.
+_MOST_GROWTH = 10
+
+
+def make_plan(study: Study, task: Task, workers: Workers) -> Plan:
+    """Train the baseline once and a candidate briefly, and settle what the study left open."""
+    given = study.objectives or as_objectives(RETURNS + LENGTHS)
+    objectives = tuple(objective.fitted_to(task) for objective in given)
+    limits = fitted_limits(study, task)
+    scored = measured(objectives, limits)
+    needed = any(objective.needs_evaluation for objective in scored)
+    evaluation = study.evaluation or (Evaluation() if needed else None)
+    seeds = pool_seeds(study.seed, "search", -1, 1)
+    unshaped = Job(study.baseline_space().draw(centre), seeds, scored, baseline=True, detailed=True)
+    ((_, pilot),) = workers.run([replace(unshaped, evaluation=evaluation)], study.trial_timeout)
+    if pilot.error:
+        raise InputError(pilot.error)
+    shaped = Job(study.space().draw(centre), seeds, [Objective("terms")], until=1e-6)
+    ((_, probe),) = workers.run([shaped], 60 + (study.trial_timeout or 20 * pilot.seconds))
+    (run,), labels = pilot.details, [objective.label for objective in scored]
+    if study.objectives is None:
+        objectives = _default_objectives(run, evaluated=study.evaluation is not None)
+        evaluation = evaluation or (Evaluation() if objectives[0].needs_evaluation else None)
+        labels[0] = objectives[0].label  # The final return stands in for the evaluation's.
+    scores = dict(zip(labels, pilot.values[0], strict=True))
+    ran = pilot if probe.error else probe
+    step_cost = _STEP_COST.get(ran.path, _LIVE_STEP_COST)
+    search = int(np.clip(_TRIAL_COST // (pilot.steps * step_cost), 1, 12))
+    slowdown = step_cost / _STEP_COST.get(pilot.path, _LIVE_STEP_COST)
+    plan = Plan(
+        objectives=objectives,
+        constraints=limits,
+        evaluation=evaluation,
+        tolerances=[
+            RELATIVE_TOLERANCE * abs(scores[one.label]) if one.tolerance is None else one.tolerance
+            for one in objectives
+        ],
+        seed=study.seed,
+        seeds={"search": search, "race": 5, "report": 10},
+        sampler="tpe",
+        batch=4,
+        finalists=4,
+        patience=_patience(pilot, is_a_bar=not limits),
+        path=ran.path,
+        why=ran.why,
+        pilot_steps=pilot.steps + probe.steps,
+        pilot_seconds=pilot.seconds * slowdown * np.clip(run["growth"], 1, _MOST_GROWTH).item(),
+    )
+    if ran.path == "compiled":
+        search = max(search, 4)
+        many = max(search**3 // 4, 30)
+        plan = replace(
+            plan,
+            seeds={"search": search, "race": many, "report": many},
+            sampler="cma-es",
+            batch=8 + 6 * round(math.log(max(len(study.space().parameters), 1))),
+            finalists=24,
+        )
+    plan = replace(plan, finalists=study.finalists or plan.finalists)
+    return replace(plan, seeds={**plan.seeds, **study.seeds}, batch=study.batch or plan.batch)
+
+
+def _default_objectives(run: dict[str, Any], *, evaluated: bool) -> tuple[Objective, ...]:
+    """How good, then how soon. The return always comes first, since a better one may exist."""
+    if evaluated or run["is_deep"]:
+        return as_objectives(["eval_return", "mean_return"])
+    low, high = run["terminal_returns"] or (0, 0)
+    always_arrives = low > 0 and math.isclose(low, high)
+    always_arrives &= run["terminated"] >= 0.95 * run["episodes"]
+    return as_objectives(["final_return", *LENGTHS] if always_arrives else RETURNS)
+
+
+def _patience(pilot: Outcome, *, is_a_bar: bool) -> Patience:
+    """A multiple of the pilot's steps, and its first objective unless a limit may rule it out."""
+    envs = zip(pilot.details[0]["steps"], pilot.by_env[0], strict=True) if pilot.by_env else ()
+    by_env = [(_PATIENCE * steps, scores[0] if is_a_bar else None) for steps, scores in envs]
+    return Patience(_PATIENCE * pilot.steps, pilot.values[0][0] if is_a_bar else None, by_env)

@@ -1,0 +1,140 @@
+"""The finalists: which trials they are, and how they are trained on shared seeds."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from optuna.trial import FrozenTrial
+
+from reward_kernels.errors import InputError
+from reward_kernels.search.plan import Plan, pool_seeds
+from reward_kernels.search.ranking import preferred, undominated
+from reward_kernels.search.scoring import Job, Outcome
+from reward_kernels.search.search import Search
+from reward_kernels.search.stopping import is_whole
+from reward_kernels.search.study import Params
+
+# Opens a stage of some number of jobs, and gives the function that counts finished ones.
+Stage = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
+
+_JOBS_PER_FINALIST = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Finalist:
+    """A candidate that goes on after the search.
+
+    Attributes:
+        trial: Its number in the search; None if it is trained unshaped.
+        baseline: Whether `params` are of the baseline's space, not the study's.
+    """
+
+    params: Params
+    trial: int | None
+    baseline: bool = False
+
+    def job(self, seeds: Sequence[int], plan: Plan, **options: Any) -> Job:
+        """The job that trains it on these seeds."""
+        unshaped = self.trial is None
+        job = Job(self.params, seeds, plan.measured, self.baseline, unshaped=unshaped)
+        return replace(job, evaluation=plan.evaluation, **options)
+
+
+def finalists(search: Search) -> list[Finalist]:
+    """The most promising distinct trials: in turn the preferred ones, and those on the front.
+
+    With limits, the front trades the objectives against the room that a trial leaves to each.
+    """
+    plan = search.plan
+    finished = {tuple(one.params.items()): one for one in search.journal.trials if is_whole(one)}
+    if not (distinct := list(finished.values())):
+        return []
+    costs = np.array([plan.trial_costs(trial) for trial in distinct])
+    order = preferred(costs, plan.tolerances).tolist()
+    room = np.array([trial.user_attrs.get("excess", []) for trial in distinct])
+    front = sorted(undominated(np.hstack([costs, room])).tolist(), key=order.index)
+    spread = np.linspace(0, len(front) - 1, plan.finalists // 2).round().astype(int)
+    chosen = list(dict.fromkeys([order[0], *(front[i] for i in spread), *order]))
+    return [_finalist(distinct[i], search.baseline) for i in chosen[: plan.finalists]]
+
+
+def _finalist(trial: FrozenTrial, baseline: bool) -> Finalist:
+    return Finalist(trial.params, None if baseline else trial.number, baseline)
+
+
+class Runner:
+    """Trains finalists on shared seeds.
+
+    Attributes:
+        steps: The env steps spent so far, by pool of seeds.
+        notes: What the reader of the result should know, such as a finalist that failed.
+    """
+
+    def __init__(self, search: Search, stage: Stage) -> None:
+        self._search, self._plan, self._stage = search, search.plan, stage
+        self._used: Counter[str] = Counter()
+        self.steps: Counter[str] = Counter(race=0, report=0)
+        self.notes: list[str] = []
+
+    def validate(
+        self, title: str, field: Sequence[Finalist], count: int
+    ) -> dict[Finalist, np.ndarray]:
+        """Each finalist's scores on `count` unused seeds. One that fails is left out."""
+        outcomes = self._train(title, field, "race", count, ())
+        return {one: np.array(done.values) for one, done in outcomes.items() if not done.error}
+
+    def test(
+        self, field: Sequence[Finalist], detailed: Collection[Finalist]
+    ) -> dict[Finalist, Outcome]:
+        """Each finalist's runs on the test seeds, without those that failed."""
+        outcomes = self._train("Test", field, "report", self._plan.seeds["report"], detailed)
+        for one in detailed:
+            if len(outcomes[one].values) < 2:
+                raise InputError(f"Trial {one.trial} failed in testing. {outcomes[one].error}")
+        return {one: done for one, done in outcomes.items() if len(done.values) > 1}
+
+    def run(self, title: str, jobs: Sequence[Job], pool: str) -> list[Outcome]:
+        """The outcomes of jobs whose steps count towards `pool`."""
+        if not jobs:
+            return []
+        with self._stage(title, len(jobs)) as advance:
+            outcomes = self._search.outcomes(jobs, lambda: advance(1))
+        self.steps[pool] += sum(outcome.steps for outcome in outcomes)
+        return outcomes
+
+    def _train(
+        self,
+        title: str,
+        field: Sequence[Finalist],
+        pool: str,
+        count: int,
+        detailed: Collection[Finalist],
+    ) -> dict[Finalist, Outcome]:
+        plan = self._plan
+        seeds = pool_seeds(plan.seed, pool, self._used[pool], count)
+        self._used[pool] += count
+        size = -(-count // _JOBS_PER_FINALIST) if count > 2 * _JOBS_PER_FINALIST else 1
+        parts = [(one, seeds[i : i + size]) for one in field for i in range(0, count, size)]
+        jobs = [
+            one.job(part, plan, reported=pool == "report", detailed=one in detailed)
+            for one, part in parts
+        ]
+        joined = {one: Outcome() for one in field}
+        for (one, _), outcome in zip(parts, self.run(title, jobs, pool), strict=True):
+            slowed = f"Some training runs used the live env, since {outcome.why}."
+            if outcome.path == "live" != plan.path and slowed not in self.notes:
+                self.notes.append(slowed)
+            joined[one].values += outcome.values
+            joined[one].by_env += outcome.by_env
+            joined[one].details += outcome.details
+            joined[one].error = joined[one].error or outcome.error
+        for one, outcome in joined.items():
+            if outcome.error and one.trial is None:
+                raise InputError(f"The baseline failed. {outcome.error}")
+            if outcome.error:
+                when = "validation" if pool == "race" else "testing, on seeds that are left out"
+                self.notes.append(f"Trial {one.trial} failed in {when}. {outcome.error}")
+        return joined

@@ -1,0 +1,238 @@
+"""Choosing a study's best candidate.
+
+A search's leaders were partly lucky, so its scores only name the finalists. Validation seeds
+choose one challenger and one baseline, fresh seeds decide between them, and test seeds, which
+choose nothing, give the reported scores.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from optuna.trial import TrialState
+
+from reward_kernels.auditing.auditor import STEPS
+from reward_kernels.auditing.findings import Audit
+from reward_kernels.errors import InputError
+from reward_kernels.learners.training import Learner
+from reward_kernels.rewards.reward import Reward
+from reward_kernels.search.ranking import Score, standings, undominated
+from reward_kernels.search.result import Candidate, Decision, Result
+from reward_kernels.search.scoring import AuditRequest, Outcome
+from reward_kernels.search.search import Search
+from reward_kernels.search.selection.decision import SequentialTest
+from reward_kernels.search.selection.finalists import Finalist, Runner, Stage, finalists
+from reward_kernels.search.selection.summaries import curves, never_learned, term_totals
+from reward_kernels.search.stopping import never_varied
+
+# With more finalists than this on a side, its leaders are validated again.
+_FEW = 4
+# An audit may take this fraction of the search's steps, within these bounds.
+_AUDIT_FRACTION, _LEAST_AUDIT = 1 / 80, 2000
+
+Runs = dict[Finalist, np.ndarray]
+
+
+class _Verdict(NamedTuple):
+    best: Finalist
+    baseline: Finalist
+    decision: Decision
+
+
+class Selector:
+    """Chooses among the finalists of `search` and of `tuning`, the search of the baseline."""
+
+    def __init__(self, search: Search, tuning: Search, stage: Stage) -> None:
+        self._search, self._tuning, self._plan = search, tuning, search.plan
+        self._runner, self._test = Runner(search, stage), SequentialTest(search.plan)
+        trials = (*search.journal.trials, *tuning.journal.trials)
+        self._searched = self._plan.pilot_steps + sum(one.user_attrs["steps"] for one in trials)
+        self._searched += getattr(search.study.reward, "explored", 0)
+        self._audits: dict[Finalist, Audit | None] = {}
+        self._validation: Runs = {}
+
+    def result(self) -> Result:
+        """Validate, audit, decide and test."""
+        baseline, ranked = self._validate()
+        front = self._front([baseline, *ranked])
+        verdict = self._choose(baseline, ranked)
+        self._audit([one for one in front if one.trial is not None], baseline, len(front))
+        front = [verdict.baseline if one is baseline else one for one in front]
+        compared = list(dict.fromkeys([verdict.baseline, verdict.best]))
+        tested = self._runner.test(list(dict.fromkeys([*compared, *front])), compared)
+        failures = dict(
+            zip(compared, never_learned([tested[one] for one in compared]), strict=True)
+        )
+        scored = {one: self._candidate(one, tested[one], failures.get(one)) for one in tested}
+        candidates = [scored[one] for one in front if one in scored]
+        return Result(
+            baseline=scored[verdict.baseline],
+            best=scored[verdict.best],
+            decision=verdict.decision,
+            front=candidates,
+            study=self._search.journal.study,
+            plan=self._plan,
+            steps={"search": self._searched, **self._runner.steps},
+            feature_use=self._feature_use(candidates),
+            notes=[*self._search_notes(), *self._runner.notes],
+        )
+
+    def _validate(self) -> tuple[Finalist, list[Finalist]]:
+        """The best baseline, and the shaped finalists in the order in which they may challenge."""
+        count = (self._plan.seeds["race"] + 3) // 2
+        sides = [finalists(self._tuning) or [Finalist({}, None, True)], finalists(self._search)]
+        runs = self._validation = self._runner.validate("Validate", sides[0] + sides[1], count)
+        if sides[1] and not runs.keys() & sides[1]:
+            raise InputError(f"Every finalist failed. {self._runner.notes[-1]}")
+        sides = [self._ranked({one: runs[one] for one in side if one in runs}) for side in sides]
+        leaders = [side[: max(2, len(side) // 4)] if len(side) > _FEW else [] for side in sides]
+        more = self._runner.validate("Validate", leaders[0] + leaders[1], count)
+        for side, few in zip(sides, leaders, strict=True):
+            both = {one: np.vstack([runs[one], more[one]]) for one in few if one in more}
+            side[: len(few)] = self._ranked(both)
+        baseline = sides[0][0]
+        # One that leads on a later objective, at too great a cost, must not take a winner's place.
+        sides[1].sort(key=lambda one: not self._test.may_win(runs[one], [runs[baseline]], 0.0))
+        return baseline, sides[1]
+
+    def _ranked(self, runs: Runs) -> list[Finalist]:
+        """From best to worst: those that clearly meet the limits, then those that come nearest."""
+        if not (field := list(runs)):
+            return []
+        plan = self._plan
+        order = standings(np.array([plan.costs(runs[one]) for one in field]), plan.tolerances)
+
+        def shortfall(one: Finalist) -> tuple[float, bool]:
+            excess = plan.excess(runs[one]).mean(axis=0)
+            return plan.violation(excess), not self._test.may_meet_limits(runs[one], -1.0)
+
+        return sorted((field[index] for index in order), key=shortfall)
+
+    def _front(self, field: list[Finalist]) -> list[Finalist]:
+        """The finalists that none beats on every objective in validation, within the limits."""
+        means = np.array([self._validation[one].mean(axis=0) for one in field])
+        costs = np.array([self._plan.penalised(row, self._plan.excess(row)) for row in means])
+        kept = undominated(costs)
+        return [field[index] for index in kept[np.lexsort(costs[kept].T[::-1])]]
+
+    def _choose(self, baseline: Finalist, ranked: list[Finalist]) -> _Verdict:
+        """The decision on the first finalist that the audit does not refuse, and that trains."""
+        for challenger in ranked:
+            self._audit([challenger], baseline, 1)
+            audit = self._audits[challenger]
+            if not (audit and audit.verdict == "refused") and (
+                verdict := self._decide(baseline, challenger)
+            ):
+                return verdict
+        verdict = self._decide(baseline, None)
+        assert verdict
+        return verdict
+
+    def _decide(self, baseline: Finalist, challenger: Finalist | None) -> _Verdict | None:
+        """Run the sequential test on fresh seeds. None means that the challenger failed."""
+        test, rivals = self._test, [baseline]
+        if challenger and self._built(challenger)[1] != self._built(baseline)[1]:
+            rivals.append(Finalist(challenger.params, None))
+        runs: Runs = {}
+        field, grounds, seeds = [*rivals, *filter(None, [challenger])], None, 0
+        for look in test.looks if challenger or self._plan.constraints else ():
+            more = self._runner.validate("Decide", field, look - seeds)
+            if len(more) < len(field):
+                return None
+            runs = {one: np.vstack([runs[one], new]) if seeds else new for one, new in more.items()}
+            unshaped, seeds = [runs[one] for one in rivals], look
+            if challenger in field:
+                if grounds := test.win(runs[challenger], unshaped):
+                    break
+                if test.may_win(runs[challenger], unshaped):
+                    continue
+                field = rivals
+            if any(map(test.meets_limits, unshaped)) or not any(
+                map(test.may_meet_limits, unshaped)
+            ):
+                break
+        tolerances = test.tolerances(runs.get(baseline, self._validation[baseline]))
+        feasible = [one for one in rivals if one not in runs or test.meets_limits(runs[one])]
+        if runs:
+            baseline = self._ranked({one: runs[one] for one in feasible or rivals})[0]
+        decision = Decision(
+            challenger=challenger.trial if challenger else None,
+            won_on=grounds[rivals.index(baseline)] if grounds else None,
+            seeds=seeds,
+            tolerances=dict(zip(self._plan.directions, tolerances, strict=True)),
+            feasible=bool(grounds or feasible),
+        )
+        return _Verdict(challenger if challenger and grounds else baseline, baseline, decision)
+
+    def _audit(self, field: Sequence[Finalist], baseline: Finalist, among: int) -> None:
+        """Audit those of `field` that have not been, each on its part of one audit's steps."""
+        if not (field := [one for one in field if one not in self._audits]):
+            return
+        steps = min(int(self._searched * _AUDIT_FRACTION) // len(self._search.study.envs), STEPS)
+        steps = max(steps // among, _LEAST_AUDIT)
+        plan, unshaped = self._plan, self._validation[baseline]
+        jobs = []
+        for one in field:
+            scores = self._scores(self._validation[one]), self._scores(unshaped)
+            request = AuditRequest(plan.objectives, plan.constraints, steps, scores)
+            jobs.append(one.job((), plan, audit=request))
+        for one, outcome in zip(field, self._runner.run("Audit", jobs, "audit"), strict=True):
+            self._audits[one] = audit = Audit.from_data(outcome.audit) if outcome.audit else None
+            if audit is None:
+                self._runner.notes.append(f"The audit of trial {one.trial} failed. {outcome.error}")
+
+    def _built(self, one: Finalist) -> tuple[Reward, Learner]:
+        reward, learner = (self._tuning if one.baseline else self._search).space.at(one.params)
+        return Reward() if one.trial is None else reward, learner
+
+    def _candidate(self, one: Finalist, outcome: Outcome, failures: int | None) -> Candidate:
+        shaped = one.trial is not None
+        notes = {} if one.trial is None else self._search.journal.trials[one.trial].user_attrs
+        rewards = () if shaped or one.baseline else self._search.space.reward.parameters()
+        columns = zip(self._plan.measured, np.transpose(outcome.values).tolist(), strict=True)
+        return Candidate(
+            *self._built(one),
+            params={path: value for path, value in one.params.items() if path not in rewards},
+            scores=self._scores(outcome.values),
+            samples={objective.label: tuple(column) for objective, column in columns},
+            never_learned=failures,
+            by_env=[self._scores(values) for values in zip(*outcome.by_env, strict=True)],
+            trial=one.trial,
+            parents=tuple(notes.get("parents", ())),
+            curves=curves(outcome),
+            paid=term_totals(outcome),
+            audit=self._audits.get(one),
+        )
+
+    def _scores(self, values: Sequence[Sequence[float]] | np.ndarray) -> dict[str, Score]:
+        columns = zip(self._plan.measured, np.transpose(values), strict=True)
+        return {objective.label: Score.of(column) for objective, column in columns}
+
+    def _feature_use(self, front: list[Candidate]) -> dict[str, float]:
+        switches = [path for path in self._search.space.parameters if path.endswith(".used")]
+        return {
+            path.removesuffix(".used"): sum(bool(c.params.get(path)) for c in front) / len(front)
+            for path in (switches if front else ())
+        }
+
+    def _search_notes(self) -> list[str]:
+        trials, notes = self._search.journal.trials, []
+        if failed := [trial for trial in trials if trial.state == TrialState.FAIL]:
+            first = f"trial {failed[0].number}: {failed[0].user_attrs['error']}"
+            notes.append(f"{len(failed)} of {len(trials)} trials failed. The first was {first}")
+        if pruned := sum("progress" in trial.user_attrs for trial in trials):
+            notes.append(
+                f"{pruned} of {len(trials)} trials were pruned: their episodes dragged on past "
+                f"{self._plan.patience.steps:,} steps in all, with no gain on the baseline."
+            )
+        if refused := [
+            (one, audit)
+            for one, audit in self._audits.items()
+            if audit and audit.verdict == "refused"
+        ]:
+            one, audit = refused[0]
+            notes.append(
+                f"The audit refused {len(refused)} of the finalists, which therefore could not "
+                f"win. The first was trial {one.trial}: {audit.findings[0]}"
+            )
+        return notes + never_varied(trials, self._plan)
