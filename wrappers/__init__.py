@@ -1,5 +1,6 @@
 """Wrappers that pay a `Reward` on each interface. They hold episode state, and no formulas."""
 
+from importlib import import_module
 from typing import Any
 
 from reward_kernels.errors import require_sb3
@@ -21,12 +22,12 @@ __all__ = [
     "shape",
 ]
 
+_SB3_MODULES = {"ShapedVecEnv": "sb3_vec_env", "ShapedHerReplayBuffer": "sb3_her"}
+
 
 def __getattr__(name: str) -> Any:
-    """`ShapedVecEnv` is public too, but loads torch, so it is imported on use."""
-    if name != "ShapedVecEnv":
+    """The classes for SB3 are public too, but load torch, so they are imported on use."""
+    if name not in _SB3_MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     require_sb3(name)
-    from reward_kernels.wrappers.sb3_vec_env import ShapedVecEnv
-
-    return ShapedVecEnv
+    return getattr(import_module(f"{__name__}.{_SB3_MODULES[name]}"), name)

@@ -6,11 +6,12 @@ from typing import Any, NoReturn
 
 from numpy import ndarray
 
-from reward_kernels.errors import InputError, term_failed
+from reward_kernels.errors import InputError, NotFiniteError, term_failed
 from reward_kernels.rewards.reward import ENV, FOREIGN, Reward
 from reward_kernels.rewards.steps import State, Transition, snapshot
+from reward_kernels.wrappers.info_keys import Info as Info
+from reward_kernels.wrappers.info_keys import set_aside, terms_of, without_ours
 
-Info = dict[str, Any]
 ByAgent = dict[Any, Any]
 
 # The info key that marks a step of a vector env's slot whose agent was absent.
@@ -47,11 +48,14 @@ class Account:
 
     Args:
         env: What terms see as the env. None, for a copy in a vector env, makes that an error.
+
+    Attributes:
+        stacked: Whether a wrapper of ours lies below, so that the info keys are ours to read.
     """
 
     __slots__ = (
         "agent", "env", "env_weight", "obs", "payers",
-        "reads_states", "reads_transitions", "state", "transition",
+        "reads_states", "reads_transitions", "stacked", "state", "transition",
     )  # fmt: skip
 
     def __init__(self, reward: Reward, gamma: float | None, agent: Hashable, env: Any) -> None:
@@ -65,6 +69,7 @@ class Account:
         self.state = _CopyState if env is None else State
         self.transition = _CopyTransition if env is None else Transition
         self.obs: Any = None
+        self.stacked = False
 
     def open(self, obs: Any, info: Info) -> None:
         """Start the agent's episode."""
@@ -88,10 +93,15 @@ class Account:
         actions: Any = None,
     ) -> tuple[float, Info]:
         """The reward to pay for a step, and a copy of `info` with the two keys that explain it."""
-        if type(reward) is not float or (info and "reward_terms" in info):
-            reward, paid, terms = self._received(reward, info)
+        # A float less itself is 0 unless it is NaN or infinite.
+        if (
+            type(reward) is not float
+            or reward - reward
+            or (info and ("env_reward" in info or "reward_terms" in info))
+        ):
+            reward, paid, terms, kept = self._received(reward, info)
         else:
-            paid = self.env_weight * reward
+            paid, kept = self.env_weight * reward, info
             terms = {ENV: paid}
         # This runs for every agent on every step, so the two records are filled in place: their
         # constructors cost more.
@@ -114,13 +124,13 @@ class Account:
             except Exception as error:
                 raise term_failed(name, self.agent, error) from error
             paid += amount
-        if info:
-            return paid, {**info, "env_reward": reward, "reward_terms": terms}
+        if kept:
+            return paid, {**kept, "env_reward": reward, "reward_terms": terms}
         return paid, {"env_reward": reward, "reward_terms": terms}
 
     def carry(self, reward: Any, info: Info) -> tuple[float, Info]:
         """Like `settle`, where the agent made no transition: only the env's share is paid."""
-        reward, paid, terms = self._received(reward, info)
+        reward, paid, terms, info = self._received(reward, info)
         for name, _ in self.payers:
             terms[name] = 0.0
         return paid, {**info, "env_reward": reward, "reward_terms": terms}
@@ -131,16 +141,40 @@ class Account:
         for name, payer in self.payers:
             payer.term = terms[name]
 
-    def _received(self, reward: Any, info: Info) -> tuple[float, float, dict[str, float]]:
-        """The env's own reward, and the sum and the terms paid before ours are added."""
+    def continue_step(self) -> None:
+        """Count the next transition as part of the last, so that potentials discount only once.
+
+        Their rewards over the frames from s to s' then sum to γΦ(s') − Φ(s).
+        """
+        for _, payer in self.payers:
+            if payer.term.needs_gamma:
+                payer.before *= payer.gamma  # type: ignore[attr-defined]
+
+    def schedules(self) -> list[tuple[str, Any]]:
+        """The payers that follow a schedule, by name."""
+        return [(name, payer) for name, payer in self.payers if hasattr(payer, "move_to")]
+
+    def _received(self, reward: Any, info: Info) -> tuple[float, float, dict[str, float], Info]:
+        """The env's own reward, the sum and terms before ours are added, and the info to keep."""
         try:
             received = float(reward)
         except (TypeError, ValueError):
             received = _only_number(reward)
-        if "reward_terms" not in info or "env_reward" not in info:
+        if received - received:
+            who = "" if self.agent is None else f" to agent {self.agent!r}"
+            raise NotFiniteError(
+                f"The env returned a reward of {received}{who}. Its rewards must be finite numbers."
+            )
+        if not (self.stacked and "env_reward" in info):
             paid = self.env_weight * received
-            return received, paid, {ENV: paid}
-        terms = {**info["reward_terms"]}
+            if "env_reward" in info or "reward_terms" in info:
+                info = set_aside(info)
+            return received, paid, {ENV: paid}, info
+        own, terms = float(info["env_reward"]), terms_of(info)
+        if "reward_terms" not in info:
+            info = without_ours(info)
+        if len(terms) == 1:  # With no terms below, all that is received is the env's share.
+            terms[ENV] = received
         for name, _ in self.payers:
             if name in terms:
                 raise repeated_name(name)
@@ -149,7 +183,12 @@ class Account:
         if not math.isclose(received, explained, rel_tol=2e-7):
             terms[FOREIGN] = terms.get(FOREIGN, 0.0) + received - explained
         terms[ENV] = self.env_weight * terms.get(ENV, 0.0)
-        return float(info["env_reward"]), sum(terms.values()), terms
+        return own, sum(terms.values()), terms, info
+
+
+def with_time_limit(info: Info) -> Info:
+    """A flat `info` with the time limit's key as a float, since its keys must never change."""
+    return {**info, TIME_LIMIT: float(info.get(TIME_LIMIT, False))}
 
 
 def repeated_name(name: str) -> InputError:

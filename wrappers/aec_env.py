@@ -9,8 +9,9 @@ from pettingzoo import AECEnv
 from pettingzoo.utils import BaseWrapper
 
 from reward_kernels.rewards.reward import Reward
-from reward_kernels.rewards.steps import snapshot
-from reward_kernels.wrappers.account import TIME_LIMIT, Account, ByAgent, Info
+from reward_kernels.rewards.steps import TurnActions, snapshot
+from reward_kernels.wrappers.account import TIME_LIMIT, Account, ByAgent, Info, with_time_limit
+from reward_kernels.wrappers.info_keys import InfoForm
 from reward_kernels.wrappers.layering import forwarded, layers
 from reward_kernels.wrappers.stack import Shaped
 
@@ -25,6 +26,7 @@ class _Seat:
         counted: The env's reward since it acted, as last passed on.
         informed: The env's info for it was not empty, when last passed on.
         settled: The terms of its transition, from their payment until it acts again.
+        round: Every agent's action in the round of its latest move.
     """
 
     account: Account
@@ -33,6 +35,7 @@ class _Seat:
     counted: Any = None
     informed: bool = False
     settled: dict[str, float] = field(default_factory=dict)
+    round: ByAgent = field(default_factory=dict)
 
 
 class ShapedAECEnv(Shaped, BaseWrapper):
@@ -61,9 +64,11 @@ class ShapedAECEnv(Shaped, BaseWrapper):
     terminations = forwarded("terminations")
     truncations = forwarded("truncations")
 
-    def __init__(self, env: AECEnv, reward: Reward, *, gamma: float | None = None) -> None:
+    def __init__(
+        self, env: AECEnv, reward: Reward, *, gamma: float | None = None, info: InfoForm = "nested"
+    ) -> None:
         BaseWrapper.__init__(self, env)
-        self._adopt(env, reward, gamma, getattr(env, "possible_agents", None))
+        self._adopt(env, reward, gamma, getattr(env, "possible_agents", None), info)
         below = list(takewhile(lambda layer: isinstance(layer, AECEnv), layers(env)))
         # SuperSuit's stateful wrappers, such as its frame stack, show only the selected agent a
         # fresh observation, so no other can be paid yet.
@@ -93,9 +98,11 @@ class ShapedAECEnv(Shaped, BaseWrapper):
         return self._infos
 
     def reset(self, seed: int | None = None, options: Info | None = None) -> None:
+        self._look_outside()
         self.env.reset(seed=seed, options=options)
         self._seats: dict[Hashable, _Seat] = {}
         self._latest: ByAgent = {}
+        self._round: ByAgent = {}
         self._owed: ByAgent = {}
         self._infos: ByAgent = {}
         self._rewards: ByAgent = {}
@@ -113,6 +120,8 @@ class ShapedAECEnv(Shaped, BaseWrapper):
 
     def step(self, action: Any) -> None:
         self._catch_up()
+        if not self._direct and (seat := self._seats.get(self._selected)):
+            self._begin_step(seat.account)
         self.env.step(action)
         self._stepped(action)
 
@@ -128,7 +137,10 @@ class ShapedAECEnv(Shaped, BaseWrapper):
             seat.moved, seat.counted, seat.settled = seat.playing, None, {}
             self._owed[actor] = 0.0
             if seat.playing:
-                self._latest[actor] = snapshot(action)
+                if seat.round is self._round:  # An agent that moves again begins the next round.
+                    self._round = {**self._round}
+                seat.round = self._round
+                self._latest[actor] = self._round[actor] = snapshot(action)
         self._selected = selected = self.env.agent_selection
         self._yet_to_move.discard(actor)
         if not (selected in self._yet_to_move and seat and seat.moved) or self._has_ended(selected):
@@ -167,7 +179,7 @@ class ShapedAECEnv(Shaped, BaseWrapper):
         self._size = len(self._flags)
         received, infos = env._cumulative_rewards, env.infos
         terminations, truncations = env.terminations, env.truncations
-        actions = None
+        actions: Any = None
         for agent in agents:
             seat, reward, info = self._seats[agent], received.get(agent, 0), infos.get(agent)
             terminated, truncated = terminations[agent], truncations[agent]
@@ -179,7 +191,9 @@ class ShapedAECEnv(Shaped, BaseWrapper):
             # At a time limit Φ is kept, and must be that of what the agent is shown at its turn.
             closes = (its_turn and (seat.moved or ended)) or (terminated and self._sees_all)
             if seat.playing and closes:
-                actions = actions or dict(self._latest)
+                if actions is None or actions.round is not seat.round:
+                    actions = TurnActions(seat.round if self._in_cycles else self._latest)
+                    actions.round = seat.round
                 paid, told = seat.account.settle(
                     actions.get(agent), reward, self._look(agent),
                     terminated, truncated, info, actions,
@@ -198,6 +212,9 @@ class ShapedAECEnv(Shaped, BaseWrapper):
                 paid += earlier[name]
             if ended:
                 told[TIME_LIMIT] = not terminated
+            if not self._direct:
+                told = self._report(seat.account, told)
+                told = with_time_limit(told) if self._flat_names else told
             self._infos[agent], seat.counted = told, reward
             if changed and paid != owed[agent]:
                 self._rewards[agent] = amount = paid - owed[agent]

@@ -1,5 +1,6 @@
 """Shaping for Gymnasium envs, with one reward or a list of them."""
 
+from itertools import takewhile
 from typing import Any
 
 import gymnasium as gym
@@ -8,6 +9,10 @@ import numpy as np
 from reward_kernels.errors import InputError, TermError
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.wrappers.account import Account, Info
+from reward_kernels.wrappers.foreign import is_frame_skip
+from reward_kernels.wrappers.hindsight import check_adds_terms
+from reward_kernels.wrappers.info_keys import InfoForm, is_ours
+from reward_kernels.wrappers.layering import get_attribute, layers
 from reward_kernels.wrappers.stack import Shaped
 from reward_kernels.wrappers.views import declares_list, each, own_info, seats
 
@@ -25,11 +30,13 @@ class ShapedEnv(Shaped, gym.Wrapper, gym.utils.RecordConstructorArgs):
     2.0
     """
 
-    def __init__(self, env: gym.Env, reward: Reward, *, gamma: float | None = None) -> None:
-        gym.utils.RecordConstructorArgs.__init__(self, reward=reward, gamma=gamma)
+    def __init__(
+        self, env: gym.Env, reward: Reward, *, gamma: float | None = None, info: InfoForm = "nested"
+    ) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self, reward=reward, gamma=gamma, info=info)
         gym.Wrapper.__init__(self, env)
         agents = list(range(seats(env)))
-        self._adopt(env, reward, gamma, agents)
+        self._adopt(env, reward, gamma, agents, info)
         # Tuple spaces may mean several agents or one. Unless the env or the reward says which,
         # both readings are kept up until the first step's reward does.
         several = declares_list(env) or bool(self.shaping.per_agent)
@@ -37,24 +44,80 @@ class ShapedEnv(Shaped, gym.Wrapper, gym.utils.RecordConstructorArgs):
         self._team = [self._account(agent, agent, env) for agent in agents]
         self._failures: dict[bool, TermError] = {}
         self._ended: set[int] = set()
+        self._autoresets = [x for x in layers(env) if isinstance(x, gym.wrappers.Autoreset)]
+        self._outer_limits: list[Any] = []
+        self._usual = False
+        if get_attribute(env, "compute_reward", None):
+            self.compute_reward = self._compute_reward
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+        self._look_outside()
         obs, info = self.env.reset(seed=seed, options=options)
+        self._begin_episode(obs, info)
+        if self._flat_names and not self._alone:
+            return obs, _gathered([self._report_reset(info) for _ in self._team])
+        return obs, self._report_reset(info)
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, Info]:
+        if not self._usual:
+            return self._step_in_full(action)
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        paid, info = self._alone.settle(action, reward, obs, terminated, truncated, info)  # type: ignore[union-attr]
+        return obs, paid, terminated, truncated, info
+
+    def _step_in_full(self, action: Any) -> tuple[Any, Any, bool, bool, Info]:
+        """A step with several agents, a flat info, or wrappers that change steps or their ends."""
+        if any(layer.autoreset for layer in self._autoresets):
+            return self._autoreset(action)
+        for account in self._accounts.values():
+            self._begin_step(account)
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        cut_off = truncated
+        if any(x._elapsed_steps + 1 >= x._max_episode_steps for x in self._outer_limits):
+            cut_off = True
+        if self._team and self._is_list(reward):
+            paid, info = self._settle_team(action, reward, obs, terminated, cut_off, info)
+        else:
+            alone: Any = self._alone
+            paid, info = alone.settle(action, reward, obs, terminated, cut_off, info)
+            info = self._report(alone, info)
+            self._choose_step()
+        return obs, paid, terminated, truncated, info
+
+    def _choose_step(self) -> None:
+        self._usual = self._direct and not (self._team or self._autoresets or self._outer_limits)
+
+    def _autoreset(self, action: Any) -> tuple[Any, Any, bool, bool, Info]:
+        """The step in which an `Autoreset` below only resets the env, which is no transition."""
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        if self._alone:
+            paid, told = self._alone.carry(reward, info)
+            told = self._report(self._alone, told)
+        else:
+            self._ended = set(range(len(self._team)))
+            paid, told = self._settle_team(
+                action, each(reward, len(self._team)), obs, False, False, info
+            )
+        self._begin_episode(obs, info)
+        return obs, paid, terminated, truncated, told
+
+    def _fit(self, outside: list[Any]) -> None:
+        super()._fit(outside)
+        # A limit beyond a frame skip counts other steps than this wrapper's.
+        nearest = takewhile(lambda layer: not is_frame_skip(layer), outside)
+        self._outer_limits = [x for x in nearest if isinstance(x, gym.wrappers.TimeLimit)]
+
+    def _compute_reward(self, achieved_goal: Any, desired_goal: Any, info: Any) -> Any:
+        check_adds_terms(self, info)
+        return get_attribute(self.env, "compute_reward")(achieved_goal, desired_goal, info)
+
+    def _begin_episode(self, obs: Any, info: Info) -> None:
         self._failures, self._ended = {}, set()
         if self._alone:
             self._open(False, [(self._alone, obs)], info)
         if self._team:
             self._open(True, list(zip(self._team, obs, strict=True)), info)
-        return obs, info
-
-    def step(self, action: Any) -> tuple[Any, Any, bool, bool, Info]:
-        obs, reward, terminated, truncated, info = self.env.step(action)
-        if self._team and self._is_list(reward):
-            paid, info = self._settle_team(action, reward, obs, terminated, truncated, info)
-        else:
-            alone: Any = self._alone
-            paid, info = alone.settle(action, reward, obs, terminated, truncated, info)
-        return obs, paid, terminated, truncated, info
+        self._choose_step()
 
     def _open(self, listed: bool, starts: list[tuple[Account, Any]], info: Info) -> None:
         try:
@@ -86,7 +149,7 @@ class ShapedEnv(Shaped, gym.Wrapper, gym.utils.RecordConstructorArgs):
         terminated, truncated = each(terminated, len(rewards)), each(truncated, len(rewards))
         paid, told = [], []
         for i, account in enumerate(self._team):
-            own = own_info(info, i)
+            own = own_info(info, i) if self._stacked else info
             if i in self._ended:
                 amount, own = account.carry(rewards[i], own)
             else:
@@ -96,7 +159,12 @@ class ShapedEnv(Shaped, gym.Wrapper, gym.utils.RecordConstructorArgs):
             if terminated[i] or truncated[i]:
                 self._ended.add(i)
             paid.append(amount)
-            told.append(own)
-        keys = {key: [own[key] for own in told] for key in ("env_reward", "reward_terms")}
+            told.append(self._report(account, own))
         like: Any = np.array if isinstance(rewards, np.ndarray) else type(rewards)
-        return like(paid), {**info, **keys}
+        return like(paid), _gathered(told)
+
+
+def _gathered(infos: list[Info]) -> Info:
+    """One info from each agent's, with a list under each of our keys."""
+    shared = infos[0].items()
+    return {key: [own[key] for own in infos] if is_ours(key) else value for key, value in shared}

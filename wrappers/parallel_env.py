@@ -8,7 +8,9 @@ from pettingzoo.utils import BaseParallelWrapper
 
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.rewards.steps import JointAction
-from reward_kernels.wrappers.account import TIME_LIMIT, Account, ByAgent, Info
+from reward_kernels.wrappers.account import TIME_LIMIT, Account, ByAgent, Info, with_time_limit
+from reward_kernels.wrappers.foreign import kinds
+from reward_kernels.wrappers.info_keys import InfoForm
 from reward_kernels.wrappers.layering import forwarded
 from reward_kernels.wrappers.stack import Shaped
 from reward_kernels.wrappers.views import playing_on
@@ -33,19 +35,35 @@ class ShapedParallelEnv(Shaped, BaseParallelWrapper):
 
     agents = forwarded("agents")
 
-    def __init__(self, env: ParallelEnv, reward: Reward, *, gamma: float | None = None) -> None:
+    def __init__(
+        self,
+        env: ParallelEnv,
+        reward: Reward,
+        *,
+        gamma: float | None = None,
+        info: InfoForm = "nested",
+    ) -> None:
         BaseParallelWrapper.__init__(self, env)
-        self._adopt(env, reward, gamma, getattr(env, "possible_agents", None))
+        self._adopt(env, reward, gamma, getattr(env, "possible_agents", None), info)
         self._playing: dict[Hashable, Account] = {}
         self._latest: ByAgent = {}
+        self._limit_terminates = False
 
     def reset(self, seed: int | None = None, options: Info | None = None) -> tuple[Any, Any]:
+        self._look_outside()
         observations, infos = self.env.reset(seed=seed, options=options)
         self._playing, self._latest = {}, {}
         self._admit(observations, infos)
-        return observations, infos
+        if self._flat_names:
+            told = {agent: self._report_reset(infos.get(agent, {})) for agent in observations}
+            return observations, {**infos, **{a: with_time_limit(told[a]) for a in told}}
+        told = {a: self._report_reset(infos[a]) for a in observations if infos.get(a)}
+        return observations, {**infos, **told}
 
     def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
+        if not self._direct:
+            for playing_account in self._playing.values():
+                self._begin_step(playing_account)
         observations, rewards, terminations, truncations, infos = self.env.step(actions)
         everyone = len(actions) == len(self._accounts)
         self._latest = latest = JointAction(actions if everyone else {**self._latest, **actions})
@@ -55,6 +73,8 @@ class ShapedParallelEnv(Shaped, BaseParallelWrapper):
             info = infos.get(agent, _NOTHING)
             if account := playing.get(agent):
                 terminated, truncated = terminations[agent], truncations[agent]
+                if truncated and self._limit_terminates:
+                    terminated = True
                 paid[agent], told[agent] = account.settle(
                     actions.get(agent), reward, observations.get(agent),
                     terminated, truncated, info, latest,
@@ -67,7 +87,16 @@ class ShapedParallelEnv(Shaped, BaseParallelWrapper):
                 steady = False
         if not steady:
             self._admit(observations, infos, terminations, truncations)
+        if not self._direct:
+            for agent in rewards:
+                info = self._report(self._accounts[agent], told[agent])
+                told[agent] = with_time_limit(info) if self._flat_names else info
         return observations, paid, terminations, truncations, told
+
+    def _fit(self, outside: list[Any]) -> None:
+        super()._fit(outside)
+        # SuperSuit's black death reports a time limit as a termination, so Φ must end at 0.
+        self._limit_terminates = any("black_death_par" in kinds(layer) for layer in outside)
 
     def _admit(self, observations: ByAgent, infos: ByAgent, *ends: ByAgent) -> None:
         """Keep the accounts of the agents that play on, and open one for each that joins."""

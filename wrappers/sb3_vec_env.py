@@ -1,16 +1,19 @@
 """Shaping for Stable-Baselines3's `VecEnv`."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from gymnasium.vector.utils import batch_space
-from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecNormalize
 
 from reward_kernels.errors import InputError
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.wrappers.account import IDLE, TIME_LIMIT, ByAgent, Info
+from reward_kernels.wrappers.hindsight import check_adds_terms
+from reward_kernels.wrappers.info_keys import InfoForm
 from reward_kernels.wrappers.layering import layers
 from reward_kernels.wrappers.stack import Shaped, summarise, visit
 from reward_kernels.wrappers.vector_env import rows_of
@@ -21,6 +24,9 @@ class ShapedVecEnv(Shaped, VecEnvWrapper):
 
     Over `to_sb3`, terms see each slot's agent, in the spaces that the agents share.
 
+    Over `VecNormalize` it acts beneath that wrapper, where off-policy algorithms read what they
+    store. So terms see the raw observations, and the shaped reward is what gets normalized.
+
     >>> from stable_baselines3.common.env_util import make_vec_env
     >>> from reward_kernels import Constant, Feature
     >>> alive = Reward({"alive": Feature(Constant(), weight=0.5)})
@@ -30,7 +36,9 @@ class ShapedVecEnv(Shaped, VecEnvWrapper):
     [1.5, 1.5]
     """
 
-    def __init__(self, venv: VecEnv, reward: Reward, *, gamma: float | None = None) -> None:
+    def __init__(
+        self, venv: VecEnv, reward: Reward, *, gamma: float | None = None, info: InfoForm = "nested"
+    ) -> None:
         # The innermost VecEnv alone keeps `reset_infos` up to date.
         self._core: Any = [layer for layer in layers(venv) if isinstance(layer, VecEnv)][-1]
         # Only SuperSuit's is a wrapper of no VecEnv. Shaped copies in it do report time limits.
@@ -40,10 +48,13 @@ class ShapedVecEnv(Shaped, VecEnvWrapper):
                 "PettingZoo env before it is vectorised, or use to_sb3."
             )
         VecEnvWrapper.__init__(self, venv)
-        self._observation_batch = batch_space(venv.observation_space, venv.num_envs)
+        normalizers = [layer for layer in layers(venv) if isinstance(layer, VecNormalize)]
+        self._normalizer: Any = normalizers[-1] if normalizers else None
+        source = normalizers[-1].venv if normalizers else venv
+        self._observation_batch = batch_space(source.observation_space, venv.num_envs)
         self._action_batch = batch_space(venv.action_space, venv.num_envs)
         agents = vars(self._core).get("slot_agents", [None] * venv.num_envs)
-        self._adopt(venv, reward, gamma, dict.fromkeys(agents))
+        self._adopt(venv, reward, gamma, dict.fromkeys(agents), info)
         self._slots = [self._account(i, agent, None) for i, agent in enumerate(agents)]
         self._games = None if agents[0] is None else vars(self._core)["slot_envs"]
         self._absent: set[int] = set()
@@ -57,19 +68,47 @@ class ShapedVecEnv(Shaped, VecEnvWrapper):
         vars(self).update(state, class_attributes=dict(inspect.getmembers(type(self))))
 
     def reset(self) -> Any:
-        observations = self.venv.reset()
-        self.reset_infos = self._core.reset_infos
-        self._absent, self._latest = set(), {}
-        for i, obs in enumerate(rows_of(self._observation_batch, observations)):
-            self._open(i, obs, self.reset_infos[i])
-        return observations
+        if self._normalizer is None:
+            return self._after_reset(self.venv.reset())
+        with self._beneath_normalizer():
+            return self.venv.reset()
 
     def step_async(self, actions: np.ndarray) -> None:
         self._actions = actions
         self.venv.step_async(actions)
 
     def step_wait(self) -> Any:
-        observations, rewards, dones, infos = self.venv.step_wait()
+        if self._normalizer is None:
+            return self._after_step(*self.venv.step_wait())
+        with self._beneath_normalizer():
+            return self.venv.step_wait()
+
+    def env_method(self, method_name: str, *args: Any, **kwargs: Any) -> list[Any]:
+        if method_name == "compute_reward":
+            check_adds_terms(self, args[-1] if args else None)
+        return self.venv.env_method(method_name, *args, **kwargs)
+
+    @contextmanager
+    def _beneath_normalizer(self) -> Iterator[None]:
+        """Shape what `VecNormalize` receives during one call, so that it stays unshaped itself."""
+        source = self._normalizer.venv
+        if isinstance(source, _Beneath):  # A wrapper of ours further out is there already.
+            self._normalizer.venv = _Beneath(source.venv, [self, *source.shapers])
+        else:
+            self._normalizer.venv = _Beneath(source, [self])
+        try:
+            yield
+        finally:
+            self._normalizer.venv = source
+
+    def _after_reset(self, observations: Any) -> Any:
+        self._absent, self._latest = set(), {}
+        self.reset_infos = [*self._core.reset_infos]
+        for i, obs in enumerate(rows_of(self._observation_batch, observations)):
+            self._open(i, obs)
+        return observations
+
+    def _after_step(self, observations: Any, rewards: Any, dones: Any, infos: Any) -> Any:
         actions = rows_of(self._action_batch, self._actions)
         seen = rows_of(self._observation_batch, observations)
         joint = self._joint(actions, infos) if self._games else None
@@ -88,13 +127,14 @@ class ShapedVecEnv(Shaped, VecEnvWrapper):
                     action, reward, obs, False, False, info, joint and joint[i]
                 )
             if done or i in self._absent:
-                self.reset_infos = self._core.reset_infos
-                self._open(i, obs, self.reset_infos[i])
+                self._open(i, obs)
             paid.append(amount)
-            told.append(info)
+            told.append(info if self._direct else self._report(account, info))
         return observations, np.array(paid, np.result_type(rewards, np.float32)), dones, told
 
-    def _open(self, slot: int, obs: Any, info: Info) -> None:
+    def _open(self, slot: int, obs: Any) -> None:
+        info = self._core.reset_infos[slot]
+        self.reset_infos[slot] = self._report_reset(info)
         if self._games and IDLE in info:
             self._absent.add(slot)
             return
@@ -109,3 +149,22 @@ class ShapedVecEnv(Shaped, VecEnvWrapper):
             if IDLE not in info:
                 self._latest[game][account.agent] = action
         return [self._latest[game] for game in games]
+
+
+class _Beneath:
+    """What `VecNormalize` calls in place of its env, while `shapers` act beneath it."""
+
+    def __init__(self, venv: VecEnv, shapers: list[ShapedVecEnv]) -> None:
+        self.venv, self.shapers = venv, shapers
+
+    def reset(self) -> Any:
+        observations = self.venv.reset()
+        for shaper in self.shapers:
+            shaper._after_reset(observations)
+        return observations
+
+    def step_wait(self) -> Any:
+        results = self.venv.step_wait()
+        for shaper in self.shapers:
+            results = shaper._after_step(*results)
+        return results

@@ -15,27 +15,40 @@ from reward_kernels.rewards.reward import Reward
 from reward_kernels.rewards.term import Function
 from reward_kernels.wrappers.aec_env import ShapedAECEnv
 from reward_kernels.wrappers.gymnasium_env import ShapedEnv
+from reward_kernels.wrappers.info_keys import InfoForm
 from reward_kernels.wrappers.parallel_env import ShapedParallelEnv
 from reward_kernels.wrappers.stack import summarise, visit
 from reward_kernels.wrappers.vector_env import ShapedVectorEnv
 
 _WRAPPERS = {
+    gym.vector.VectorEnv: ShapedVectorEnv,  # First, because an EnvPool is a `gym.Env` as well.
     gym.Env: ShapedEnv,
-    gym.vector.VectorEnv: ShapedVectorEnv,
     ParallelEnv: ShapedParallelEnv,
     AECEnv: ShapedAECEnv,
 }
 
 
-def shape(env: Any, reward: Reward, *, gamma: float | None = None) -> Any:
+def shape(
+    env: Any, reward: Reward | None, *, gamma: float | None = None, info: InfoForm = "nested"
+) -> Any:
     """Wrap `env` so that it pays `reward`.
 
     Every step reports ``info["env_reward"]``, the env's own reward, and
-    ``info["reward_terms"]``, which sums to the reward paid.
+    ``info["reward_terms"]``, which sums to the shaped reward. If the env has entries under
+    those keys, they move to ``own_env_reward`` and ``own_reward_terms``.
 
     Args:
         env: A Gymnasium env or vector env, an SB3 `VecEnv`, or a PettingZoo Parallel or AEC env.
+        reward: The terms to add. With None, only the info keys are added.
         gamma: The learner's discount. Required where there is a potential.
+        info: With ``"flat"``, every info, at a reset too, has ``env_reward`` and one
+            ``reward_terms/NAME`` for each term, as floats. TorchRL needs such fixed keys.
+
+    Returns:
+        An env with the same interface.
+
+    Raises:
+        InputError: If an argument does not fit the env, or the wrappers already around it.
 
     >>> from reward_kernels import Constant
     >>> hurry = Reward({"hurry": Feature(Constant(), weight=-0.1)})
@@ -44,7 +57,7 @@ def shape(env: Any, reward: Reward, *, gamma: float | None = None) -> Any:
     >>> env.step(0)[4]["reward_terms"]
     {'env': 0.0, 'hurry': -0.1}
     """
-    return _wrapper_for(env)(env, reward, gamma=gamma)
+    return _wrapper_for(env)(env, reward, gamma=gamma, info=info)
 
 
 def FeatureReward(env: Any, fn: Function, weight: float = 1.0, *, name: str | None = None) -> Any:

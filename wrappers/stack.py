@@ -2,16 +2,27 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from itertools import takewhile
+from typing import Any, NamedTuple, TypeVar, get_args
 
 from gymnasium.vector import VectorEnv
 
 from reward_kernels.errors import InputError, unknown
 from reward_kernels.params import Parameter, check_number
-from reward_kernels.rewards.reward import Reward, as_reward
+from reward_kernels.rewards.reward import ENV, FOREIGN, Reward, as_reward
 from reward_kernels.values import check_concrete
 from reward_kernels.wrappers.account import Account, repeated_name
+from reward_kernels.wrappers.info_keys import (
+    Info,
+    InfoForm,
+    flattened,
+    set_aside,
+    summed,
+    without_ours,
+)
+from reward_kernels.wrappers.inside import expose_own_reward
 from reward_kernels.wrappers.layering import layers
+from reward_kernels.wrappers.outside import WatchedStep, check_keeps_potential, resetting
 from reward_kernels.wrappers.weights import reweighed, weight_names
 
 T = TypeVar("T")
@@ -37,7 +48,12 @@ class Shaped:
         return visit(self, function)
 
     def _adopt(
-        self, env: Any, reward: Reward, gamma: float | None, agents: Iterable[Hashable] | None
+        self,
+        env: Any,
+        reward: Reward | None,
+        gamma: float | None,
+        agents: Iterable[Hashable] | None,
+        info: InfoForm,
     ) -> None:
         """Check `reward` against the env and the wrappers below, and keep it."""
         reward = as_reward(reward)
@@ -45,8 +61,12 @@ class Shaped:
         if agents is not None:
             reward.check_agents(agents)
         _check_gamma(reward, gamma)
-        names = set(reward.names())
-        for below in visit(env, summarise):
+        if info not in get_args(InfoForm):
+            raise unknown("form of info", info, get_args(InfoForm))
+        if not visit(env, summarise):
+            expose_own_reward(env)
+        names, stack = set(reward.names()), visit(env, summarise)
+        for below in stack:
             for name in names.intersection(below.terms):
                 raise repeated_name(name)
             if None not in (gamma, below.gamma) and gamma != below.gamma:
@@ -56,12 +76,74 @@ class Shaped:
                 )
         self.shaping, self.shaping_gamma = reward, None if gamma is None else float(gamma)
         self._accounts: dict[Hashable, Account] = {}
+        self._stacked = bool(stack)
+        inherited = [name for below in reversed(stack) for name in below.terms]
+        reported = [ENV, *inherited, *([FOREIGN] if inherited else []), *reward.names()]
+        self._flat_names = list(dict.fromkeys(reported)) if info == "flat" else None
+        self._outermost: int | None = None
+        # Frame skips outside: the one that the learner steps, and the one that returns our infos.
+        self._learners_step: WatchedStep | None = None
+        self._reported_step: WatchedStep | None = None
+        self._reported: dict[Account, Info] = {}
+        self._earlier_frames: dict[Account, Info | None] = {}
+        # Whether an account's infos go out as they are, with no need of `_begin_step` or `_report`.
+        self._direct = info == "nested"
 
     def _account(self, key: Hashable, agent: Hashable, env: Any) -> Account:
         """The account under `key`, which lasts from one episode to the next."""
         if key not in self._accounts:
             self._accounts[key] = Account(self.shaping, self.shaping_gamma, agent, env)
+            self._accounts[key].stacked = self._stacked
         return self._accounts[key]
+
+    def _look_outside(self) -> None:
+        """Called by `reset`, to fit this wrapper to those that are now around it."""
+        self._earlier_frames.clear()
+        outside = resetting(depth=1)
+        if outside and id(outside[-1]) != self._outermost:
+            self._fit(outside)
+            self._outermost = id(outside[-1])
+
+    def _fit(self, outside: list[Any]) -> None:
+        for name, term in self.shaping.all_terms():
+            if term.needs_gamma:
+                check_keeps_potential(outside, name)
+        for layer in outside:
+            # It may not have found this one, if an adapter between them hides what it wraps.
+            if isinstance(layer, Shaped) and not layer._stacked:
+                layer._stacked = True
+                for account in layer._accounts.values():
+                    account.stacked = True
+        around = [layer for layer in outside if any(one is self for one in layers(layer))]
+        nearest = takewhile(lambda layer: not isinstance(layer, Shaped), around)
+        self._learners_step = WatchedStep.of_outermost(around)
+        self._reported_step = WatchedStep.of_outermost(nearest)
+        self._direct = not (self._flat_names or self._learners_step)
+
+    def _begin_step(self, account: Account) -> None:
+        """Before an agent's step, join it to the last if a frame skip is repeating its action."""
+        if self._learners_step and self._learners_step.repeats(account.agent, (account, "gamma")):
+            account.continue_step()
+        if self._reported_step:
+            again = self._reported_step.repeats(account.agent, (account, "info"))
+            self._earlier_frames[account] = self._reported.get(account) if again else None
+
+    def _report(self, account: Account, info: Info) -> Info:
+        """An account's `info` as it goes out: over all frames of an action, in the chosen form."""
+        if self._reported_step:
+            if earlier := self._earlier_frames.get(account):
+                info = summed(earlier, info)
+            self._reported[account] = info
+        if self._flat_names:
+            info = flattened(info, self._flat_names)
+        if self._reported_step:
+            self._reported_step.reported[account.agent] = info
+        return info
+
+    def _report_reset(self, info: Info) -> Info:
+        """One agent's `info` from a reset as it goes out."""
+        info = without_ours(info) if self._stacked else set_aside(info)
+        return flattened(info, self._flat_names) if self._flat_names else info
 
 
 class Summary(NamedTuple):
@@ -82,13 +164,17 @@ def shaped_layers(env: Any) -> list[Shaped]:
     return [layer for layer in layers(env) if isinstance(layer, Shaped)]
 
 
-def visit(env: Any, function: Callable[[Shaped], T]) -> list[T]:
-    """`function` of each of our wrappers in `env`, down into the copies of a vector env."""
+def visit(env: Any, function: Callable[[Shaped], T], only: int | None = None) -> list[T]:
+    """`function` of each of our wrappers in `env`, down into the copies of a vector env.
+
+    Args:
+        only: The one copy of an SB3 `VecEnv` to look into.
+    """
     *_, core = layers(env)
     method = Shaped.visit_shaped.__name__
     copies: Iterable[list[T]] = ()
     if hasattr(type(core), "env_method"):
-        copies = core.env_method(method, function) if core.has_attr(method) else ()
+        copies = core.env_method(method, function, indices=only) if core.has_attr(method) else ()
     elif isinstance(core, VectorEnv) and hasattr(core, "call"):
         copies = core.call(method, function) if all(core.call("has_wrapper_attr", method)) else ()
     elif isinstance(core, VectorEnv):  # SuperSuit's, which has neither way to call a method.

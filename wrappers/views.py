@@ -9,6 +9,7 @@ from pettingzoo import AECEnv, ParallelEnv
 
 from reward_kernels.errors import InputError
 from reward_kernels.wrappers.account import ByAgent, Info
+from reward_kernels.wrappers.info_keys import is_ours
 from reward_kernels.wrappers.layering import layers
 from reward_kernels.wrappers.stack import shaped_layers
 
@@ -73,10 +74,8 @@ def each(flag: Any, count: int) -> Any:
 
 
 def own_info(info: Info, agent: int) -> Info:
-    """The info that the agents share, with our two keys narrowed to one of them."""
-    if "reward_terms" not in info:
-        return info
-    return {**info, **{key: info[key][agent] for key in ("env_reward", "reward_terms")}}
+    """The info that a shaped env's agents share, with our keys narrowed to one of them."""
+    return {key: value[agent] if is_ours(key) else value for key, value in info.items()}
 
 
 class _View(ParallelEnv):
@@ -121,6 +120,7 @@ class _ListView(_View):
         super().__init__(env, list(range(seats(env))))
         # The env takes an action for every agent, so one that has ended repeats its last.
         self._latest: ByAgent = {}
+        self._shaped = bool(shaped_layers(env))
 
     def observation_space(self, agent: int) -> gym.Space:
         return self.env.observation_space[agent]
@@ -145,5 +145,5 @@ class _ListView(_View):
             {agent: rewards[agent] for agent in acted},
             {agent: terminated[agent] for agent in acted},
             {agent: truncated[agent] for agent in acted},
-            {agent: own_info(info, agent) for agent in acted},
+            {agent: own_info(info, agent) if self._shaped else info for agent in acted},
         )

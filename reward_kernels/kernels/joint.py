@@ -21,7 +21,7 @@ from reward_kernels.params import (
     extremes,
 )
 from reward_kernels.rewards.readers import Reader
-from reward_kernels.rewards.steps import JointAction, Transition
+from reward_kernels.rewards.steps import JointAction, Transition, TurnActions
 from reward_kernels.rewards.term import Function
 from reward_kernels.values import FUNCTION, Value
 
@@ -202,6 +202,8 @@ def _read(reader: Function, t: Transition, of: Function | None) -> float:
     actions = of(t) if of else t.action if t.actions is None else t.actions
     if type(actions) is JointAction:
         return actions.read_once(reader)
+    if type(actions) is TurnActions:
+        actions = actions.round
     if isinstance(actions, np.ndarray):
         actions = actions.tolist()
     if not isinstance(actions, Mapping | Sequence):

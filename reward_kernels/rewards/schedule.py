@@ -16,6 +16,7 @@ class _ScheduledPayer(Payer):
         self.inner: Any = term.term.payer(term.term, gamma)
         self.is_potential = isinstance(term.term, Potential)
         self.steps, self.episodes, self.before = 0, -1, 0.0
+        self.last_paid_at = 0, 0
 
     def begin(self, state: State) -> None:
         self.episodes += 1
@@ -27,11 +28,19 @@ class _ScheduledPayer(Payer):
     def pay(self, transition: Transition, reached: State, terminated: bool) -> float:
         self.inner.term = self.term.term
         amount = self.factor() * self.inner.pay(transition, reached, terminated)
+        self.last_paid_at = self.steps, self.episodes
         self.steps += 1
         if not self.is_potential:
             return amount
         before, self.before = self.before, self.factor() * self.inner.before
         return shaping(before, self.before, self.gamma)
+
+    def move_to(self, steps: int, episodes: int) -> None:
+        """Go on as if this many steps and episodes were complete."""
+        begun = self.episodes >= 0
+        self.steps, self.episodes = steps, episodes if begun else episodes - 1
+        if begun and self.is_potential:
+            self.before = self.factor() * self.inner.before
 
     def factor(self) -> float:
         return self.term.factor(self.episodes if self.term.steps is None else self.steps)

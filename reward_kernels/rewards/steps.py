@@ -38,7 +38,8 @@ class Transition:
         info: The info that came with `next_obs`.
         agent: The agent's name; None in a single-agent env.
         env: The live env under the wrapper, after the step.
-        actions: With several agents, each one's latest action.
+        actions: With several agents, each one's action in this step or, where they take turns,
+            its latest.
     """
 
     obs: Any
@@ -65,6 +66,17 @@ class JointAction(dict[Any, Any]):
         if (answer := self._answers.get(reader)) is None:
             answer = self._answers[reader] = reader(self)
         return answer
+
+
+class TurnActions(dict[Any, Any]):
+    """The actions that a transition of an AEC env shows.
+
+    Attributes:
+        round: The joint action of the round in which the agent moved.
+    """
+
+    __slots__ = ("round",)
+    round: dict[Any, Any]
 
 
 _NUMBERS = frozenset({float, bool, int, np.float64, np.float32, np.bool_, np.int64, np.int32})

@@ -145,6 +145,25 @@ def test_actions_hold_each_agents_latest():
     assert seen[:2] == [("a", {"a": 1, "b": 0}), ("b", {"a": 0, "b": 0})]
 
 
+@pytest.mark.parametrize("parallelizable", [True, False])
+def test_a_joint_kernel_reads_the_round_in_which_the_agent_moved(parallelizable):
+    game = Relay("ababab")
+    game.metadata["is_parallelizable"] = parallelizable
+    reward = rk.Reward({"joint": rk.Feature(rk.kernels.JointLinear())}, env_weight=0)
+    seen, _ = turns(rk.shape(game, reward), [1, 1, 0, 0, 1, 0])
+    assert seen[2:] == [("a", 1), ("b", 1), ("a", 0), ("b", 0), ("b", 0.5), ("a", 0.5)]
+
+
+def test_where_agents_move_at_once_actions_hold_one_round():
+    seen, space = [], Relay().action_space("a")
+    game = parallel_to_aec(Echo([space] * 3, [space] * 3))
+    env = FeatureReward(game, lambda t: seen.append([*t.actions.values()]) or 0)
+    env.reset()
+    for action in (1, 0, 1, 0, 1, 0, 1, 1):
+        env.step(action)
+    assert seen == [[1, 0, 1]] * 3 + [[0, 1, 0]] * 3
+
+
 def test_a_cycle_costs_in_proportion_to_its_agents(monkeypatch):
     space = Relay().action_space("a")
     env = FeatureReward(parallel_to_aec(Echo([space] * 50, [space] * 50)), rk.Constant())

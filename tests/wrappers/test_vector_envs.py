@@ -73,8 +73,43 @@ def test_the_terms_sum_to_the_reward_of_a_copy_that_has_just_reset():
     )
     env.reset()
     _, rewards, _, _, infos = env.step(np.array([0, 1]))
-    assert sum(infos["reward_terms"].values()) == pytest.approx(rewards)
+    terms = infos["reward_terms"]
+    assert terms["env"] + terms["height"] + terms["effort"] == pytest.approx(rewards)
     assert infos["final_info"]["_reward_terms"].tolist() == [True, False]
+
+
+@pytest.mark.parametrize("info", ["nested", "flat"])
+def test_its_infos_have_the_keys_and_masks_of_shaped_copies(info):
+    shape = partial(rk.shape, reward=REWARD, gamma=GAMMA, info=info)
+    vectorise = partial(SyncVectorEnv, autoreset_mode="SameStep")
+    whole, each = shape(vectorise([Walk] * 2)), vectorise([lambda: shape(Walk())] * 2)
+    np.testing.assert_equal(whole.reset(seed=0)[1], each.reset(seed=0)[1])
+    np.testing.assert_equal(whole.step(np.array([0, 1]))[4], each.step(np.array([0, 1]))[4])
+
+
+class Pool(SyncVectorEnv, gym.Env):
+    """Like an EnvPool: it has both base classes, one copy's spaces, and short partial resets."""
+
+    is_async = False
+
+    def __init__(self):
+        super().__init__([Walk] * 2)
+        self.observation_space = self.single_observation_space
+
+    def reset(self, *, seed=None, options=None):
+        mask = (options or {}).get("reset_mask", np.ones(2, bool))
+        return super().reset(seed=seed, options=options)[0][mask], {}
+
+
+def test_an_envpool_is_a_vector_env():
+    env = rk.shape(Pool(), rk.Reward({"p": rk.Potential(lambda s: s.obs[0] ** 2)}), gamma=1)
+    env.reset()
+    assert env.step(np.array([0, 0]))[1].tolist() == [2, 2]
+    env.reset(options={"reset_mask": np.array([False, True])})
+    assert env.step(np.array([0, 0]))[1].tolist() == [4, 2]
+    env.env.is_async = True
+    with pytest.raises(rk.InputError, match="batch_size equal to num_envs"):
+        rk.shape(env.env, None)
 
 
 def test_unshaped_copies_in_other_processes_survive_being_looked_into():

@@ -2,15 +2,23 @@
 
 import math
 import warnings
-from collections import Counter, deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Mapping
 from statistics import fmean
 
+from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 
 from reward_kernels.errors import InputError
 from reward_kernels.params import check_function
+from reward_kernels.rewards.reward import ENV
+from reward_kernels.wrappers.info_keys import terms_of
+from reward_kernels.wrappers.progress import read_progress, resume_progress
+from reward_kernels.wrappers.sb3_her import ShapedHerReplayBuffer
 from reward_kernels.wrappers.stack import set_weights, summarise, visit
+
+# The model's attribute, which SB3 saves with it, that says how far the schedules had come.
+_PROGRESS = "shaping_progress"
 
 
 class ShapingCallback(BaseCallback):
@@ -19,6 +27,9 @@ class ShapingCallback(BaseCallback):
     It records ``shaping/env_return``, ``shaping/shaped_return`` and ``shaping/terms/NAME``, as
     means over the model's `stats_window_size` latest episodes. They come from the infos, so they
     do not depend on where `Monitor` or `VecNormalize` sits.
+
+    It keeps the progress of `Scheduled` terms with the model, so that they go on after a checkpoint
+    is loaded, and makes a `HerReplayBuffer` recompute the terms for its relabelled samples.
 
     Args:
         weights: For some terms, the weight as a function of the progress remaining, which falls
@@ -38,7 +49,8 @@ class ShapingCallback(BaseCallback):
         self._schedules = dict(weights or {})
         for name, schedule in self._schedules.items():
             check_function(f"The schedule of {name!r}", schedule)
-        self._running: list[Counter[str]] = []
+        self._running: list[defaultdict[str, float]] = []
+        self._env: object = None
 
     def _on_training_start(self) -> None:
         model = self.model
@@ -53,10 +65,31 @@ class ShapingCallback(BaseCallback):
                 )
         self._unchecked = not found
         self._weights: dict[str, float] = {}
-        if not model.num_timesteps or len(self._running) != model.n_envs:
-            self._running = [Counter() for _ in range(model.n_envs)]
-            self._episodes: deque[Counter[str]] = deque(maxlen=model._stats_window_size)
+        buffer = getattr(model, "replay_buffer", None)
+        if found and type(buffer) is HerReplayBuffer:
+            buffer.__class__ = ShapedHerReplayBuffer  # It keeps what it has stored.
+        self._take_up_schedules()
+        if not model.num_timesteps or self._env is not model.env:
+            self._env = model.env
+            self._running = [defaultdict(float) for _ in range(model.n_envs)]
+            self._episodes: deque[defaultdict[str, float]] = deque(maxlen=model._stats_window_size)
             self._means: dict[str, float] = {}
+
+    def _take_up_schedules(self) -> None:
+        """Move the env's schedules to where the model left them."""
+        model = self.model
+        self._has_schedules = bool(read_progress(self.training_env))
+        if self._has_schedules and model.num_timesteps:
+            saved = getattr(model, _PROGRESS, {"terms": None, "at": 0, "slots": model.n_envs})
+            since = max(model.num_timesteps - saved["at"], 0) // saved["slots"]
+            resume_progress(self.training_env, saved["terms"], since)
+        self._save_progress()
+
+    def _save_progress(self) -> None:
+        model = self.model
+        terms = read_progress(self.training_env) if self._has_schedules else {}
+        saved = {"terms": terms, "at": model.num_timesteps, "slots": model.n_envs}
+        setattr(model, _PROGRESS, saved)
 
     def _on_rollout_start(self) -> None:
         left = max(1 - self.model.num_timesteps / self.model._total_timesteps, 0.0)
@@ -68,23 +101,29 @@ class ShapingCallback(BaseCallback):
     def _on_step(self) -> bool:
         infos, dones = self.locals["infos"], self.locals["dones"]
         if self._unchecked:
-            self._check_unseen("reward_terms" in infos[0])
+            self._check_unseen(ENV in terms_of(infos[0]))
         for sums, info in zip(self._running, infos, strict=True):
             sums["env_return"] += info.get("env_reward", 0.0)
-            for name, amount in info.get("reward_terms", {}).items():
+            for name, amount in terms_of(info).items():
                 sums["shaped_return"] += amount
                 sums[f"terms/{name}"] += amount
         if dones.any():
             for slot in dones.nonzero()[0]:
                 self._episodes.append(self._running[slot])
-                self._running[slot] = Counter()
+                self._running[slot] = defaultdict(float)
             keys = set[str]().union(*self._episodes)
-            self._means = {key: fmean([sums[key] for sums in self._episodes]) for key in keys}
+            self._means = {
+                key: fmean([sums.get(key, 0.0) for sums in self._episodes]) for key in keys
+            }
             self._record()
+            self._save_progress()
         return True
 
     def _on_rollout_end(self) -> None:
         self._record()
+
+    def _on_training_end(self) -> None:
+        self._save_progress()
 
     def _record(self) -> None:
         for key, mean in self._means.items():

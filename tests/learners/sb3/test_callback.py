@@ -1,3 +1,5 @@
+import io
+
 import gymnasium as gym
 import pytest
 from stable_baselines3 import A2C, DQN
@@ -77,6 +79,54 @@ def test_a_schedule_reaches_every_copy_before_each_rollout():
     model = A2C("MlpPolicy", env, gamma=1, n_steps=3, stats_window_size=2)
     logged = learn(model, 24, rk.ShapingCallback({"more": lambda left: 4 * left}))
     assert (logged["shaping/weights/more"], logged["shaping/terms/more"]) == (1, 3)
+
+
+def reloaded(model, env):
+    model.save(saved := io.BytesIO())
+    saved.seek(0)
+    return A2C.load(saved, env)
+
+
+def scheduled(term, copies=2, **length):
+    reward = rk.Reward({"it": rk.Scheduled(term, **length)})
+    return DummyVecEnv([lambda: rk.shape(Walk(), reward, gamma=1)] * copies)
+
+
+ONE = rk.Feature(rk.Constant())
+
+
+@pytest.mark.parametrize(
+    ("term", "length", "expected"),
+    [
+        (ONE, {"steps": 12}, (6 + 5 + 4) / 12),
+        (ONE, {"episodes": 8}, 3 * 6 / 8),
+        (rk.Potential(rk.Constant()), {"steps": 12}, -6 / 12),
+    ],
+)
+@pytest.mark.parametrize("copies", [1, 2])
+def test_a_schedule_goes_on_after_a_checkpoint(term, length, expected, copies):
+    model = A2C("MlpPolicy", scheduled(term, **length), gamma=1, n_steps=3, seed=0)
+    model = reloaded(model.learn(12, rk.ShapingCallback()), scheduled(term, copies, **length))
+    model.learn(3, rk.ShapingCallback(), reset_num_timesteps=False, log_interval=None)
+    assert model.rollout_buffer.rewards.sum(0) - 3 == pytest.approx([expected] * copies)
+
+
+def test_after_training_without_the_callback_only_steps_can_be_taken_up():
+    model = A2C("MlpPolicy", scheduled(ONE, steps=12), gamma=1, n_steps=3, seed=0).learn(12)
+    used = scheduled(ONE, steps=12)
+    used.reset(), used.step([0, 0])
+    loaded = reloaded(model, used).learn(3, rk.ShapingCallback(), reset_num_timesteps=False)
+    assert loaded.rollout_buffer.rewards[0] == pytest.approx(1.5)
+    loaded = reloaded(model, scheduled(ONE, episodes=8))
+    with pytest.raises(rk.InputError, match="'it' counts episodes"):
+        loaded.learn(3, rk.ShapingCallback(), reset_num_timesteps=False)
+
+
+@pytest.mark.parametrize("info", ["nested", "flat"])
+def test_it_counts_every_frame_under_a_frame_skip(info):
+    env = gym.wrappers.MaxAndSkipObservation(rk.shape(Walk(6), REWARD, gamma=1, info=info), 4)
+    logged = learn(A2C("MlpPolicy", env, gamma=1, seed=0), 5, rk.ShapingCallback())
+    assert (logged["shaping/env_return"], logged["shaping/shaped_return"]) == (6, 17)
 
 
 def test_bad_input_is_refused():

@@ -1,0 +1,85 @@
+"""Recomputing a shaped reward for stored transitions whose goal has been replaced."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from reward_kernels.errors import InputError, term_failed
+from reward_kernels.rewards.steps import State, Transition
+from reward_kernels.wrappers.stack import Shaped
+
+
+class Stored(NamedTuple):
+    """A transition from a replay buffer, with the env's own reward."""
+
+    obs: Any
+    action: Any
+    reward: float
+    next_obs: Any
+    terminated: bool
+    truncated: bool
+
+
+class RelabelledInfos(np.ndarray):
+    """The infos that a buffer passes to `compute_reward` if it adds the terms itself."""
+
+
+def check_adds_terms(layer: Shaped, infos: Any) -> None:
+    """Refuse a call of `compute_reward` whose result would be taken for the shaped reward."""
+    changes_reward = layer.shaping.names() or layer.shaping.env_weight != 1
+    if changes_reward and not isinstance(infos, RelabelledInfos):
+        raise InputError(
+            "compute_reward is given only the goals, so it cannot compute the shaping terms. For "
+            "hindsight replay, pass ShapingCallback() to learn, or set replay_buffer_class to "
+            "reward_kernels.wrappers.ShapedHerReplayBuffer. For the env's own reward, call "
+            "env.unwrapped.compute_reward."
+        )
+
+
+def recompute(layer: Shaped, steps: Sequence[Stored], copy: int) -> tuple[float, np.ndarray]:
+    """The weight that `layer` gives the env's reward, and the sum of its terms for each step.
+
+    Weights and schedules stand as they did in the latest step of that `copy` of the env.
+    """
+    account = layer._accounts.get(copy) or next(iter(layer._accounts.values()))
+    agent, sums = account.agent, np.zeros(len(steps))
+    live: Any
+    for name, live in account.payers:
+        for row, step in enumerate(steps):
+            payer = live.term.payer(live.term, live.gamma)
+            try:
+                payer.begin(_State(step.obs, None, agent))
+                if hasattr(payer, "move_to"):
+                    payer.move_to(*live.last_paid_at)
+                reached = _State(step.next_obs, None, agent)
+                transition = _Transition(*step, info=None, agent=agent)
+                sums[row] += payer.pay(transition, reached, step.terminated)
+            except Exception as error:
+                raise term_failed(name, agent, error) from error
+    return account.env_weight, sums
+
+
+def _unavailable(what: str) -> property:
+    def refuse(shown: Any) -> NoReturn:
+        raise InputError(
+            f"it reads the {what}, which belongs to the goal that was really pursued, so hindsight "
+            "replay cannot recompute it. Put what the term needs in the observation."
+        )
+
+    return property(refuse, lambda shown, value: None)
+
+
+class _Relabelled:
+    __slots__ = ()
+    env: Any = _unavailable("env")
+    info: Any = _unavailable("info")
+    __repr__ = object.__repr__
+
+
+class _State(_Relabelled, State):
+    __slots__ = ()
+
+
+class _Transition(_Relabelled, Transition):
+    __slots__ = ()

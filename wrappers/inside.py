@@ -1,0 +1,57 @@
+"""Reading the env's own reward from beneath wrappers that only condition it for a learner."""
+
+from typing import Any
+
+from reward_kernels.errors import InputError
+from reward_kernels.wrappers import foreign
+from reward_kernels.wrappers.layering import layers
+
+
+def expose_own_reward(env: Any) -> None:
+    """Have `env` report ``env_reward`` from beneath whatever normalizes or clips its reward.
+
+    A clip cannot be undone, so a wrapper of ours with no terms is put under the innermost of
+    these wrappers. It changes no reward. `env` must have no wrapper of ours yet.
+    """
+    from reward_kernels.wrappers.shaping import shape  # It builds the classes that call this.
+
+    if _expose_in_copies(env):
+        return
+    if (conditioner := _innermost_conditioner(env)) is not None:
+        conditioner.env = shape(conditioner.env, None)
+
+
+def _innermost_conditioner(env: Any) -> Any:
+    found, redefined = None, False
+    for layer in layers(env):
+        # A clip whose result a user's function goes on to transform is part of that task.
+        if foreign.normalizes(layer) or (foreign.clips(layer) and not redefined):
+            found = layer
+        redefined |= foreign.redefines_reward(layer)
+    return found
+
+
+def _expose_in_copy(copy: Any) -> bool:
+    expose_own_reward(copy)
+    return _innermost_conditioner(copy) is not None
+
+
+def _expose_in_copies(env: Any) -> bool:
+    """Whether `env` is a vector env whose copies condition their rewards, and now report both."""
+    *_, core = layers(env)
+    kinds = foreign.kinds(core)
+    if kinds & {"DummyVecEnv", "SyncVectorEnv"}:
+        return sum(map(_expose_in_copy, core.envs)) > 0
+    if "AgentVecEnv" in kinds:
+        return any(core.apply(_expose_in_copy))
+    if kinds & {"SubprocVecEnv", "AsyncVectorEnv"}:
+        call = core.env_method if "SubprocVecEnv" in kinds else core.call
+        stacks = "".join(call("__str__"))
+        for name in sorted(foreign.NORMALIZERS | foreign.CLIPS):
+            if f"<{name}<" in stacks:
+                raise InputError(
+                    f"The copies of this vector env are under {name} in other processes, so the "
+                    "env's own reward cannot be read from here. Shape each copy, inside the "
+                    "function that builds it."
+                )
+    return False
