@@ -130,7 +130,11 @@ class Account:
 
     def carry(self, reward: Any, info: Info) -> tuple[float, Info]:
         """Like `settle`, where the agent made no transition: only the env's share is paid."""
-        reward, paid, terms, info = self._received(reward, info)
+        if type(reward) is not float or reward - reward or info:
+            reward, paid, terms, info = self._received(reward, info)
+        else:
+            paid = self.env_weight * reward
+            terms = {ENV: paid}
         for name, _ in self.payers:
             terms[name] = 0.0
         return paid, {**info, "env_reward": reward, "reward_terms": terms}

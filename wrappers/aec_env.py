@@ -74,7 +74,8 @@ class ShapedAECEnv(Shaped, BaseWrapper):
         # fresh observation, so no other can be paid yet.
         self._sees_all = not any("modifiers" in vars(layer) for layer in below)
         metadata = getattr(env, "metadata", {})
-        self._in_cycles = self._sees_all and metadata.get("is_parallelizable", False)
+        self._simultaneous = metadata.get("is_parallelizable", False)
+        self._in_cycles = self._sees_all and self._simultaneous
         self._core = below[-1]
         self._flags: Any = None
         self._shown: ByAgent = {}
@@ -137,13 +138,15 @@ class ShapedAECEnv(Shaped, BaseWrapper):
             seat.moved, seat.counted, seat.settled = seat.playing, None, {}
             self._owed[actor] = 0.0
             if seat.playing:
-                if seat.round is self._round:  # An agent that moves again begins the next round.
-                    self._round = {**self._round}
-                seat.round = self._round
-                self._latest[actor] = self._round[actor] = snapshot(action)
+                current = self._round
+                if seat.round is current:  # An agent that moves again begins the next round.
+                    self._round = current = current.copy()
+                seat.round = current
+                self._latest[actor] = current[actor] = snapshot(action)
         self._selected = selected = self.env.agent_selection
-        self._yet_to_move.discard(actor)
-        if not (selected in self._yet_to_move and seat and seat.moved) or self._has_ended(selected):
+        waiting = self._yet_to_move
+        waiting.discard(actor)
+        if not (selected in waiting and seat and seat.moved) or self._has_ended(selected):
             self._update_all()
             return
         # In the middle of a cycle only the next agent is looked at, so a cycle costs O(agents).
@@ -161,8 +164,9 @@ class ShapedAECEnv(Shaped, BaseWrapper):
 
     def _update_all(self) -> None:
         agents = self.env.agents
-        self._rewards, self._paid_any = dict.fromkeys(agents, 0.0), False
-        if self._seats.keys() != self._rewards.keys():
+        self._rewards = rewards = dict.fromkeys(agents, 0.0)
+        self._paid_any = False
+        if self._seats.keys() != rewards.keys():
             self._seats = {
                 agent: self._seats.get(agent) or _Seat(self._account(agent, agent, self.env))
                 for agent in agents
@@ -174,14 +178,13 @@ class ShapedAECEnv(Shaped, BaseWrapper):
 
     def _update(self, agents: Iterable[Hashable], due: bool) -> None:
         """Bring these agents' rewards and infos up to date; if `due`, as if each were selected."""
-        env, selected, owed = self.env, self._selected, self._owed
-        self._flags = self._core.terminations
-        self._size = len(self._flags)
+        env, selected, owed, seats = self.env, self._selected, self._owed, self._seats
+        self._flags = flags = self._core.terminations
+        self._size = len(flags)
         received, infos = env._cumulative_rewards, env.infos
         terminations, truncations = env.terminations, env.truncations
-        actions: Any = None
         for agent in agents:
-            seat, reward, info = self._seats[agent], received.get(agent, 0), infos.get(agent)
+            seat, reward, info = seats[agent], received.get(agent, 0), infos.get(agent)
             terminated, truncated = terminations[agent], truncations[agent]
             ended, its_turn = terminated or truncated, due or agent == selected
             if not (its_turn or ended or info or seat.informed or reward != seat.counted):
@@ -191,8 +194,9 @@ class ShapedAECEnv(Shaped, BaseWrapper):
             # At a time limit Φ is kept, and must be that of what the agent is shown at its turn.
             closes = (its_turn and (seat.moved or ended)) or (terminated and self._sees_all)
             if seat.playing and closes:
-                if actions is None or actions.round is not seat.round:
-                    actions = TurnActions(seat.round if self._in_cycles else self._latest)
+                actions = seat.round
+                if seat.account.reads_transitions and not self._simultaneous:
+                    actions = TurnActions(self._latest)
                     actions.round = seat.round
                 paid, told = seat.account.settle(
                     actions.get(agent), reward, self._look(agent),

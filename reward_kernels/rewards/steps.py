@@ -69,7 +69,7 @@ class JointAction(dict[Any, Any]):
 
 
 class TurnActions(dict[Any, Any]):
-    """The actions that a transition of an AEC env shows.
+    """Each agent's latest action, in an env whose agents take turns.
 
     Attributes:
         round: The joint action of the round in which the agent moved.
