@@ -6,6 +6,7 @@ Classes are known by package and name, so that none of those libraries is import
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 from pettingzoo import ParallelEnv
 
 _LIBRARIES = ("gymnasium", "stable_baselines3", "pettingzoo", "supersuit", "reward_kernels")
@@ -43,6 +44,24 @@ def redefines_reward(layer: Any) -> bool:
     return bool(kinds(layer) & _TRANSFORMS) and not clips(layer)
 
 
+def is_nonlinear(layer: Any) -> bool:
+    """Whether `layer` was given a function of the reward that does more than scale and shift it."""
+    found = kinds(layer)
+    if not found & (_LAMBDAS | {"TransformReward"}):
+        return False
+    function = layer._change_reward_fn if found & _LAMBDAS else layer.func
+    rewards = np.array([-1000.0, -1.5, 0.0, 0.25, 1000.0])
+    try:
+        with np.errstate(all="ignore"):
+            results = np.array([function(reward) for reward in rewards], float)
+            slopes = np.diff(results, axis=0).T / np.diff(rewards)
+    except (TypeError, IndexError):  # It takes a list of rewards, which one number cannot test.
+        return False
+    except (ValueError, ArithmeticError):  # A linear function is defined everywhere.
+        return True
+    return not np.allclose(slopes, slopes[..., :1], rtol=1e-3)
+
+
 def is_frame_skip(layer: Any) -> bool:
     """Whether `layer` is one of the libraries' frame skips."""
     return bool(kinds(layer) & _FRAME_SKIPS)
@@ -55,12 +74,12 @@ def may_repeat_actions(layer: Any) -> bool:
     return isinstance(layer, gym.Env | ParallelEnv) and not _from_a_library(type(layer).step)
 
 
-def ends_episodes_early(layer: Any) -> bool:
-    """Whether `layer` reports a termination where the env that it wraps plays on."""
+def moves_episode_ends(layer: Any) -> bool:
+    """Whether `layer` terminates where the env that it wraps plays on, or the reverse."""
     found = kinds(layer)
-    return "EpisodicLifeEnv" in found or (
-        "AtariPreprocessing" in found and layer.terminal_on_life_loss
-    )
+    if "AtariPreprocessing" in found:
+        return layer.terminal_on_life_loss
+    return bool(found & {"EpisodicLifeEnv", "MultiEpisodeEnv", "MultiEpisodeParallelEnv"})
 
 
 def _from_a_library(definition: Any) -> bool:

@@ -10,7 +10,7 @@ from reward_kernels.errors import InputError, TermError
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.wrappers.account import Account, Info
 from reward_kernels.wrappers.foreign import is_frame_skip
-from reward_kernels.wrappers.hindsight import check_adds_terms
+from reward_kernels.wrappers.hindsight import check_adds_terms, has_goals
 from reward_kernels.wrappers.info_keys import InfoForm, is_ours
 from reward_kernels.wrappers.layering import get_attribute, layers
 from reward_kernels.wrappers.stack import Shaped
@@ -47,7 +47,7 @@ class ShapedEnv(Shaped, gym.Wrapper, gym.utils.RecordConstructorArgs):
         self._autoresets = [x for x in layers(env) if isinstance(x, gym.wrappers.Autoreset)]
         self._outer_limits: list[Any] = []
         self._usual = False
-        if get_attribute(env, "compute_reward", None):
+        if get_attribute(env, "compute_reward", None) and has_goals(env.observation_space):
             self.compute_reward = self._compute_reward
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
+from gymnasium import spaces
 
 from reward_kernels.errors import InputError, term_failed
 from reward_kernels.rewards.steps import State, Transition
@@ -23,6 +24,11 @@ class Stored(NamedTuple):
 
 class RelabelledInfos(np.ndarray):
     """The infos that a buffer passes to `compute_reward` if it adds the terms itself."""
+
+
+def has_goals(space: Any) -> bool:
+    """Whether these are a goal env's observations. Other envs' `compute_reward` is their own."""
+    return isinstance(space, spaces.Dict) and "desired_goal" in space.spaces
 
 
 def check_adds_terms(layer: Shaped, infos: Any) -> None:

@@ -31,8 +31,10 @@ def check_keeps_potential(outside: Iterable[Any], term: str) -> None:
     for layer in outside:
         if foreign.clips(layer):
             effect = "clips the shaped reward"
-        elif foreign.ends_episodes_early(layer):
-            effect = "ends episodes that the shaped env does not see end"
+        elif foreign.is_nonlinear(layer):
+            effect = "applies a nonlinear function to the shaped reward"
+        elif foreign.moves_episode_ends(layer):
+            effect = "changes where episodes end"
         else:
             continue
         raise InputError(

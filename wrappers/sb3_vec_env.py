@@ -12,7 +12,7 @@ from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecNormalize
 from reward_kernels.errors import InputError
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.wrappers.account import IDLE, TIME_LIMIT, ByAgent, Info
-from reward_kernels.wrappers.hindsight import check_adds_terms
+from reward_kernels.wrappers.hindsight import check_adds_terms, has_goals
 from reward_kernels.wrappers.info_keys import InfoForm
 from reward_kernels.wrappers.layering import layers
 from reward_kernels.wrappers.stack import Shaped, summarise, visit
@@ -84,7 +84,7 @@ class ShapedVecEnv(Shaped, VecEnvWrapper):
             return self.venv.step_wait()
 
     def env_method(self, method_name: str, *args: Any, **kwargs: Any) -> list[Any]:
-        if method_name == "compute_reward":
+        if method_name == "compute_reward" and has_goals(self.observation_space):
             check_adds_terms(self, args[-1] if args else None)
         return self.venv.env_method(method_name, *args, **kwargs)
 

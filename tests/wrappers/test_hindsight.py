@@ -100,6 +100,12 @@ def test_sb3s_buffer_alone_is_refused_unless_nothing_is_shaped(make):
     assert filled(shape(make(), None), callback=None).sample(50).rewards.max() == 1
 
 
+def test_compute_reward_is_left_alone_in_an_env_without_goals():
+    env = gym.make("CartPole-v1")
+    env.unwrapped.compute_reward = lambda: 7
+    assert shape(env).get_wrapper_attr("compute_reward")() == 7
+
+
 @pytest.mark.parametrize(
     ("term", "message"),
     [

@@ -170,6 +170,21 @@ def test_under_shape_a_users_function_defines_the_task(make, wrap):
     assert column(episode(shape(wrap(make())))[1], "env_reward") == [10] * 6
 
 
+@pytest.mark.parametrize("wrap", [wrappers.TransformReward, reward_lambda_v0])
+@pytest.mark.parametrize("function", [np.tanh, np.log, lambda r: min(r, 10)])
+def test_around_a_potential_a_nonlinear_function_is_refused(wrap, function):
+    with pytest.raises(rk.InputError, match=r"nonlinear function.*'phi'"):
+        wrap(shape(Game()), function).reset()
+    assert episode(wrap(rk.shape(Game(), COST), function))[0] == [function(4.75)] * 6
+
+
+def test_episodes_are_joined_inside_a_potential_but_not_around_it():
+    rows = play(shape(zoo.MultiEpisodeParallelEnv(Team(), 2)), 6)
+    assert rows[-1].info["reward_terms"]["phi"] == GAMMA * 1 - 6
+    with pytest.raises(rk.InputError, match="changes where episodes end"):
+        zoo.MultiEpisodeParallelEnv(shape(Team()), 2).reset()
+
+
 def test_a_users_function_over_a_conditioner():
     def own(conditioner):
         env = wrappers.TransformReward(conditioner(Game()), lambda r: min(r, 10) + 1)
@@ -225,7 +240,7 @@ def test_the_step_that_only_resets_is_no_transition(inside):
 def test_a_lost_life_ends_a_potential_or_is_refused():
     _, infos = episode(shape(atari.EpisodicLifeEnv(Game())))
     assert column(infos, "phi") == pytest.approx(potential(0, 1, 2, 3, 4))
-    with pytest.raises(rk.InputError, match="EpisodicLifeEnv ends episodes"):
+    with pytest.raises(rk.InputError, match="EpisodicLifeEnv changes where episodes end"):
         episode(atari.EpisodicLifeEnv(shape(Game())))
 
 
