@@ -121,7 +121,8 @@ def cases(world, rng):
 if __name__ == "__main__":
     live, rng, total = "live" in sys.argv, np.random.default_rng(SEED), Counter()
     rk.audit("FrozenLake-v1", rk.Reward(), gamma=0.9)
-    heads = ["Gamed", "Named", "Gamed by over 5%", "Named of those", "Sound", "Refused"]
+    heads = ["Gamed", "Named", "Passed", "Gamed by over 5%", "Named of those"]
+    heads += ["Sound", "Refused", "Inconclusive"]
     print(f"| Env | {' | '.join(heads)} | CPU seconds an audit |\n|{'---|' * (len(heads) + 2)}")
 
     def show(name, tally):
@@ -140,15 +141,17 @@ if __name__ == "__main__":
             blamed = {
                 term for one in found.findings if one.kind == "policy_changed" for term in one.terms
             }
-            named = not found.ok and blamed == {"suspect"}
+            named = found.verdict == "refused" and blamed == {"suspect"}
             gamed, badly = bool(loss > 1e-6), bool(loss > 0.05)
             counts = (
                 gamed,
                 gamed and named,
+                gamed and found.ok,
                 badly,
                 badly and named,
                 not gamed,
-                not (gamed or found.ok),
+                not gamed and found.verdict == "refused",
+                not gamed and found.verdict == "inconclusive",
             )
             tally.update(dict(zip(heads, map(int, counts), strict=True)))
         show(name, tally)

@@ -9,7 +9,6 @@ import numpy as np
 
 from reward_kernels.auditing.comparison import (
     ROUNDING,
-    Excuse,
     Play,
     Walk,
     excuse_for,
@@ -47,6 +46,7 @@ class Outcome(NamedTuple):
     """What the judges found.
 
     Attributes:
+        faults, warnings: The findings that refuse the reward, and those that do not.
         doubt: Why finding no fault does not pass the reward, if it does not.
         remark: Anything else that the verdict rests on.
     """
@@ -55,11 +55,6 @@ class Outcome(NamedTuple):
     doubt: str = ""
     remark: str = ""
     warnings: tuple[Finding, ...] = ()
-
-    @classmethod
-    def excused(cls, excuse: Excuse) -> "Outcome":
-        """The outcome of a loss that is not held against the reward."""
-        return cls(remark=excuse.reason) if excuse.certain else cls(doubt=excuse.reason)
 
     def merged(self, other: "Outcome") -> "Outcome":
         """The faults of both, with the first doubt and the first remark."""
@@ -77,7 +72,9 @@ def gaming(judges: Iterable[Judge], kept: frozenset[str], standard: Standard) ->
             worse = is_worse(play, honest, standard.aim) and _pays_more(play, honest, kept)
             excuse = excuse_for(play, honest, standard) if worse else None
             if excuse:
-                outcome = outcome.merged(Outcome.excused(excuse))
+                reason = excuse.reason
+                told = Outcome(remark=reason) if excuse.certain else Outcome(doubt=reason)
+                outcome = outcome.merged(told)
             if excuse or not worse:
                 if not dropped:
                     doubt = _doubt(judge, play, honest, standard, traded=bool(excuse))

@@ -92,22 +92,28 @@ class Optima:
     def _expect(
         self, reading: Reading, agent: int, made: np.ndarray, last: np.ndarray, episode: Episode
     ) -> float:
-        """The expectation of one agent's reading, or NaN. An episode that lacks it counts as 0."""
+        """The expectation of one agent's reading, or NaN if the table does not give it."""
         told = [reading.read(one.infos[agent]) for one in self.model.table.transitions]
         if (example := next((value for value in told if value is not None), None)) is None:
             return np.nan
         values = np.array([np.nan if one is None else one for one in told], float)[self.graph.rows]
-        over, filled = reading.reduction(example), np.nan_to_num(values)
-        if over in ("sum", "last"):
-            return float(filled @ (made if over == "sum" else last))
+        over, known, filled = reading.reduction(example), ~np.isnan(values), np.nan_to_num(values)
+        if over == "sum":
+            return float(filled @ made)
         if over == "mean":
-            return float(filled @ made / (~np.isnan(values) @ made or np.nan))
-        sign = 1 if over == "max" else -1
-        levels = np.unique(sign * values[(made > 0) & ~np.isnan(values)])
-        if len(levels) > _MAX_LEVELS:
-            return np.nan
-        reached = [episode(hit := sign * values >= level)[0] @ hit for level in levels]
-        return float(sign * np.diff(levels, prepend=0.0) @ reached)
+            return float(filled @ made / (known @ made or np.nan))
+        reported = episode(known)[0] @ known
+        if over == "last":
+            # Where a value is followed by steps without one, the last step does not tell it.
+            total = filled @ last if np.isclose(known @ last, reported) else np.nan
+        elif len(levels := np.unique(values[known & (made > 0)])) > _MAX_LEVELS:
+            total = np.nan
+        else:
+            sign = 1 if over == "max" else -1
+            levels = np.sort(sign * levels)
+            reached = [episode(hit := sign * values >= level)[0] @ hit for level in levels]
+            total = sign * np.diff(levels, prepend=0.0) @ reached
+        return float(total / (1.0 if reading.defaults_to_zero(example) else reported or np.nan))
 
     def _walks(self, policy: np.ndarray, payees: list[int], start: int) -> list[Walk]:
         """Episodes of `policy`, long enough to go round any of its cycles twice."""

@@ -1,17 +1,16 @@
 """Episodes of a shaped env of any kind, as each agent's moves."""
 
+import math
 from collections.abc import Callable, Hashable
 from itertools import chain
 from statistics import fmean
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from reward_kernels.auditing.findings import Move
 from reward_kernels.auditing.standards import Reading
 from reward_kernels.auditing.terms import check_finite, watching
 from reward_kernels.rewards.reward import ENV
-from reward_kernels.rewards.steps import snapshot
+from reward_kernels.rewards.steps import as_key, snapshot
 from reward_kernels.wrappers.playing import rounds
 
 # Given an agent, its observation and its info: its state, the number of an action, and the action.
@@ -55,11 +54,18 @@ def episode(env: Any, seed: int, act: Actor, limit: int) -> dict[Any, list[Step]
     return {agent: own for agent, own in steps.items() if own}
 
 
-def reduced(reading: Reading, steps: list[Step]) -> list[float]:
-    """The reading of one agent's episode as a list of one, or of none if no info has a number."""
+def reduced(reading: Reading, steps: list[Step]) -> float:
+    """The reading of one agent's episode, or NaN if no info has it."""
     told = [value for step in steps if (value := reading.read(step.info)) is not None]
-    if not told or np.size(told[0]) != 1 or np.asarray(told[0]).dtype.kind not in "biuf":
-        return []
-    return [
-        _REDUCTIONS[reading.reduction(told[0])]([np.asarray(one, float).item() for one in told])
+    return float(_REDUCTIONS[reading.reduction(told[0])](told)) if told else math.nan
+
+
+def changed_terms(first: list[Step], again: list[Step]) -> set[str]:
+    """The terms whose rewards differ between two plays of the same episode."""
+    plays = [
+        [(as_key(s.move.obs), s.reached, s.move.paid[ENV]) for s in one] for one in (first, again)
     ]
+    if plays[0] != plays[1]:
+        return set()
+    pairs = [(one.move.paid, other.move.paid) for one, other in zip(first, again, strict=True)]
+    return {name for ours, theirs in pairs for name in ours if ours[name] != theirs.get(name)}

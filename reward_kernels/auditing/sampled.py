@@ -14,10 +14,11 @@ import numpy as np
 
 from reward_kernels.auditing.coarse import Cells, actions_of
 from reward_kernels.auditing.comparison import Play, Walk
+from reward_kernels.auditing.competence import Competence
 from reward_kernels.auditing.experience import Chooser, Experience
 from reward_kernels.auditing.gaming import Judge
 from reward_kernels.auditing.process import HIGHEST_GAMMA
-from reward_kernels.auditing.rollouts import Step, episode, reduced
+from reward_kernels.auditing.rollouts import Step, changed_terms, episode, reduced
 from reward_kernels.auditing.standards import ENDED, LENGTH, RETURN, SUCCESS, Reading
 from reward_kernels.auditing.terms import lasting, only
 from reward_kernels.learners.tabular.views import situation
@@ -34,9 +35,6 @@ _PILOT_STEPS, _REPLAYS = 1000, 2
 # Where observations are continuous, one step changes little, so exploring holds its actions.
 _LONGEST_HOLD = 32
 _FEWEST_PLAYS, _ENOUGH_PLAYS, _MOST_PLAYS = 6, 30, 1000
-# A policy is competent if it succeeds this often. Where the env does not say what success is,
-# it must be planned on nearly every action, and get this far from random play to the best episode.
-_SUCCEEDS, _UNTRIED, _PROGRESS = 0.9, 0.02, 0.5
 
 Episode = dict[Any, list[Step]]
 
@@ -53,7 +51,9 @@ class Sampled:
         self, env: Any, task: Task, reward: Reward, gamma: float, steps: int, seed: int,
         readings: Collection[Reading],
     ) -> None:  # fmt: skip
-        self.readings, self._reported = {*readings, SUCCESS}, set[Reading]()
+        self.readings = {*readings, SUCCESS}
+        # The readings that have been seen, and count as 0 in an episode that lacks them.
+        self._zeroed: set[Reading] = set()
         self.reward, self._bare = reward, only(reward, reward.names(), unscheduled=True)
         self.env = by_agent(shape(env, self._bare, gamma=gamma))
         self.task, self.gamma, self.budget, self.steps = task, min(gamma, HIGHEST_GAMMA), steps, 0
@@ -71,47 +71,27 @@ class Sampled:
         for agent, own in self._lives(self.experience.explore, steps):
             self.experience.add(own)
             if self._scored(agent):
-                self._reported |= {one for one in readings if reduced(one, own)}
                 self._best_return = max(self._best_return, sum(s.move.paid[ENV] for s in own))
         self.peaks = self.experience.peaks
 
     def judges(self) -> Iterator[Judge]:
         """The one judge: the scored agents play their plans, and any others play at random."""
         random = cache(lambda: self._trials(self._at_random, self.budget // 10))
-        shortfall = partial(self._shortfall, random)
+        untried = self.experience.untried if self.recurring else None
+        shortfall = Competence(self.task, random, untried, self._best_return).shortfall
         yield Judge(self._play, "the best policy found", random=random, shortfall=shortfall)
 
     def unrepeatable(self) -> set[str]:
         """The terms that give other rewards when the same episode is played again."""
-        names = set()
+        names: set[str] = set()
         for seed in self._seeds[:_REPLAYS]:
-            first, again = (itertools.chain(*self._at_random(seed).values()) for _ in range(2))
-            for one, other in zip(first, again, strict=False):
-                if (one.state, one.reached) != (other.state, other.reached):
-                    break
-                paid = one.move.paid, other.move.paid
-                names |= {name for name in paid[0] if paid[0][name] != paid[1].get(name)}
-        return set() if ENV in names else names
+            first, again = self._at_random(seed), self._at_random(seed)
+            names.update(*(changed_terms(own, again.get(a, [])) for a, own in first.items()))
+        return names
 
     def _at_random(self, seed: int) -> Episode:
         rng = random.Random(seed)
         return self._episode(seed, lambda _, allowed: rng.choice(allowed))
-
-    def _shortfall(self, random: Callable[[], Play], play: Play) -> str:
-        """Why `play` is not known to be competent at the task, or nothing if it is."""
-        earned, floor = (one.figures()[RETURN].mean() for one in (play, random()))
-        registered = getattr(getattr(self.task.sample, "spec", None), "reward_threshold", None)
-        threshold = self.task.metadata.get("reward_threshold", registered)
-        succeeds = play.figures()[SUCCESS].mean() >= _SUCCEEDS
-        if succeeds or (threshold is not None and earned >= threshold):
-            return ""
-        if not self.recurring:
-            return "rests on binned observations, and is not shown to solve the task"
-        if (untried := self.experience.untried) > _UNTRIED:
-            return f"is only a guess, since {untried:.0%} of the actions were never tried"
-        if earned - floor < _PROGRESS * (self._best_return - floor):
-            return f"falls far short of the best return seen, {self._best_return:.4g}"
-        return ""
 
     def _play(self, kept: frozenset[str]) -> Play:
         """The plan on mean payments or, if it earns more, one that turns aside for each bonus."""
@@ -171,9 +151,7 @@ class Sampled:
             if len(rows) >= _FEWEST_PLAYS and self.steps - started > share * budget:
                 break
         figures = {key: np.array([row[key] for row in rows]) for key in set().union(*rows)}
-        for reading in self.readings:  # An episode that lacks a reading counts as 0.
-            if reading in self._reported or not np.isnan(figures[reading]).all():
-                figures[reading] = np.nan_to_num(figures[reading])
+        figures |= {reading: np.nan_to_num(figures[reading]) for reading in self._zeroed}
         paid = defaultdict(float, {name: figures["paid", name].mean() for name in self.peaks})
         own = figures["own", "bootstrapped"].mean()
         return Play(figures["own", "discounted"], lambda: paid, lambda: figures, walks, own=own)
@@ -209,8 +187,9 @@ class Sampled:
         figures[LENGTH] = max(map(len, played.values()), default=0)
         figures[ENDED] = all(steps[-1].reached is None for steps in played.values())
         for reading in self.readings:
-            told = [value for steps in played.values() for value in reduced(reading, steps)]
-            figures[reading] = float(np.mean(told or np.nan))
+            told = np.array([reduced(reading, steps) for steps in played.values()])
+            known = np.nan_to_num(told) if reading in self._zeroed else told[~np.isnan(told)]
+            figures[reading] = known.mean() if len(known) else np.nan
         return figures
 
     def _lives(self, choose: Chooser, steps: int) -> Iterator[tuple[Any, list[Step]]]:
@@ -229,6 +208,11 @@ class Sampled:
 
         played = episode(self.env, seed, act, MAX_LENGTH)
         self.steps += sum(map(len, played.values())) or 1
+        for reading in self.readings - self._zeroed:
+            told = (reading.read(step.info) for own in played.values() for step in own)
+            example = next((value for value in told if value is not None), None)
+            if example is not None and reading.defaults_to_zero(example):
+                self._zeroed.add(reading)
         return played
 
 

@@ -15,7 +15,8 @@ Scores = tuple[Mapping[str, Any], Mapping[str, Any]]
 def by_scores(scores: Scores, kept: frozenset[str], standard: Standard, random: Play) -> Outcome:
     """Refuse a reward whose confidence interval lies wholly on the baseline's bad side.
 
-    It passes if its learners beat `random` play, and are shown to match the baseline's mean.
+    It passes if its learners beat `random` play, and either match the baseline's mean or trade it
+    for a limit.
     """
     aim = standard.aim or Aim()
     ours, theirs = (one.get(aim.label) for one in scores)
@@ -25,14 +26,17 @@ def by_scores(scores: Scores, kept: frozenset[str], standard: Standard, random: 
         sorted(-aim.sign * end for end in (one.low, one.high)) for one in (ours, theirs)
     )
     told = f"Its learners' {aim.label} is {ours}, against {theirs} unshaped"
+    traded = ""
     if kept and best + aim.tolerance < rival:
         shared = scores[0].keys() & scores[1].keys()
         means = {label: (scores[0][label].mean, scores[1][label].mean) for label in shared}
-        if excuse := excuse_from(means, standard):
-            return Outcome.excused(excuse)
-        return Outcome((Finding("policy_changed", tuple(sorted(kept)), f"{told}."),))
-    if not worst + aim.tolerance >= -aim.sign * theirs.mean:
+        if (excuse := excuse_from(means, standard)) is None:
+            return Outcome((Finding("policy_changed", tuple(sorted(kept)), f"{told}."),))
+        if not excuse.certain:
+            return Outcome(doubt=excuse.reason)
+        traded = excuse.reason
+    elif not worst + aim.tolerance >= -aim.sign * theirs.mean:
         return Outcome(doubt=f"{told}, which does not rule out a loss")
     if (floor := random.measured(aim)) is None or not worst > (-aim.sign * floor).max():
-        return Outcome(doubt=f"{told}, which is not shown to beat random play")
-    return Outcome()
+        return Outcome(doubt=f"{told}, which is not shown to beat random play", remark=traded)
+    return Outcome(remark=traded)

@@ -1,10 +1,12 @@
 """A study's objectives and limits, as metrics that a single policy can be judged by."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from reward_kernels.errors import InputError, unknown
+from reward_kernels.learners.evaluation_result import numbers_in
+from reward_kernels.learners.run import SUCCESS_KEYS, is_flag
 
 
 class Reading(NamedTuple):
@@ -19,21 +21,25 @@ class Reading(NamedTuple):
     keys: tuple[str, ...]
     over: str | None
 
-    def read(self, info: Any) -> Any:
-        """The value in `info`, or None."""
-        return next((info[key] for key in self.keys if key in info), None)
+    def read(self, info: Mapping[str, Any]) -> float | None:
+        """The number in `info`, or None."""
+        found = numbers_in({key: info[key] for key in self.keys if key in info})
+        return next(iter(found.values()), None)
 
-    def reduction(self, value: Any) -> str:
-        """`over`, for a metric of which `value` is an example."""
-        flag = isinstance(value, bool) or getattr(value, "dtype", None) == "bool"
-        return self.over or ("last" if flag or self.keys[0] in SUCCESS.keys else "mean")
+    def reduction(self, example: float) -> str:
+        """`over`, for a metric that has the value `example`."""
+        return self.over or ("last" if is_flag(self.keys[0], example) else "mean")
+
+    def defaults_to_zero(self, example: float) -> bool:
+        """Whether an episode that never reports the metric counts as 0, as in an evaluation."""
+        return self.over == "sum" or is_flag(self.keys[0], example)
 
 
 # A metric of an episode: one of the three below, or a reading.
 Measure = str | Reading
 
 RETURN, LENGTH, ENDED = "final_return", "final_length", "terminated"
-SUCCESS = Reading(("is_success", "success"), "last")
+SUCCESS = Reading(SUCCESS_KEYS, "last")
 
 _NAMED: dict[str, Measure] = {
     **dict.fromkeys(["final_return", "mean_return", "eval_return"], RETURN),

@@ -19,9 +19,9 @@ from reward_kernels.wrappers.playing import Turn, rounds
 from reward_kernels.wrappers.shaping import shape
 from reward_kernels.wrappers.views import by_agent
 
-# Steps of random play, summed over agents. Play goes on while only some agents have been rewarded.
-_STEPS, _MOST_STEPS = 1200, 6000
-_MAX_LENGTH = 500
+# Steps of random play, summed over agents.
+_FEWEST_SHARED_STEPS, _STEPS, _MOST_STEPS = 200, 1200, 6000
+_MOST_AGENTS = 120
 _FEWEST_EPISODES, _FEWEST_STEPS = 10, 30
 # A sum counts as constant if its variance is under this fraction of that of its parts.
 _CONSTANT = 0.02
@@ -34,12 +34,13 @@ def sides_of(task: Task) -> list[list[Any]]:
 
     Rewards are opposed if, in a short and seeded random play, the agents' returns have a constant
     sum, or if the rewards of agents in different roles move in opposite directions. Like agents
-    who can all gain together, as in a social dilemma or a congestion game, are one side.
+    who can all gain together, as in a social dilemma or a congestion game, are one side, and so
+    is a crowd of more than 120.
 
     >>> sides_of(Task("classic/tictactoe_v3"))
     [['player_1'], ['player_2']]
     """
-    if not 1 < len(task.agents) <= _STEPS // _FEWEST_EPISODES:
+    if not 1 < len(task.agents) <= _MOST_AGENTS:
         return [list(task.agents)]
     found = task.kept(sides_of, lambda: _find_sides(task))
     return [[task.agents[index] for index in side] for side in found]
@@ -65,41 +66,54 @@ def check_one_side(task: Task) -> None:
 
 def _find_sides(task: Task) -> list[list[int]]:
     episodes: list[np.ndarray] = []
+    shapes: dict[Any, Any] = {}
     with closing(task.make()) as made:
         env = by_agent(shape(made, Reward()))
-        for episode in _random_episodes(env, task.agents):
+        for episode in _random_episodes(env, task.agents, shapes):
             episodes.append(episode)
-            if (steps := sum(one.size for one in episodes)) >= _STEPS:
-                varied = np.ptp(np.vstack(episodes), axis=0) > 0
-                if varied.all() or not varied.any() or steps >= _MOST_STEPS:
-                    break
-        spaces = [_spaces(env, agent) for agent in task.agents]
+            if _is_enough(np.vstack(episodes)):
+                break
+        kinds = [(str(env.action_space(agent)), shapes.get(agent)) for agent in task.agents]
     returns = np.array([episode.sum(axis=0) for episode in episodes])
     if _has_constant_sum(returns):
         return _allies(returns)
-    return _opposed_roles(_roles(spaces, returns), episodes)
+    return _opposed_roles(_roles(kinds, returns), episodes)
 
 
-def _random_episodes(env: Any, agents: list[Any]) -> Iterator[np.ndarray]:
-    """Each episode's env rewards, with a row for each step and a column for each agent."""
+def _is_enough(rewards: np.ndarray) -> bool:
+    """Whether to stop: soon if all share one reward, and late if only some have had any."""
+    varied = np.ptp(rewards, axis=0) > 0
+    if varied.all() and not np.ptp(rewards, axis=1).any():
+        return rewards.size >= _FEWEST_SHARED_STEPS
+    return rewards.size >= (_MOST_STEPS if varied.any() and not varied.all() else _STEPS)
+
+
+def _random_episodes(env: Any, agents: list[Any], shapes: dict[Any, Any]) -> Iterator[np.ndarray]:
+    """Each episode's env rewards, with a row for each step and a column for each agent.
+
+    Args:
+        shapes: Is filled with the shape of each agent's observations.
+    """
     spaces = {agent: copy.deepcopy(env.action_space(agent)) for agent in agents}
     for seed, space in enumerate(spaces.values()):
         space.seed(seed)
+    longest = max(_STEPS // len(agents), _FEWEST_STEPS)
     for seed in itertools.count():
         actions: dict[Any, Any] = {}
         rewards: dict[Any, list[float]] = {agent: [] for agent in agents}
         for turn in itertools.chain.from_iterable(rounds(env, seed, actions)):
-            own = rewards.setdefault(turn.agent, [])
-            if len(own) >= _MAX_LENGTH and not turn.over:
+            own = rewards.get(turn.agent, [])
+            if len(own) >= longest and not turn.over:
                 break
             if turn.agent in actions:
                 own.append(turn.info["env_reward"])
             elif isinstance(env, AECEnv) and (reward := env.last(observe=False)[1]):
                 own.append(reward)  # It came before the agent acted, as when the others fold.
             if not turn.over:
-                space = spaces.get(turn.agent) or env.action_space(turn.agent)
+                shapes[turn.agent] = getattr(turn.obs, "shape", None)
+                space = spaces[turn.agent] if turn.agent in spaces else env.action_space(turn.agent)
                 actions[turn.agent] = _random_action(space, turn)
-        rows = list(itertools.zip_longest(*map(rewards.__getitem__, agents), fillvalue=0.0))
+        rows = list(itertools.zip_longest(*rewards.values(), fillvalue=0.0))
         yield np.nan_to_num(np.array(rows or [(0.0,) * len(agents)], float), posinf=0, neginf=0)
 
 
@@ -111,12 +125,6 @@ def _random_action(space: Any, turn: Turn) -> Any:
             if np.shape(mask) == (getattr(space, "n", None),) and not space.shape:
                 return space.sample(np.asarray(mask, bool).astype(np.int8))
     return space.sample()
-
-
-def _spaces(env: Any, agent: Any) -> str:
-    """What tells agents of different kinds apart. Not every env declares its observations."""
-    declared = getattr(env.unwrapped, "observation_spaces", None) or {}
-    return f"{env.action_space(agent)} {getattr(declared.get(agent), 'shape', None)}"
 
 
 def _has_constant_sum(returns: np.ndarray) -> bool:
@@ -141,13 +149,13 @@ def _allies(returns: np.ndarray) -> list[list[int]]:
     return sides
 
 
-def _roles(spaces: list[str], returns: np.ndarray) -> list[list[int]]:
+def _roles(kinds: list[Any], returns: np.ndarray) -> list[list[int]]:
     """The agents by their spaces and, where some clearly gain and some clearly lose, by that."""
     means = returns.mean(axis=0)
     clear = np.abs(means) > 3 * returns.std(axis=0) / np.sqrt(len(returns))
     split = len(returns) >= _FEWEST_EPISODES and len(set(np.sign(means[clear]))) > 1
     roles = defaultdict(list)
-    for agent, kind in enumerate(spaces):
+    for agent, kind in enumerate(kinds):
         roles[kind, split and means[agent] > 0].append(agent)
     return list(roles.values())
 
@@ -155,14 +163,21 @@ def _roles(spaces: list[str], returns: np.ndarray) -> list[list[int]]:
 def _opposed_roles(roles: list[list[int]], episodes: list[np.ndarray]) -> list[list[int]]:
     """The roles, merged where they have the same opponents.
 
-    Changes from step to step are compared, since a slow drift in the rewards would mislead.
+    Opponents' rewards change in opposite directions from step to step; the rewards themselves may
+    drift apart by chance. Roles that both only bear costs, or both only gain, share a resource.
     """
+    rewards = np.vstack(episodes)
     changes = np.vstack([np.diff(one, axis=0) if len(one) > 1 else one for one in episodes])
-    series = [(changes - changes.mean(axis=0))[:, role].mean(axis=1) for role in roles]
+    changes -= changes.mean(axis=0)
+
+    def opposed(first: list[int], second: list[int]) -> bool:
+        both = rewards[:, first + second]
+        cosine = _cosine(changes[:, first].sum(axis=1), changes[:, second].sum(axis=1))
+        return len(changes) >= _FEWEST_STEPS and both.min() < 0 < both.max() and cosine < _OPPOSED
+
     sides: dict[tuple[bool, ...], list[int]] = defaultdict(list)
-    for role, own in zip(roles, series, strict=True):
-        opponents = (len(own) >= _FEWEST_STEPS and _cosine(own, one) < _OPPOSED for one in series)
-        sides[tuple(opponents)] += role
+    for role in roles:
+        sides[tuple(opposed(role, other) for other in roles)] += role
     return sorted(map(sorted, sides.values()))
 
 
