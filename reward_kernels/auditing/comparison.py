@@ -88,8 +88,8 @@ def excuse_from(means: Mapping[str, tuple[float, float]], standard: Standard) ->
 
 
 def is_better(play: Play, other: Play, aim: Aim | None) -> bool:
-    """Whether samples show `play` to be the better in the env's own reward, or on the `aim`."""
-    pairs = [(play.scores, other.scores), aim and _gains(aim, play, other)]
+    """Whether samples show `play` to be the better in its scores, or on the `aim` or the return."""
+    pairs = [(play.scores, other.scores), _gains(aim or Aim(), play, other)]
     return any(_below(pair[1], pair[0], None) for pair in pairs if pair)
 
 
