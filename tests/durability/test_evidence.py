@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
+import gymnasium as gym
 import numpy as np
 import pytest
 
@@ -17,7 +18,6 @@ from reward_kernels.search.study import Study
 from reward_kernels.search.study_file import read_study
 from reward_kernels.tuning import run_study
 from tests.durability.studies import contents, recorded, tune
-from tests.fixtures import functions
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "0.1.0" / "studies"
 
@@ -191,7 +191,7 @@ def test_a_format_1_folder_is_checked_by_a_trial_and_then_has_episodes(name, out
 
     def refused(cause):
         with monkeypatch.context() as patch:
-            patch.setattr(functions.progress, "__code__", (lambda s: -s.obs).__code__)
+            patch.setitem(gym.spec("FrozenLake-v1").kwargs, "reward_schedule", (2, 0, 0))
             with pytest.raises(rk.InputError, match=cause):
                 run_study(study, workers=0, out=out, quiet=True)
 
@@ -199,7 +199,7 @@ def test_a_format_1_folder_is_checked_by_a_trial_and_then_has_episodes(name, out
     assert contents(out) == before
     run_study(study, workers=0, out=out, quiet=True)
     assert json.loads((out / "study.json").read_text())["format"] == 2
-    refused("the term reward.near has changed")
+    refused("the env's behaviour has changed: its rewards")
 
 
 def test_a_tolerance_of_zero_was_the_default_in_format_1():

@@ -31,6 +31,8 @@ _TRAJECTORY = {"observations", "episode ends"}
 
 # Limits on one recording, in actions. Episodes that show no new event fill it up to the second.
 _ACTIONS, _PLAIN_ACTIONS = 1500, 300
+# With many agents, an episode may go past that limit, up to this many actions for each.
+_ACTIONS_PER_AGENT = 20
 _SECONDS = 2.0
 _POLICY_EPISODES = 4
 _MOST_AGENTS = 5000
@@ -135,10 +137,11 @@ class Replayer:
         def explore(env: Any) -> Recording:
             found, seen = Recording(number, [], []), set(known)
             deadline, spent = time.monotonic() + _SECONDS, 0
+            longest = max(_ACTIONS, _ACTIONS_PER_AGENT * len(self._tasks[number].agents))
             choose = policy or episodes.at_random(env)
 
             def act(turns: list[Turn]) -> list[Any] | None:
-                if spent + len(taken) >= _ACTIONS or (taken and time.monotonic() > deadline):
+                if len(taken) >= longest or (taken and time.monotonic() > deadline):
                     return None
                 return [choose(turn.obs, turn.info, turn.agent) for turn in turns]
 

@@ -1,6 +1,7 @@
 """What a worker does for a study: it scores jobs, and records and replays evidence."""
 
 import math
+import time
 from collections import deque
 from dataclasses import replace
 from functools import cached_property
@@ -13,6 +14,8 @@ from reward_kernels.search.scoring import Job, Outcome, Scorer
 from reward_kernels.search.study import Study
 
 _LAST_EPISODES = 10
+# Recording policies may take this much processor time, plus this fraction of the training time.
+_FREE_SECONDS, _FRACTION = 0.3, 0.02
 
 
 class Reply(NamedTuple):
@@ -33,6 +36,7 @@ class Runner:
         self._study, self._registrations = study, registrations
         self._runs: deque[Run] = deque(maxlen=len(study.envs))
         self._trained, self._best = 0, -math.inf
+        self._allowance = _FREE_SECONDS
         self._events: set[str] = set()
 
     def score(self, job: Job) -> tuple[Outcome, bool]:
@@ -42,8 +46,9 @@ class Runner:
             watched: Any = _Watched(job.objectives[0], self._runs)
             job = replace(job, objectives=[watched, *job.objectives[1:]])
         outcome = self._scorer(job)
+        self._allowance += _FRACTION * outcome.seconds
         runs = [run for run in self._runs if callable(run.policy) and len(run.returns)]
-        if outcome.error or len(runs) < len(self._study.envs):
+        if outcome.error or self._allowance < 0 or len(runs) < len(self._study.envs):
             return outcome, False
         final = sum(run.returns[-_LAST_EPISODES:].mean() for run in runs)
         self._trained += 1
@@ -53,11 +58,13 @@ class Runner:
 
     def demonstrate(self, known: Evidence) -> Evidence:
         """Episodes of the last job's policies, if they show events that are not known."""
+        started = time.process_time()
         self._events |= known.events()
         found = self._replayer.record([run.policy for run in self._runs], self._events)
         self._events |= found.events()
         if found.recordings:
             found.distrust(self._replayer.drifted(known))
+        self._allowance -= time.process_time() - started
         return found
 
     def rehearse(self, stored: Evidence | None) -> Evidence:
