@@ -15,31 +15,35 @@ LAKE = rk.Env("FrozenLake-v1", {"is_slippery": False})
 ALIVE = rk.Reward({"alive": rk.Feature(rk.Constant(), 0.1)})
 
 
-def study(env=LAKE, **options):
+def study(env=LAKE, corner=0.02, trials=4, **options):
     """The guide makes learners quick, and they stop before they find the loop in the corner."""
     terms = {
         "guide": rk.Potential(lambda s: sum(divmod(s.obs, 4)) / 6, rk.Range(0.5, 1)),
-        "corner": rk.Feature(lambda t: t.obs == 3 and t.action == 3, 0.02),
+        "corner": rk.Feature(lambda t: t.obs == 3 and t.action == 3, corner),
     }
     learner = rk.QLearning(alpha=0.5, epsilon=0.1, episodes=30)
     seeds = {"search": 4, "race": 30, "report": 10}
-    return rk.tune(env, rk.Reward(terms), learner, trials=4, seeds=seeds, workers=0, **options)
+    return rk.tune(env, rk.Reward(terms), learner, trials=trials, seeds=seeds, workers=0, **options)
 
 
-def test_the_findings_are_shown_and_stored_with_the_best(tmp_path, capsys):
+def test_a_reward_that_the_audit_refuses_cannot_win(tmp_path, capsys):
     result = study(out=tmp_path)
-    assert result.improved and not result.best.audit.ok and result.baseline.audit is None
-    assert "farmable_loop (corner): Going round" in capsys.readouterr().out
-    stored = json.loads((tmp_path / "result.json").read_text())
-    for one in (stored["best"], *stored["front"]):
-        audit = one["audit"]
-        assert (audit["ok"], audit["exact"]) == (False, True)
-        assert audit["findings"][0]["terms"] == ["corner"]
+    assert not result.improved and result.decision.challenger is None
+    assert "refused 4 of the finalists" in capsys.readouterr().out
+    assert rk.Reward.load(tmp_path / "best.json") == rk.Reward()
+    for one in json.loads((tmp_path / "result.json").read_text())["front"]:
+        assert (one["audit"]["verdict"], one["audit"]["exact"]) == ("refused", True)
+        assert one["audit"]["findings"][0]["terms"] == ["corner"]
     assert "Going round" in (tmp_path / "report.html").read_text()
 
 
+def test_the_next_finalist_takes_the_place_of_one_that_is_refused():
+    result = study(corner=rk.Choice([0.02, 0.0]), sampler="random", trials=8, quiet=True)
+    assert result.improved and result.best.params["corner.weight"] == 0 and result.best.audit.ok
+
+
 def test_a_study_of_several_envs_audits_on_each():
-    findings = study([LAKE, LAKE], quiet=True).best.audit.findings
+    findings = study([LAKE, LAKE], quiet=True).front[0].audit.findings
     assert [one.message[:9] for one in findings] == ["On env 0:"] * 2 + ["On env 1:"] * 2
 
 
@@ -50,11 +54,13 @@ def test_an_audit_that_fails_loses_no_study(tmp_path, monkeypatch):
     assert "The audit of trial" in result.notes[-1] and "ZeroDivisionError" in result.notes[-1]
 
 
-@pytest.mark.parametrize(("welfare", "ok"), [(3.0, True), (0.9, True), (0.5, False)])
-def test_a_population_is_judged_by_the_study_s_scores(welfare, ok):
+@pytest.mark.parametrize(
+    ("welfare", "verdict"), [(3.0, "passed"), (0.9, "inconclusive"), (0.5, "refused")]
+)
+def test_a_population_is_judged_by_the_study_s_scores(welfare, verdict):
     auditor = Auditor(Task("reward_kernels/Dilemma-v0"), [rk.Objective("welfare")])
     scores = tuple({"welfare": Score(mean, mean - 0.1, mean + 0.1)} for mean in (welfare, 1.0))
-    assert auditor.audit(ALIVE, 0.9, 2000, scores).ok == ok
+    assert auditor.audit(ALIVE, 0.9, 2000, scores).verdict == verdict
 
 
 def run(*arguments):

@@ -6,11 +6,9 @@ from tests.durability import studies
 
 @pytest.fixture(autouse=True)
 def quick(request, monkeypatch):
-    """The report and the audit each take longer than the subject study."""
+    """The report takes longer than the subject study."""
     if "with_report" not in request.fixturenames:
         monkeypatch.setattr(tuning, "_report", lambda folder: None)
-    if not {"with_report", "command"} & set(request.fixturenames):
-        monkeypatch.setattr(tuning, "audited", lambda result, study: result)
 
 
 @pytest.fixture

@@ -131,8 +131,7 @@ def test_later_rounds_descend_from_the_best_of_the_one_before(tmp_path):
 
 
 def test_with_several_objectives_every_third_place_goes_to_the_front():
-    objectives = (rk.Objective("final_return"), rk.Objective("incentive"))
-    plan = SimpleNamespace(objectives=objectives, costs=lambda values: np.multiply(values, [-1, 1]))
+    plan = SimpleNamespace(tolerances=[0, 0], trial_costs=lambda t: np.multiply(t.values, [-1, 1]))
     figures = [(9, 5), (8, 6), (7, 7), (6, 8), (2, 1)]
     trials = [
         optuna.trial.create_trial(values=values, user_attrs={"tie_costs": [0.0]})

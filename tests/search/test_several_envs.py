@@ -31,8 +31,8 @@ def test_a_figure_is_the_mean_of_those_on_each_env():
 
 def test_each_env_is_held_to_its_own_bar():
     scorer = Scorer(Study(ENVS, SPACE, LEARNER))
-    patience = Patience(20, -500, by_env=[(10, -1000), (10, 0)])
-    outcome = scorer(Job({"free.weight": 0.0}, [7, 8], MEAN, patience=patience))
+    patience, length = Patience(20, 1, by_env=[(10, 2), (10, 0.5)]), [Objective("mean_length")]
+    outcome = scorer(Job({"free.weight": 0.0}, [7, 8], length, patience=patience))
     assert (outcome.steps, outcome.progress, len(outcome.values)) == (40 + 10, 0.25, 1)
 
 
