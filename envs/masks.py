@@ -8,6 +8,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from reward_kernels.errors import InputError
+
 
 class MaskMethod:
     """The `action_masks` method of an env, which sb3-contrib's MaskablePPO also reads.
@@ -35,6 +37,8 @@ class MaskMethod:
         """The agent's mask in the env's present state, as an info would hold it."""
         layer = self._layer
         mask = layer.action_masks(agent) if self._takes_agent else layer.action_masks()
+        if mask is None:
+            return None
         space = layer.action_space
         if callable(space):
             space = space(agent)
@@ -52,25 +56,34 @@ class MaskMethod:
         return np.array(mask, np.int8)
 
 
-def with_mask(obs: Any, info: Any, method: MaskMethod | None, agent: Hashable = None) -> Any:
-    """`info`, or a copy with the mask from `method` if neither it nor `obs` holds a mask."""
-    if method is None or _shown(obs, info) is not None:
-        return info
-    return {**(info or {}), "action_mask": method(agent)}
-
-
 def mask_of(
     obs: Any, info: Any, method: MaskMethod | None = None, agent: Hashable = None
 ) -> bytes | None:
-    """The action mask in the observation, in the info or from `method`: a byte for each action."""
-    mask = _shown(obs, info)
-    if mask is None and method is not None:
-        mask = method(agent)
-    if isinstance(mask, tuple) and np.ndim(mask[0]):  # One for each part of the action.
-        mask = functools.reduce(np.logical_and.outer, mask)
-    return None if mask is None else np.asarray(mask, dtype=bool).tobytes()
+    """The actions that the observation, the info and `method` all allow: a byte for each action.
+
+    It is None where none of them has a mask.
+    """
+    allowed = None
+    for mask in (
+        obs.get("action_mask") if isinstance(obs, dict) else None,
+        info.get("action_mask") if info else None,
+        method(agent) if method else None,
+    ):
+        if mask is None:
+            continue
+        if isinstance(mask, tuple) and np.ndim(mask[0]):  # One for each part of the action.
+            mask = functools.reduce(np.logical_and.outer, mask)
+        flags = np.asarray(mask, dtype=bool).ravel()
+        if allowed is not None and len(allowed) != len(flags):
+            raise InputError(
+                f"The env has action masks of {len(allowed)} and {len(flags)} entries."
+            )
+        allowed = flags if allowed is None else allowed & flags
+    return None if allowed is None else allowed.tobytes()
 
 
-def _shown(obs: Any, info: Any) -> Any:
-    mask = obs.get("action_mask") if isinstance(obs, dict) else None
-    return info.get("action_mask") if mask is None and info else mask
+def with_mask(obs: Any, info: Any, method: MaskMethod | None, agent: Hashable = None) -> Any:
+    """`info`, or a copy whose ``"action_mask"`` is `mask_of` all three, if there is a `method`."""
+    if method is None or (mask := mask_of(obs, info, method, agent)) is None:
+        return info
+    return {**(info or {}), "action_mask": np.frombuffer(mask, np.int8).copy()}

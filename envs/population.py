@@ -128,7 +128,7 @@ class PopulationEnv(ParallelEnv):
 
     `QLearning` steps the population itself, unless this env has been wrapped. Where states differ
     in their number of actions, each info has an ``"action_mask"``, and for learners that ignore it
-    an action past a state's last counts round from its first.
+    an action past a state's last wraps around.
     """
 
     render_mode = None
@@ -139,6 +139,11 @@ class PopulationEnv(ParallelEnv):
         if choices.ndim != 1 or choices.dtype.kind not in "iu" or not choices.any():
             raise InputError(f"choices must list each state's number of actions, got {choices}.")
         check_count("A state's number of actions", int(choices.min()), low=0)
+        if hasattr(population, "action_masks"):
+            raise InputError(
+                "A population's action_masks would be ignored. Give each state its number of "
+                "actions in choices."
+            )
         check_fits(population.size, choices)
         self.population = population
         self.metadata = {"name": type(population).__name__, "render_modes": []}

@@ -65,9 +65,7 @@ class _Agent:
         return self.view.actions[action]
 
     def _row(self, obs: Any, info: Any) -> int:
-        row = self.view.row(
-            obs, with_mask(obs, info, self.masks, self.name) if self.masks else info
-        )
+        row = self.view.row(obs, with_mask(obs, info, self.masks, self.name))
         if row == self.known:
             if row == len(self.q):
                 self.q = np.concatenate([self.q, np.empty_like(self.q)])

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import operator
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
@@ -9,9 +10,10 @@ import gymnasium as gym
 import numpy as np
 from pettingzoo import AECEnv, ParallelEnv
 
-from reward_kernels.envs.masks import mask_of
+from reward_kernels.envs.masks import MaskMethod, mask_of
 from reward_kernels.errors import InputError, unknown
 from reward_kernels.rewards.steps import as_key
+from reward_kernels.wrappers.layering import layers
 
 MAX_ACTIONS = 65_536
 MAX_BYTES = 2**31
@@ -23,6 +25,7 @@ class View:
     Attributes:
         actions: The env's action for each column.
         masks: For each row, the allowed columns as a tuple of flags, or None for all.
+        masked_by_method: Whether the env has masks that its observations and infos do not show.
     """
 
     def __init__(self, env: Any, agent: Hashable) -> None:
@@ -31,8 +34,9 @@ class View:
         else:
             space = env.action_space if agent is None else env.action_space[agent]
         self.actions = _listed(space)
-        self.rows: dict[Hashable, int] = {}
+        self.rows: dict[tuple[Hashable, Any], int] = {}
         self.masks: list[tuple[int, ...] | None] = []
+        self.masked_by_method = MaskMethod.of(layers(env)) is not None
         self._bytes = 0
 
     def row(self, obs: Any, info: Any) -> int:
@@ -43,6 +47,15 @@ class View:
             self._admit(obs, key[1])
             row = self.rows[key] = len(self.rows)
         return row
+
+    def narrower_row(self, seen: Hashable, mask: Any) -> int | None:
+        """The first row with this observation's key that allows nothing which `mask` forbids."""
+        for (other, allowed), row in self.rows.items():
+            if other == seen and (
+                mask is None or (allowed and all(map(operator.le, allowed, mask)))
+            ):
+                return row
+        return None
 
     def _admit(self, obs: Any, mask: Any) -> None:
         if mask is not None and len(mask) != len(self.actions):
@@ -85,8 +98,8 @@ class QPolicy:
         view, q = self.views[agent], self.q[agent]
         seen, mask = key = situation(obs, info)
         row = view.rows.get(key)
-        if row is None and mask is None and any(view.masks):
-            row = next((row for other, row in view.rows.items() if other[0] == seen), None)  # type: ignore[index]
+        if row is None and (any(view.masks) if mask is None else view.masked_by_method):
+            row = view.narrower_row(seen, mask)
         if row is not None and row < len(q):
             return view.actions[int(q[row].argmax())]
         return view.actions[max(mask.find(1), 0) if isinstance(mask, bytes) else 0]

@@ -123,6 +123,20 @@ def test_each_agent_has_its_own_mask(method, wrap):
     assert not run.terms["wrong"].any()
 
 
+def test_a_method_narrows_the_mask_in_the_info_for_training_and_for_the_policy():
+    class Northbound(gym.Wrapper):
+        def action_masks(self):
+            return np.arange(6) != 0
+
+    south = rk.Reward({"south": rk.Feature(lambda t: t.action == 0)})
+    illegal = south.replace(terms={**south.terms, "bad": rk.Feature(lambda t: t.reward == -10)})
+    run = rk.train(lambda: Northbound(gym.make("Taxi-v4")), illegal, rk.QLearning(episodes=3))
+    assert not run.terms["south"].any() and not run.terms["bad"].any()
+    taxi = gym.make("Taxi-v4").unwrapped
+    met = [obs for obs, _ in run.policy.views[None].rows]
+    assert all(run.policy(obs, {"action_mask": taxi.action_mask(obs)}) for obs in met)
+
+
 def test_the_masks_of_an_actions_parts_are_joined_end_to_end():
     env = variant(Corridor, action_masks=lambda env: [True, False, False, True, True])()
     env.action_space = gym.spaces.MultiDiscrete([2, 3])
