@@ -325,10 +325,10 @@ def test_a_study_says_that_its_table_gave_way(monkeypatch, capsys):
         return capsys.readouterr().out
 
     monkeypatch.setattr(table, "_FIRST_FILL", 8)
-    assert "Path: live, since the table outgrew its limit" in summary(2000)
+    assert "Backend: live, since the table outgrew its limit" in summary(2000)
     late = summary(400_000)
-    assert "Path: compiled" in late
-    assert "Some lifetimes ran on the live env, since the table outgrew its limit" in late
+    assert "Backend: compiled" in late
+    assert "Some training runs used the live env, since the table outgrew its limit" in late
 
 
 @pytest.mark.parametrize(("name", "episodes"), [("DoorKey-5x5", 8), ("LavaGapS5", 60)])

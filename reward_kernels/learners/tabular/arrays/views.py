@@ -107,7 +107,8 @@ class Rows:
         if not self._scene.foreign or is_ours(fn):
             return self._answers(fn)
         # Rows that are picked by number are copies, so `fn` cannot change the env's arrays.
-        answers = self._picked(np.arange(len(self)))._answers(fn)
+        shared = self._rows is ALL and getattr(fn, "batched", False)
+        answers = (self._picked(np.arange(len(self))) if shared else self)._answers(fn)
         # Answers of the wrong shape are refused afterwards.
         if self._scene.checking and len(self) and np.shape(answers)[:1] in ((), (len(self),)):
             self._check(fn, answers)
