@@ -8,9 +8,7 @@ import logging
 import operator
 import pickle
 import random
-import site
 import sys
-import sysconfig
 import types
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -24,7 +22,7 @@ import numpy as np
 from reward_kernels.values import FrozenMap, Value
 
 _PACKAGE = "reward_kernels"
-_INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+_INSTALLED = ("site-packages", "dist-packages")
 _PLAIN = frozenset({int, float, bool, str, bytes, type(None), np.float64, np.int64, np.bool_})
 # These never change, or only take output.
 _INERT = (
@@ -270,9 +268,11 @@ class Watch:
         package = (module or "").partition(".")[0]
         if package in self._followed or package == _PACKAGE:
             return package in self._followed
-        file = getattr(sys.modules.get(module or ""), "__file__", None)
-        library = file.startswith(_INSTALLED) if file else module in sys.modules
-        return module == "__main__" or not library
+        if package in sys.stdlib_module_names:
+            return False
+        if file := getattr(sys.modules.get(module or ""), "__file__", None):
+            return not any(folder in file for folder in _INSTALLED)
+        return module == "__main__" or module not in sys.modules
 
 
 _METHODS = {type(random.random), type(random.uniform), type(np.random.random)}

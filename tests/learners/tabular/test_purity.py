@@ -7,6 +7,7 @@ import types
 from collections import Counter, deque
 
 import gymnasium as gym
+import numba
 import numpy as np
 import pytest
 
@@ -177,6 +178,12 @@ def test_a_function_that_reads_constants_and_caches_stays_compiled():
 
     row_of = functools.cache(lambda cell, columns: cell // columns)
     assert rk.train(lake, rk.Reward({"row": rk.Potential(Distances())}), LEARNER).path == "compiled"
+
+
+def test_what_a_library_keeps_for_itself_is_not_memory():
+    halved = numba.njit(lambda cell: cell / 2)
+    reward = rk.Reward({"half": rk.Potential(lambda s: halved(s.obs))})
+    assert rk.train(lake, reward, LEARNER).path == "compiled"
 
 
 def test_a_function_that_reads_what_the_env_writes_is_paid_live():
