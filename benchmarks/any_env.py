@@ -23,7 +23,7 @@ from gymnasium.spaces import Discrete
 from scipy.optimize import isotonic_regression
 
 import reward_kernels as rk
-from reward_kernels import codec
+from reward_kernels.core import serialization
 from reward_kernels.search.ranking import Score
 from reward_kernels.wrappers.time_limit import limited
 from reward_kernels.wrappers.views import as_parallel
@@ -126,7 +126,9 @@ def ratio(best: np.ndarray, baseline: np.ndarray) -> Score:
 def learning_row(env: str, result: dict[str, Any]) -> list[str]:
     sides = []
     for name in ("baseline", "best"):
-        reward, learner = (codec.decode(result[name][part]) for part in ("reward", "learner"))
+        reward, learner = (
+            serialization.decode(result[name][part]) for part in ("reward", "learner")
+        )
         count = SEEDS[type(learner).__name__]
         sides.append(rk.evaluate(env, reward, learner, range(FIRST_SEED, FIRST_SEED + count)))
     finals = [Score.of(list(map(rk.Objective("final_return"), runs))) for runs in sides]

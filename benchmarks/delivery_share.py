@@ -7,8 +7,8 @@ from stable_baselines3.common.vec_env import VecEnv
 from studies import example
 
 import reward_kernels as rk
-from reward_kernels.learners.task import Task
-from reward_kernels.values import centre
+from reward_kernels.core.values import centre
+from reward_kernels.interaction.task import Task
 
 STEPS = 16_384
 

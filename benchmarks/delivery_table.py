@@ -14,7 +14,7 @@ from studies import example
 import reward_kernels as rk
 from reward_kernels.envs import delivery
 from reward_kernels.envs.delivery.rules import PAY
-from reward_kernels.learners.task import Task
+from reward_kernels.interaction.task import Task
 
 CENTRAL, DECENTRAL = "reward_kernels/Delivery-v0", "reward_kernels/DecentralisedDelivery-v0"
 ROADS = {

@@ -8,7 +8,7 @@ from hyperband_search import interval, searched, unused_seeds
 from studies import example
 
 import reward_kernels as rk
-from reward_kernels.learners.task import Task
+from reward_kernels.interaction.task import Task
 from reward_kernels.search.workers.pool import InProcess
 
 RIVALS = {"One Hyperband round": rk.Hyperband(rounds=1), "Random search": None}

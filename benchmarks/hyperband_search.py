@@ -4,7 +4,7 @@ import numpy as np
 import optuna
 from reward_kernels.search.race import finalists
 
-from reward_kernels.learners.task import Task
+from reward_kernels.interaction.task import Task
 from reward_kernels.search.hyperband.rounds import ranked
 from reward_kernels.search.plan import Plan, pool_seeds
 from reward_kernels.search.ranking import Score

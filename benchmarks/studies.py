@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from reward_kernels.search.study_file import read_study
-from reward_kernels.tuning import run_study
+from reward_kernels.tuning.study_run import run_study
 
 
 class Cost(NamedTuple):

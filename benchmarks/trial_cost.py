@@ -19,7 +19,8 @@ from optuna.storages import JournalStorage
 from optuna.storages.journal import JournalFileBackend
 from studies import example
 
-from reward_kernels.learners.task import Task
+from reward_kernels.core.values import suggested_by
+from reward_kernels.interaction.task import Task
 from reward_kernels.report.page import write_report
 from reward_kernels.search.plan import Plan, make_plan
 from reward_kernels.search.samplers import sampler_per_batch
@@ -29,8 +30,7 @@ from reward_kernels.search.search import Search
 from reward_kernels.search.storage.folder import JOURNAL, read_setup
 from reward_kernels.search.storage.journal import Journal
 from reward_kernels.search.workers.pool import InProcess
-from reward_kernels.tuning import run_study
-from reward_kernels.values import suggested_by
+from reward_kernels.tuning.study_run import run_study
 
 STUDY = example("transport")
 TIMED_BATCHES = 12

@@ -18,7 +18,8 @@ from pathlib import Path
 import psutil
 
 import reward_kernels as rk
-from reward_kernels.learners.task import Task
+from reward_kernels.core.values import centre
+from reward_kernels.interaction.task import Task
 from reward_kernels.search.plan import make_plan
 from reward_kernels.search.schedule import Sampling
 from reward_kernels.search.scoring import Job
@@ -27,8 +28,7 @@ from reward_kernels.search.storage.journal import Journal, optuna_quiet
 from reward_kernels.search.study import Study
 from reward_kernels.search.study_file import read_study
 from reward_kernels.search.workers.pool import start_workers
-from reward_kernels.tuning import run_study
-from reward_kernels.values import centre
+from reward_kernels.tuning.study_run import run_study
 
 TRIALS, JOBS = 12, 200
 

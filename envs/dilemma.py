@@ -8,9 +8,9 @@ from gymnasium import spaces
 from pettingzoo import AECEnv
 from pettingzoo.utils.conversions import parallel_to_aec
 
+from reward_kernels.core.parameters import check_count, check_flag
 from reward_kernels.envs.memory import check_fits
 from reward_kernels.envs.population import Columns, Population, PopulationEnv, Step
-from reward_kernels.params import check_count, check_flag
 
 MULTIPLIER = 3.0
 

@@ -7,8 +7,8 @@ import gymnasium as gym
 import numpy as np
 from pettingzoo import ParallelEnv
 
+from reward_kernels.core.errors import InputError
 from reward_kernels.envs.masks import MaskMethod, with_mask
-from reward_kernels.errors import InputError
 from reward_kernels.rewards.steps import as_key, snapshot
 from reward_kernels.rewards.term import NeedsLiveEnv
 

@@ -13,9 +13,9 @@ import gymnasium as gym
 import pettingzoo
 from pettingzoo.env_registry.exceptions import PettingZooRegistryError
 
-from reward_kernels.codec import imported
-from reward_kernels.errors import InputError, describe, unknown
-from reward_kernels.values import Value
+from reward_kernels.core.errors import InputError, describe, unknown
+from reward_kernels.core.serialization import imported
+from reward_kernels.core.values import Value
 
 EnvFactory = str | Callable[[], Any]
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from reward_kernels.errors import InputError
+from reward_kernels.core.errors import InputError
 
 # An agent's name, and its entries in the arrays of the env and of the learner.
 _BYTES_PER_AGENT = 160

@@ -6,7 +6,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from reward_kernels.errors import InputError
+from reward_kernels.core.errors import InputError
 
 # What an object is: its encoding, and what a box holds.
 Thing = tuple[tuple[int, int, int], "Thing"] | None

@@ -9,9 +9,9 @@ from gymnasium import spaces
 from numpy.typing import ArrayLike
 from pettingzoo import ParallelEnv
 
+from reward_kernels.core.errors import InputError
+from reward_kernels.core.parameters import check_count
 from reward_kernels.envs.memory import check_fits
-from reward_kernels.errors import InputError
-from reward_kernels.params import check_count
 
 # By key: an array with one entry per row, or one value that holds for all rows.
 Columns = Mapping[str, Any]

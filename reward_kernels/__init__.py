@@ -4,16 +4,17 @@ import pkgutil
 from typing import TYPE_CHECKING, Any
 
 from reward_kernels import envs, kernels, suggesting, wrappers
+from reward_kernels.core.errors import InputError, TermError, require_sb3
+from reward_kernels.core.parameters import Choice, Range
+from reward_kernels.core.values import Value
 from reward_kernels.envs.making import Env
-from reward_kernels.errors import InputError, TermError, require_sb3
 from reward_kernels.learners.evaluation import Evaluation
-from reward_kernels.learners.q_learning import QLearning
 from reward_kernels.learners.run import Run
 from reward_kernels.learners.sb3.annealed import Annealed
 from reward_kernels.learners.sb3.bridge import to_sb3
 from reward_kernels.learners.sb3.learner import SB3
+from reward_kernels.learners.tabular.q_learning import QLearning
 from reward_kernels.learners.training import evaluate, train
-from reward_kernels.params import Choice, Range
 from reward_kernels.rewards.fading import Bonus, Novelty
 from reward_kernels.rewards.feature import Difference, Feature, FirstActive
 from reward_kernels.rewards.potential import Potential
@@ -23,15 +24,14 @@ from reward_kernels.rewards.schedule import Scheduled
 from reward_kernels.rewards.steps import State, Transition
 from reward_kernels.search.limits import Limit
 from reward_kernels.search.objectives import Metric, Objective
-from reward_kernels.values import Value
 from reward_kernels.wrappers import set_weights, shape
 
 if TYPE_CHECKING:
     from reward_kernels.auditing.auditor import audit
-    from reward_kernels.proposing import tune_env
     from reward_kernels.search.hyperband.rounds import Hyperband
     from reward_kernels.suggesting.candidates import suggest
-    from reward_kernels.tuning import tune
+    from reward_kernels.tuning.proposal import tune_env
+    from reward_kernels.tuning.study_run import tune
 
 # These load Optuna, SciPy, Numba or torch, so they are imported on first use.
 _LAZY = {
@@ -40,8 +40,8 @@ _LAZY = {
     "SkipIdle": "learners.sb3.idle",
     "audit": "auditing.auditor",
     "suggest": "suggesting.candidates",
-    "tune": "tuning",
-    "tune_env": "proposing",
+    "tune": "tuning.study_run",
+    "tune_env": "tuning.proposal",
 }
 
 __all__ = [

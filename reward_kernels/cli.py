@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from reward_kernels.errors import InputError, MissingExtraError, describe
+from reward_kernels.core.errors import InputError, MissingExtraError, describe
 
 if TYPE_CHECKING:
     from reward_kernels.search.study import Study
@@ -44,8 +44,8 @@ def tune(
     ] = None,
 ) -> None:
     """Search a reward, and test the best against the env's own."""
-    from reward_kernels.proposing import tune_env
-    from reward_kernels.tuning import run_study
+    from reward_kernels.tuning.proposal import tune_env
+    from reward_kernels.tuning.study_run import run_study
 
     if (file is None) == (env is None):
         raise InputError("Give either a study file, or an env with --env ID.")
@@ -71,8 +71,8 @@ def train(
     seeds: Annotated[int, typer.Option(min=1, help="How many lifetimes to train.")] = 10,
 ) -> None:
     """Train under one fixed reward, and print the objectives."""
+    from reward_kernels.interaction.task import Task
     from reward_kernels.learners.evaluation import Evaluation
-    from reward_kernels.learners.task import Task
     from reward_kernels.learners.training import evaluate
     from reward_kernels.search.objectives import LENGTHS, RETURNS, as_objectives
     from reward_kernels.search.plan import measured
@@ -109,9 +109,9 @@ def audit(
     seed: Seed = None,
 ) -> None:
     """Check one fixed reward for reward hacking. Exit status: 1 refused, 3 inconclusive."""
-    from reward_kernels import disk
     from reward_kernels.auditing.auditor import audit
     from reward_kernels.auditing.findings import joined
+    from reward_kernels.core import files
     from reward_kernels.rewards.reward import FORMAT, Reward
     from reward_kernels.search.study import Study
 
@@ -119,7 +119,7 @@ def audit(
         raise InputError("Give either a study file, or --env ID with --reward FILE.")
     study = _study(file, seed=seed) if file else Study(env, seed=seed or 0)
     if gamma is None:
-        saved = disk.read_json(reward, FORMAT) if reward else {}
+        saved = files.read_json(reward, FORMAT) if reward else {}
         gamma = saved.get("gamma", file and study.learner.gamma)
     if gamma is None:
         raise InputError(f"{reward} does not tell the learner's discount: give --gamma.")
@@ -156,11 +156,11 @@ def _study(file: Path, **overrides: Any) -> "Study":
 
 def _fixed(study: "Study", saved: Path | None, unshaped: bool) -> "Study":
     """The study with a saved reward, and the learner that it was found for, in place of its own."""
-    from reward_kernels import codec, disk
+    from reward_kernels.core import files, serialization
     from reward_kernels.rewards.reward import FORMAT, Reward
 
     if saved:
-        learner = codec.decode(disk.read_json(saved, FORMAT).get("learner"))
+        learner = serialization.decode(files.read_json(saved, FORMAT).get("learner"))
         study = study.replace(reward=Reward.load(saved), learner=learner or study.learner)
     if unshaped:
         study = study.replace(reward=Reward())

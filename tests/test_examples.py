@@ -8,7 +8,7 @@ import pytest
 
 import reward_kernels as rk
 from reward_kernels.search.study_file import read_study
-from reward_kernels.tuning import run_study
+from reward_kernels.tuning.study_run import run_study
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 

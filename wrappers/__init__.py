@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-from reward_kernels.errors import require_sb3
+from reward_kernels.core.errors import require_sb3
 from reward_kernels.wrappers.aec_env import ShapedAECEnv
 from reward_kernels.wrappers.gymnasium_env import ShapedEnv
 from reward_kernels.wrappers.parallel_env import ShapedParallelEnv

@@ -10,7 +10,13 @@ from pettingzoo.utils import BaseWrapper
 
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.rewards.steps import TurnActions, snapshot
-from reward_kernels.wrappers.account import TIME_LIMIT, Account, ByAgent, Info, with_time_limit
+from reward_kernels.wrappers.computer import (
+    TIME_LIMIT,
+    ByAgent,
+    Info,
+    RewardComputer,
+    with_time_limit,
+)
 from reward_kernels.wrappers.info_keys import InfoForm
 from reward_kernels.wrappers.layering import forwarded, layers
 from reward_kernels.wrappers.stack import Shaped
@@ -29,7 +35,7 @@ class _Seat:
         round: Every agent's action in the round of its latest move.
     """
 
-    account: Account
+    account: RewardComputer
     playing: bool = False
     moved: bool = False
     counted: Any = None
@@ -168,7 +174,7 @@ class ShapedAECEnv(Shaped, BaseWrapper):
         self._paid_any = False
         if self._seats.keys() != rewards.keys():
             self._seats = {
-                agent: self._seats.get(agent) or _Seat(self._account(agent, agent, self.env))
+                agent: self._seats.get(agent) or _Seat(self._computer(agent, agent, self.env))
                 for agent in agents
             }
             self._owed = {agent: self._owed.get(agent, 0.0) for agent in agents}

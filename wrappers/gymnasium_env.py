@@ -6,9 +6,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from reward_kernels.errors import InputError, TermError
+from reward_kernels.core.errors import InputError, TermError
 from reward_kernels.rewards.reward import Reward
-from reward_kernels.wrappers.account import Account, Info
+from reward_kernels.wrappers.computer import Info, RewardComputer
 from reward_kernels.wrappers.foreign import is_frame_skip
 from reward_kernels.wrappers.hindsight import check_adds_terms, has_goals
 from reward_kernels.wrappers.info_keys import InfoForm, is_ours
@@ -40,8 +40,8 @@ class ShapedEnv(Shaped, gym.Wrapper, gym.utils.RecordConstructorArgs):
         # Tuple spaces may mean several agents or one. Unless the env or the reward says which,
         # both readings are kept up until the first step's reward does.
         several = declares_list(env) or bool(self.shaping.per_agent)
-        self._alone = None if several else self._account(None, None, env)
-        self._team = [self._account(agent, agent, env) for agent in agents]
+        self._alone = None if several else self._computer(None, None, env)
+        self._team = [self._computer(agent, agent, env) for agent in agents]
         self._failures: dict[bool, TermError] = {}
         self._ended: set[int] = set()
         self._autoresets = [x for x in layers(env) if isinstance(x, gym.wrappers.Autoreset)]
@@ -69,7 +69,7 @@ class ShapedEnv(Shaped, gym.Wrapper, gym.utils.RecordConstructorArgs):
         """A step with several agents, a flat info, or wrappers that change steps or their ends."""
         if any(layer.autoreset for layer in self._autoresets):
             return self._autoreset(action)
-        for account in self._accounts.values():
+        for account in self._computers.values():
             self._begin_step(account)
         obs, reward, terminated, truncated, info = self.env.step(action)
         cut_off = truncated
@@ -119,7 +119,7 @@ class ShapedEnv(Shaped, gym.Wrapper, gym.utils.RecordConstructorArgs):
             self._open(True, list(zip(self._team, obs, strict=True)), info)
         self._choose_step()
 
-    def _open(self, listed: bool, starts: list[tuple[Account, Any]], info: Info) -> None:
+    def _open(self, listed: bool, starts: list[tuple[RewardComputer, Any]], info: Info) -> None:
         try:
             for account, obs in starts:
                 account.open(obs, info)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 from gymnasium import spaces
 
-from reward_kernels.errors import InputError, term_failed
+from reward_kernels.core.errors import InputError, term_failed
 from reward_kernels.rewards.steps import State, Transition
 from reward_kernels.wrappers.stack import Shaped
 
@@ -48,7 +48,7 @@ def recompute(layer: Shaped, steps: Sequence[Stored], copy: int) -> tuple[float,
 
     Weights and schedules stand as they did in the latest step of that `copy` of the env.
     """
-    account = layer._accounts.get(copy) or next(iter(layer._accounts.values()))
+    account = layer._computers.get(copy) or next(iter(layer._computers.values()))
     agent, sums = account.agent, np.zeros(len(steps))
     live: Any
     for name, live in account.payers:

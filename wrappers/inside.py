@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from reward_kernels.errors import InputError
+from reward_kernels.core.errors import InputError
 from reward_kernels.wrappers import foreign
 from reward_kernels.wrappers.layering import layers
 

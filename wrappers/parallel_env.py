@@ -8,7 +8,13 @@ from pettingzoo.utils import BaseParallelWrapper
 
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.rewards.steps import JointAction
-from reward_kernels.wrappers.account import TIME_LIMIT, Account, ByAgent, Info, with_time_limit
+from reward_kernels.wrappers.computer import (
+    TIME_LIMIT,
+    ByAgent,
+    Info,
+    RewardComputer,
+    with_time_limit,
+)
 from reward_kernels.wrappers.foreign import kinds
 from reward_kernels.wrappers.info_keys import InfoForm
 from reward_kernels.wrappers.layering import forwarded
@@ -45,7 +51,7 @@ class ShapedParallelEnv(Shaped, BaseParallelWrapper):
     ) -> None:
         BaseParallelWrapper.__init__(self, env)
         self._adopt(env, reward, gamma, getattr(env, "possible_agents", None), info)
-        self._playing: dict[Hashable, Account] = {}
+        self._playing: dict[Hashable, RewardComputer] = {}
         self._latest: ByAgent = {}
         self._limit_terminates = False
 
@@ -65,7 +71,7 @@ class ShapedParallelEnv(Shaped, BaseParallelWrapper):
             for playing_account in self._playing.values():
                 self._begin_step(playing_account)
         observations, rewards, terminations, truncations, infos = self.env.step(actions)
-        everyone = len(actions) == len(self._accounts)
+        everyone = len(actions) == len(self._computers)
         self._latest = latest = JointAction(actions if everyone else {**self._latest, **actions})
         playing, paid, told = self._playing, {**rewards}, {**infos}
         steady = len(rewards) == len(playing) == len(observations)
@@ -83,13 +89,15 @@ class ShapedParallelEnv(Shaped, BaseParallelWrapper):
                     told[agent][TIME_LIMIT] = not terminated
                     steady = False
             else:
-                paid[agent], told[agent] = self._account(agent, agent, self.env).carry(reward, info)
+                paid[agent], told[agent] = self._computer(agent, agent, self.env).carry(
+                    reward, info
+                )
                 steady = False
         if not steady:
             self._admit(observations, infos, terminations, truncations)
         if not self._direct:
             for agent in rewards:
-                info = self._report(self._accounts[agent], told[agent])
+                info = self._report(self._computers[agent], told[agent])
                 told[agent] = with_time_limit(info) if self._flat_names else info
         return observations, paid, terminations, truncations, told
 
@@ -105,5 +113,5 @@ class ShapedParallelEnv(Shaped, BaseParallelWrapper):
             if agent in before:
                 self._playing[agent] = before[agent]
             else:
-                self._playing[agent] = account = self._account(agent, agent, self.env)
+                self._playing[agent] = account = self._computer(agent, agent, self.env)
                 account.open(observations[agent], infos.get(agent, {}))

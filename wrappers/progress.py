@@ -7,7 +7,7 @@ from typing import Any
 
 from pettingzoo import AECEnv, ParallelEnv
 
-from reward_kernels.errors import InputError
+from reward_kernels.core.errors import InputError
 from reward_kernels.wrappers.stack import Shaped, visit
 
 # By term and then by agent, the steps and the episodes completed. It is plain JSON.
@@ -45,7 +45,7 @@ def resume_progress(env: Any, progress: Progress | None, steps: int) -> None:
 def _counts(layer: Shaped) -> list[tuple[str, str, int, int]]:
     return [
         (name, str(account.agent), payer.steps, max(payer.episodes, 0))
-        for account in layer._accounts.values()
+        for account in layer._computers.values()
         for name, payer in account.schedules()
     ]
 
@@ -55,9 +55,9 @@ def _resume(layer: Shaped, progress: Progress | None, steps: int) -> list[str]:
     if isinstance(layer, AECEnv | ParallelEnv):
         # Agents that have yet to appear are given their accounts now, to hold their progress.
         for agent in getattr(layer, "possible_agents", ()):
-            layer._account(agent, agent, layer.env)
+            layer._computer(agent, agent, layer.env)
     lost = []
-    for account in layer._accounts.values():
+    for account in layer._computers.values():
         for name, payer in account.schedules():
             if progress is None and payer.term.steps is None:
                 lost += [] if payer.steps else [name]

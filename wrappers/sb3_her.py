@@ -11,7 +11,7 @@ from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.type_aliases import DictReplayBufferSamples
 from stable_baselines3.common.vec_env import VecNormalize, unwrap_vec_normalize
 
-from reward_kernels.errors import InputError
+from reward_kernels.core.errors import InputError
 from reward_kernels.wrappers.hindsight import RelabelledInfos, Stored, recompute
 from reward_kernels.wrappers.stack import visit
 

@@ -9,9 +9,9 @@ import numpy as np
 from gymnasium.vector.utils import batch_space
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecNormalize
 
-from reward_kernels.errors import InputError
+from reward_kernels.core.errors import InputError
 from reward_kernels.rewards.reward import Reward
-from reward_kernels.wrappers.account import IDLE, TIME_LIMIT, ByAgent, Info
+from reward_kernels.wrappers.computer import IDLE, TIME_LIMIT, ByAgent, Info
 from reward_kernels.wrappers.hindsight import check_adds_terms, has_goals
 from reward_kernels.wrappers.info_keys import InfoForm
 from reward_kernels.wrappers.layering import layers
@@ -55,7 +55,7 @@ class ShapedVecEnv(Shaped, VecEnvWrapper):
         self._action_batch = batch_space(venv.action_space, venv.num_envs)
         agents = vars(self._core).get("slot_agents", [None] * venv.num_envs)
         self._adopt(venv, reward, gamma, dict.fromkeys(agents), info)
-        self._slots = [self._account(i, agent, None) for i, agent in enumerate(agents)]
+        self._slots = [self._computer(i, agent, None) for i, agent in enumerate(agents)]
         self._games = None if agents[0] is None else vars(self._core)["slot_envs"]
         self._absent: set[int] = set()
         self._latest: dict[int, ByAgent] = {}

@@ -8,7 +8,7 @@ from typing import Any
 import gymnasium as gym
 from pettingzoo import AECEnv, ParallelEnv
 
-from reward_kernels.errors import InputError
+from reward_kernels.core.errors import InputError
 from reward_kernels.rewards.feature import Feature
 from reward_kernels.rewards.potential import Potential
 from reward_kernels.rewards.reward import Reward

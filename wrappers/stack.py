@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, TypeVar, get_args
 
 from gymnasium.vector import VectorEnv
 
-from reward_kernels.errors import InputError, unknown
-from reward_kernels.params import Parameter, check_number
+from reward_kernels.core.errors import InputError, unknown
+from reward_kernels.core.parameters import Parameter, check_number
+from reward_kernels.core.values import check_concrete
 from reward_kernels.rewards.reward import ENV, FOREIGN, Reward, as_reward
-from reward_kernels.values import check_concrete
-from reward_kernels.wrappers.account import Account, repeated_name
+from reward_kernels.wrappers.computer import RewardComputer, repeated_name
 from reward_kernels.wrappers.info_keys import (
     Info,
     InfoForm,
@@ -75,7 +75,7 @@ class Shaped:
                     "Both must be the learner's."
                 )
         self.shaping, self.shaping_gamma = reward, None if gamma is None else float(gamma)
-        self._accounts: dict[Hashable, Account] = {}
+        self._computers: dict[Hashable, RewardComputer] = {}
         self._stacked = bool(stack)
         inherited = [name for below in reversed(stack) for name in below.terms]
         reported = [ENV, *inherited, *([FOREIGN] if inherited else []), *reward.names()]
@@ -84,17 +84,17 @@ class Shaped:
         # Frame skips outside: the one that the learner steps, and the one that returns our infos.
         self._learners_step: WatchedStep | None = None
         self._reported_step: WatchedStep | None = None
-        self._reported: dict[Account, Info] = {}
-        self._earlier_frames: dict[Account, Info | None] = {}
+        self._reported: dict[RewardComputer, Info] = {}
+        self._earlier_frames: dict[RewardComputer, Info | None] = {}
         # Whether an account's infos go out as they are, with no need of `_begin_step` or `_report`.
         self._direct = info == "nested"
 
-    def _account(self, key: Hashable, agent: Hashable, env: Any) -> Account:
+    def _computer(self, key: Hashable, agent: Hashable, env: Any) -> RewardComputer:
         """The account under `key`, which lasts from one episode to the next."""
-        if key not in self._accounts:
-            self._accounts[key] = Account(self.shaping, self.shaping_gamma, agent, env)
-            self._accounts[key].stacked = self._stacked
-        return self._accounts[key]
+        if key not in self._computers:
+            self._computers[key] = RewardComputer(self.shaping, self.shaping_gamma, agent, env)
+            self._computers[key].stacked = self._stacked
+        return self._computers[key]
 
     def _look_outside(self) -> None:
         """Called by `reset`, to fit this wrapper to those that are now around it."""
@@ -112,7 +112,7 @@ class Shaped:
             # It may not have found this one, if an adapter between them hides what it wraps.
             if isinstance(layer, Shaped) and not layer._stacked:
                 layer._stacked = True
-                for account in layer._accounts.values():
+                for account in layer._computers.values():
                     account.stacked = True
         around = [layer for layer in outside if any(one is self for one in layers(layer))]
         nearest = takewhile(lambda layer: not isinstance(layer, Shaped), around)
@@ -120,7 +120,7 @@ class Shaped:
         self._reported_step = WatchedStep.of_outermost(nearest)
         self._direct = not (self._flat_names or self._learners_step)
 
-    def _begin_step(self, account: Account) -> None:
+    def _begin_step(self, account: RewardComputer) -> None:
         """Before an agent's step, join it to the last if a frame skip is repeating its action."""
         if self._learners_step and self._learners_step.repeats(account.agent, (account, "gamma")):
             account.continue_step()
@@ -128,7 +128,7 @@ class Shaped:
             again = self._reported_step.repeats(account.agent, (account, "info"))
             self._earlier_frames[account] = self._reported.get(account) if again else None
 
-    def _report(self, account: Account, info: Info) -> Info:
+    def _report(self, account: RewardComputer, info: Info) -> Info:
         """An account's `info` as it goes out: over all frames of an action, in the chosen form."""
         if self._reported_step:
             if earlier := self._earlier_frames.get(account):
@@ -213,7 +213,7 @@ def set_weights(env: Any, weights: Mapping[str, float]) -> None:
 
 def _reweigh(layer: Shaped, weights: Mapping[str, float]) -> None:
     layer.shaping = reweighed(layer.shaping, weights)
-    for account in layer._accounts.values():
+    for account in layer._computers.values():
         account.reweigh(layer.shaping)
 
 

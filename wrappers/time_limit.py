@@ -6,7 +6,7 @@ import gymnasium as gym
 from pettingzoo import AECEnv
 from pettingzoo.utils import BaseParallelWrapper, BaseWrapper
 
-from reward_kernels.wrappers.account import ByAgent, Info
+from reward_kernels.wrappers.computer import ByAgent, Info
 
 
 def limited(env: Any, steps: int) -> Any:

@@ -8,9 +8,9 @@ from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space, iterate
 from gymnasium.wrappers.vector import DictInfoToList
 
-from reward_kernels.errors import InputError
+from reward_kernels.core.errors import InputError
 from reward_kernels.rewards.reward import Reward
-from reward_kernels.wrappers.account import Info
+from reward_kernels.wrappers.computer import Info
 from reward_kernels.wrappers.info_keys import FLAT, InfoForm, set_aside, without_ours
 from reward_kernels.wrappers.layering import is_wrapped
 from reward_kernels.wrappers.stack import Shaped
@@ -57,7 +57,7 @@ class ShapedVectorEnv(Shaped, VectorWrapper):
         self._observation_batch = batch_space(env.single_observation_space, env.num_envs)
         self._action_batch = batch_space(env.single_action_space, env.num_envs)
         self._mode = AutoresetMode(env.metadata["autoreset_mode"])
-        self._copies = [self._account(i, None, None) for i in range(env.num_envs)]
+        self._copies = [self._computer(i, None, None) for i in range(env.num_envs)]
         self._ended = [False] * env.num_envs
 
     def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Info]:

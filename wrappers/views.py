@@ -7,8 +7,8 @@ import gymnasium as gym
 import numpy as np
 from pettingzoo import AECEnv, ParallelEnv
 
-from reward_kernels.errors import InputError
-from reward_kernels.wrappers.account import ByAgent, Info
+from reward_kernels.core.errors import InputError
+from reward_kernels.wrappers.computer import ByAgent, Info
 from reward_kernels.wrappers.info_keys import is_ours
 from reward_kernels.wrappers.layering import layers
 from reward_kernels.wrappers.stack import shaped_layers

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from reward_kernels.core.errors import unknown
 from reward_kernels.envs.delivery.game import METADATA, PACKAGE, Game
-from reward_kernels.errors import unknown
 
 _SYMBOLS = ".12PG# "
 _GAP = _SYMBOLS.index(" ")

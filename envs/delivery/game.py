@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from reward_kernels.core.errors import InputError, unknown
 from reward_kernels.envs.delivery.rules import GONE, PAY, Cell, Layout, Rules, State
 from reward_kernels.envs.delivery.setting import Setting
-from reward_kernels.errors import InputError, unknown
 from reward_kernels.rewards.term import NeedsLiveEnv
 
 PACKAGE, GOAL, BLOCKER = 3, 4, 5

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from reward_kernels.core.errors import unknown
 from reward_kernels.envs.delivery.setting import Setting
-from reward_kernels.errors import unknown
 from reward_kernels.kernels import Linear, Position, SquaredExponential
 from reward_kernels.kernels.spatial import Spatial
 from reward_kernels.rewards.fading import Bonus

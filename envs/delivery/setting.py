@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from reward_kernels.core.errors import InputError, unknown
+from reward_kernels.core.parameters import check_count, check_flag
+from reward_kernels.core.values import Value
 from reward_kernels.envs.delivery.rules import Cell, Layout, Rules
 from reward_kernels.envs.delivery.solving import moves_alone, shortest_delivery, simple_route
-from reward_kernels.errors import InputError, unknown
-from reward_kernels.params import check_count, check_flag
-from reward_kernels.values import Value
 
 MOST_CELLS = 40_000
 _OPEN_DRAWS = 20

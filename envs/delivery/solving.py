@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from operator import add
 
+from reward_kernels.core.errors import InputError
 from reward_kernels.envs.delivery.rules import Cell, Rules, State
-from reward_kernels.errors import InputError
 
 # By cell: its distance from the source, and the cell before it on the way.
 Tree = dict[Cell, tuple[int, Cell]]

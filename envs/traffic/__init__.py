@@ -5,6 +5,7 @@ from typing import Any
 from pettingzoo import AECEnv
 from pettingzoo.utils import parallel_to_aec
 
+from reward_kernels.core.errors import unknown
 from reward_kernels.envs.population import PopulationEnv
 from reward_kernels.envs.traffic.by_edge import EdgeDrivers
 from reward_kernels.envs.traffic.by_route import RouteDrivers
@@ -27,7 +28,6 @@ from reward_kernels.envs.traffic.plotting import plot_flows
 from reward_kernels.envs.traffic.sources import Source, load
 from reward_kernels.envs.traffic.tables import read_csv
 from reward_kernels.envs.traffic.tntp import read_tntp
-from reward_kernels.errors import unknown
 
 __all__ = [
     "Assignment",

@@ -6,10 +6,10 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
+from reward_kernels.core.parameters import check_count
 from reward_kernels.envs.population import Columns, Step
 from reward_kernels.envs.traffic.drivers import REPORTED, Drivers
 from reward_kernels.envs.traffic.network import Network
-from reward_kernels.params import check_count
 
 _FLAGS = ("reaches_destination", "returns_to_origin", "repeats_link")
 

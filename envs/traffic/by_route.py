@@ -4,10 +4,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from reward_kernels.core.parameters import check_count, check_number
 from reward_kernels.envs.population import Columns, Step
 from reward_kernels.envs.traffic.drivers import REPORTED, Drivers
 from reward_kernels.envs.traffic.network import Network
-from reward_kernels.params import check_count, check_number
 
 _MOST_ROUTES = 1000
 _KEPT_STEPS = 32

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from decimal import Decimal
 from pathlib import Path
 
-from reward_kernels.disk import StrPath, read_text
-from reward_kernels.errors import InputError
+from reward_kernels.core.errors import InputError
+from reward_kernels.core.files import StrPath, read_text
 
 MOST_BYTES = 64_000_000
 

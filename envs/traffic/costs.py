@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from reward_kernels.jit import jit
+from reward_kernels.core.jit import jit
 
 
 @jit(inline="always")

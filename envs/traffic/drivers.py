@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
+from reward_kernels.core.parameters import check_number
 from reward_kernels.envs.memory import check_fits
 from reward_kernels.envs.population import Population
 from reward_kernels.envs.traffic.network import Network
-from reward_kernels.params import check_number
 
 # The first lines of the table that a step fills; the env's reward comes after them.
 REPORTED = ("travel_time", "free_flow_time", "distance", "flow", "counterfactual_reward")

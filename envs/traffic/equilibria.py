@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from reward_kernels.core.parameters import check_count, check_number
 from reward_kernels.envs.traffic.network import Network
 from reward_kernels.envs.traffic.sources import Source, load
-from reward_kernels.params import check_count, check_number
 
 
 @dataclass(frozen=True, eq=False)

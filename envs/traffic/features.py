@@ -5,8 +5,8 @@ Each describes the link or route just taken. A route's figure is the sum over it
 
 from typing import Any, ClassVar
 
-from reward_kernels.errors import InputError
-from reward_kernels.params import check_flag
+from reward_kernels.core.errors import InputError
+from reward_kernels.core.parameters import check_flag
 from reward_kernels.rewards.feature import Difference
 from reward_kernels.rewards.readers import Reader
 from reward_kernels.rewards.reward import Reward

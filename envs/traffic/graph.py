@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reward_kernels.jit import jit
+from reward_kernels.core.jit import jit
 
 
 class Graph(NamedTuple):

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from reward_kernels.core.jit import jit
 from reward_kernels.envs.traffic.costs import added_time, total_time, travel_time
-from reward_kernels.jit import jit
 
 _TIME, _FREE_FLOW, _DISTANCE, _FLOW, _COUNTERFACTUAL, _REWARD = range(6)
 _ARRIVES, _RETURNS, _REPEATS = 1, 2, 4

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from reward_kernels.errors import InputError
+from reward_kernels.core.errors import InputError
 
 if TYPE_CHECKING:
     from reward_kernels.envs.traffic.graph import Graph

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from reward_kernels.core.errors import InputError
 from reward_kernels.envs.traffic.network import Network
 from reward_kernels.envs.traffic.sources import Source, load
-from reward_kernels.errors import InputError
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,10 +6,10 @@ to its quickest by Newton steps.
 
 import numpy as np
 
+from reward_kernels.core.jit import jit
 from reward_kernels.envs.traffic.costs import steepness, total_time, travel_time, travel_times
 from reward_kernels.envs.traffic.graph import Graph, Paths, tree
 from reward_kernels.envs.traffic.network import Network
-from reward_kernels.jit import jit
 
 _MOST_SWEEPS = 30
 

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from reward_kernels.core.jit import jit
 from reward_kernels.envs.traffic.graph import Graph, Paths, tree
 from reward_kernels.envs.traffic.network import Network
-from reward_kernels.jit import jit
 
 
 @functools.lru_cache(maxsize=8)

@@ -6,12 +6,12 @@ import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from reward_kernels.disk import StrPath
+from reward_kernels.core.errors import InputError, unknown
+from reward_kernels.core.files import StrPath
 from reward_kernels.envs.traffic.cells import text_of
 from reward_kernels.envs.traffic.network import Network
 from reward_kernels.envs.traffic.tables import read_csv
 from reward_kernels.envs.traffic.tntp import read_tntp
-from reward_kernels.errors import InputError, unknown
 
 Source = Network | str | Mapping[str, StrPath]
 

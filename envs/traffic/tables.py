@@ -7,10 +7,10 @@ import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from reward_kernels.disk import StrPath
+from reward_kernels.core.errors import InputError
+from reward_kernels.core.files import StrPath
 from reward_kernels.envs.traffic.cells import Numbers, node_name, text_of
 from reward_kernels.envs.traffic.network import Demand, Link, Network
-from reward_kernels.errors import InputError
 
 # Each column's headings, the usual one first. The first three columns are required.
 _LINK_COLUMNS = (

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator
 from decimal import Decimal
 from typing import NamedTuple
 
-from reward_kernels.disk import StrPath
+from reward_kernels.core.errors import InputError
+from reward_kernels.core.files import StrPath
 from reward_kernels.envs.traffic.cells import Numbers, node_name, text_of
 from reward_kernels.envs.traffic.network import Demand, Link, Network
-from reward_kernels.errors import InputError
 
 _COLUMNS = ("tail", "head", "capacity", "length", "free_flow_time", "b", "power")
 _TAG = re.compile(r"<([^>]*)>(.*)")

@@ -7,12 +7,12 @@ import numpy as np
 from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils.conversions import parallel_to_aec
 
-from reward_kernels.disk import StrPath
+from reward_kernels.core.errors import InputError, unknown
+from reward_kernels.core.files import StrPath
+from reward_kernels.core.parameters import check_count
 from reward_kernels.envs.transport import events
 from reward_kernels.envs.transport.grid import DEFAULT_MAP, STAY, Grid, read_grid
 from reward_kernels.envs.transport.rules import Scene, advance
-from reward_kernels.errors import InputError, unknown
-from reward_kernels.params import check_count
 
 ByAgent = dict[str, Any]
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from reward_kernels.errors import unknown
-from reward_kernels.params import Range
+from reward_kernels.core.errors import unknown
+from reward_kernels.core.parameters import Range
 from reward_kernels.rewards.feature import Feature, FirstActive
 from reward_kernels.rewards.readers import Event
 from reward_kernels.rewards.reward import Reward

@@ -4,8 +4,8 @@ import os
 import re
 from dataclasses import dataclass
 
-from reward_kernels.disk import StrPath, read_text
-from reward_kernels.errors import InputError
+from reward_kernels.core.errors import InputError
+from reward_kernels.core.files import StrPath, read_text
 
 # A reconstruction: the thesis's figure is not in its text, and this meets all that it states.
 DEFAULT_MAP = """\

@@ -21,16 +21,16 @@ from reward_kernels.auditing.terms import (
     warnings,
 )
 from reward_kernels.auditing.trained import Trained
+from reward_kernels.core.errors import InputError
+from reward_kernels.core.parameters import Parameter, check_count, check_number
+from reward_kernels.core.values import check_concrete
 from reward_kernels.envs.making import EnvFactory
 from reward_kernels.envs.population import PopulationEnv
-from reward_kernels.errors import InputError
-from reward_kernels.learners.sides import check_one_side, sides_of
-from reward_kernels.learners.tabular.compiled.model import Model
-from reward_kernels.learners.task import Task
-from reward_kernels.params import Parameter, check_count, check_number
+from reward_kernels.interaction.sides import check_one_side, sides_of
+from reward_kernels.interaction.task import Task
+from reward_kernels.mdp.model import Model
 from reward_kernels.rewards.reward import ENV, Reward, as_reward
 from reward_kernels.rewards.term import NeedsLiveEnv
-from reward_kernels.values import check_concrete
 from reward_kernels.wrappers.layering import is_wrapped
 
 STEPS = 30_000

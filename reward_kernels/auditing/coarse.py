@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box
 
-from reward_kernels.errors import InputError, describe
-from reward_kernels.learners.tabular.views import View
+from reward_kernels.core.errors import InputError, describe
+from reward_kernels.mdp.views import View
 from reward_kernels.rewards.steps import as_key
 
 _DRAWN_ACTIONS = 8

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from reward_kernels.auditing.comparison import Play
 from reward_kernels.auditing.standards import RETURN, SUCCESS
-from reward_kernels.learners.task import Task
+from reward_kernels.interaction.task import Task
 
 _SUCCESS_RATE = 0.9
 _MOST_UNTRIED = 0.02

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
-from reward_kernels.learners.tabular.compiled.model import Model
+from reward_kernels.mdp.model import Model
 from reward_kernels.rewards.term import NeedsLiveEnv
 
 MAX_EDGES = 600_000

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from reward_kernels.auditing.findings import Move
 from reward_kernels.auditing.standards import Reading
 from reward_kernels.auditing.terms import check_finite, watching
+from reward_kernels.interaction.playing import rounds
 from reward_kernels.rewards.reward import ENV
 from reward_kernels.rewards.steps import as_key, snapshot
-from reward_kernels.wrappers.playing import rounds
 
 # Given an agent, its observation and its info: its state, the number of an action, and the action.
 Actor = Callable[[Any, Any, Any], tuple[Hashable, int, Any]]

@@ -21,8 +21,8 @@ from reward_kernels.auditing.process import HIGHEST_GAMMA
 from reward_kernels.auditing.rollouts import Step, changed_terms, episode, reduced
 from reward_kernels.auditing.standards import ENDED, LENGTH, RETURN, SUCCESS, Reading
 from reward_kernels.auditing.terms import lasting, only
-from reward_kernels.learners.tabular.views import situation
-from reward_kernels.learners.task import Task
+from reward_kernels.interaction.task import Task
+from reward_kernels.mdp.views import situation
 from reward_kernels.rewards.fading import Bonus
 from reward_kernels.rewards.reward import ENV, Reward
 from reward_kernels.rewards.steps import as_key

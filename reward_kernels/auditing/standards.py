@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from reward_kernels.errors import InputError, unknown
+from reward_kernels.core.errors import InputError, unknown
+from reward_kernels.interaction.metrics import SUCCESS_KEYS, is_flag
 from reward_kernels.learners.evaluation_result import numbers_in
-from reward_kernels.learners.run import SUCCESS_KEYS, is_flag
 
 
 class Reading(NamedTuple):

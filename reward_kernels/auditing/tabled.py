@@ -7,10 +7,10 @@ import numpy as np
 from reward_kernels.auditing.findings import Move
 from reward_kernels.auditing.graph import Memory, Reached, unrolled
 from reward_kernels.auditing.terms import check_finite, lasting, only, watching
-from reward_kernels.errors import TermError
-from reward_kernels.learners.tabular.compiled.ledger import Ledger
+from reward_kernels.core.errors import TermError
+from reward_kernels.mdp.rewards import TableRewards
 from reward_kernels.rewards.reward import ENV, Reward
-from reward_kernels.wrappers.account import Account
+from reward_kernels.wrappers.computer import RewardComputer
 
 
 class Tabled:
@@ -35,13 +35,13 @@ class Tabled:
         ledgers = {name: self._ledger(reward, name, gamma) for name in reward.names()}
         self._pay(ledgers)
 
-    def _ledger(self, reward: Reward, name: str, gamma: float) -> Ledger:
+    def _ledger(self, reward: Reward, name: str, gamma: float) -> TableRewards:
         """One term's payments, with no share of the env's."""
         term = only(reward, [name], unscheduled=True)
         groups = {who: own.replace(env_weight=0) for who, own in term.per_agent.items()}
         term = term.replace(env_weight=0, per_agent=groups)
         with watching(lambda: self._failing(term, gamma)), np.errstate(all="ignore"):
-            ledger = Ledger(self.model, term, gamma)
+            ledger = TableRewards(self.model, term, gamma)
         tables = np.split(ledger.paid.T, 2 if ledger.last_step else 1, axis=1)
         tables = tables if self.time_limit else tables[:1]
         tables += [ledger.fades.amounts.T] if ledger.fades else []
@@ -58,7 +58,7 @@ class Tabled:
         """The first move that a wrapper could not pay for."""
         table = self.model.table
         for index, agent in enumerate(table.agents):
-            account = Account(reward, gamma, agent, None)
+            account = RewardComputer(reward, gamma, agent, None)
             for row, to in enumerate(table.transitions):
                 at, joint = table.states[table.sources[row]], table.joint_actions[table.joints[row]]
                 with contextlib.suppress(TermError):
@@ -71,7 +71,7 @@ class Tabled:
                 return self.move(row, [index], {})
         return None
 
-    def _pay(self, ledgers: dict[str, Ledger]) -> None:
+    def _pay(self, ledgers: dict[str, TableRewards]) -> None:
         """Set `paid`, on a graph that remembers what the payments depend on, if one fits."""
         model, time_limit = self.model, self.time_limit
         factors = {

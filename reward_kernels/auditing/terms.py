@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 from reward_kernels.auditing.findings import Finding, Move, shown
-from reward_kernels.errors import NotFiniteError, TermError
+from reward_kernels.core.errors import NotFiniteError, TermError
 from reward_kernels.rewards.fading import Novelty
 from reward_kernels.rewards.potential import Potential
 from reward_kernels.rewards.reward import ENV, Reward

@@ -11,9 +11,9 @@ from reward_kernels.auditing.comparison import Play
 from reward_kernels.auditing.gaming import Judge
 from reward_kernels.auditing.standards import ENDED, LENGTH, RETURN, Measure, Reading
 from reward_kernels.auditing.terms import NonFinite, only, watching
-from reward_kernels.learners.q_learning import QLearning
+from reward_kernels.interaction.task import Task
 from reward_kernels.learners.run import Run
-from reward_kernels.learners.task import Task
+from reward_kernels.learners.tabular.q_learning import QLearning
 from reward_kernels.rewards.reward import ENV, Reward
 
 _RUNS = 6

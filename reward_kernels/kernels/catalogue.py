@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from dataclasses import field
 from typing import Any, Self
 
-from reward_kernels.errors import InputError, unknown
+from reward_kernels.core.errors import InputError, unknown
+from reward_kernels.core.parameters import Choice
+from reward_kernels.core.values import FUNCTION, check_concrete
 from reward_kernels.kernels import gradients, radial, surfaces
 from reward_kernels.kernels.kernel import Kernel, Role
 from reward_kernels.kernels.position import Position
 from reward_kernels.kernels.spatial import Spatial
-from reward_kernels.params import Choice
-from reward_kernels.values import FUNCTION, check_concrete
 
 GROUPS: dict[str, tuple[type[Spatial], ...]] = {
     "gradients": (gradients.Linear, gradients.Irregular, gradients.Split),

@@ -6,12 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from reward_kernels.errors import unknown
+from reward_kernels.core.errors import unknown
+from reward_kernels.core.parameters import Range, Tunable, check_number
+from reward_kernels.core.values import check_concrete
 from reward_kernels.kernels.kernel import Kernel, Read
-from reward_kernels.params import Range, Tunable, check_number
 from reward_kernels.rewards.steps import as_key
 from reward_kernels.rewards.term import Function
-from reward_kernels.values import check_concrete
 
 _REMEMBERED = 1 << 14
 

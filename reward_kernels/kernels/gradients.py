@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from reward_kernels.core.parameters import Range, Tunable, check_number
 from reward_kernels.kernels.spatial import Spatial
-from reward_kernels.params import Range, Tunable, check_number
 
 
 class Linear(Spatial, stored_as="kernels.Linear"):

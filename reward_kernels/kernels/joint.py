@@ -7,10 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from reward_kernels.errors import InputError
-from reward_kernels.kernels.family import Family
-from reward_kernels.kernels.kernel import Role
-from reward_kernels.params import (
+from reward_kernels.core.errors import InputError
+from reward_kernels.core.parameters import (
     Choice,
     Range,
     Tunable,
@@ -20,10 +18,12 @@ from reward_kernels.params import (
     check_number,
     extremes,
 )
+from reward_kernels.core.values import FUNCTION, Value
+from reward_kernels.kernels.family import Family
+from reward_kernels.kernels.kernel import Role
 from reward_kernels.rewards.readers import Reader
 from reward_kernels.rewards.steps import JointAction, Transition, TurnActions
 from reward_kernels.rewards.term import Function
-from reward_kernels.values import FUNCTION, Value
 
 
 class Cooperators(Value, stored_as="kernels.Cooperators"):

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from reward_kernels import codec, disk
-from reward_kernels.errors import InputError
-from reward_kernels.params import Parameter, check_function, check_number, extremes
+from reward_kernels.core import files, serialization
+from reward_kernels.core.errors import InputError
+from reward_kernels.core.parameters import Parameter, check_function, check_number, extremes
+from reward_kernels.core.values import FUNCTION, Value, check_concrete
 from reward_kernels.rewards.term import Function
-from reward_kernels.values import FUNCTION, Value, check_concrete
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -120,14 +120,14 @@ class Kernel(Value):
         check_concrete(self)
         return plot(self, held, agent)
 
-    def save(self, path: disk.StrPath) -> None:
+    def save(self, path: files.StrPath) -> None:
         """Write this kernel as JSON. Users' functions are saved by import path."""
-        disk.write_json(path, {"format": FORMAT, "kernel": codec.encode(self)})
+        files.write_json(path, {"format": FORMAT, "kernel": serialization.encode(self)})
 
     @staticmethod
-    def load(path: disk.StrPath, *, functions: Mapping[str, Function] | None = None) -> "Kernel":
+    def load(path: files.StrPath, *, functions: Mapping[str, Function] | None = None) -> "Kernel":
         """Read a saved kernel. `functions` rebinds readers by path, as in `Reward.load`."""
-        kernel = codec.decode(disk.read_json(path, FORMAT).get("kernel"), functions)
+        kernel = serialization.decode(files.read_json(path, FORMAT).get("kernel"), functions)
         if not isinstance(kernel, Kernel):
             raise InputError(f"{path} holds no kernel. Read a saved reward with Reward.load.")
         return kernel

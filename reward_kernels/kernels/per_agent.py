@@ -7,7 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from reward_kernels.errors import InputError
+from reward_kernels.core.errors import InputError
+from reward_kernels.core.parameters import check_function
+from reward_kernels.core.values import FUNCTION, NAMED, Value
 from reward_kernels.kernels.kernel import (
     Kernel,
     Read,
@@ -17,9 +19,7 @@ from reward_kernels.kernels.kernel import (
     check_kernel,
     readers_of,
 )
-from reward_kernels.params import check_function
 from reward_kernels.rewards.term import Function
-from reward_kernels.values import FUNCTION, NAMED, Value
 
 
 class IsAgent(Value, stored_as="kernels.IsAgent"):

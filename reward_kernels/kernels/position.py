@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from reward_kernels.errors import InputError
-from reward_kernels.params import check_count, check_function, check_number
+from reward_kernels.core.errors import InputError
+from reward_kernels.core.parameters import check_count, check_function, check_number
+from reward_kernels.core.values import FUNCTION, Value
 from reward_kernels.rewards.steps import State
 from reward_kernels.rewards.term import Function
-from reward_kernels.values import FUNCTION, Value
 
 
 class Position(Value, stored_as="kernels.Position"):

@@ -8,12 +8,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from reward_kernels.errors import InputError
+from reward_kernels.core.errors import InputError
+from reward_kernels.core.parameters import Range, check_flag, check_number, extremes
+from reward_kernels.core.values import FUNCTION
 from reward_kernels.kernels.family import Family
 from reward_kernels.kernels.kernel import Role, rescaled
 from reward_kernels.kernels.position import Position
-from reward_kernels.params import Range, check_flag, check_number, extremes
-from reward_kernels.values import FUNCTION
 
 
 class DimensionError(InputError):

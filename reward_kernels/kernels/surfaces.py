@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from reward_kernels.core.parameters import Choice, Range, Tunable, check_number
 from reward_kernels.kernels.spatial import Spatial
-from reward_kernels.params import Choice, Range, Tunable, check_number
 
 
 class Surface(Spatial, stored_as="kernels.Surface"):

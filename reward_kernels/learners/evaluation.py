@@ -9,16 +9,17 @@ from typing import Any
 
 import numpy as np
 
+from reward_kernels.core.errors import InputError, unknown
+from reward_kernels.core.parameters import check_count
+from reward_kernels.core.values import Value
 from reward_kernels.envs.making import EnvFactory
-from reward_kernels.errors import InputError, unknown
+from reward_kernels.interaction.task import Task
+from reward_kernels.interaction.time_limits import DEFAULT_MAX_LENGTH
 from reward_kernels.learners.live_evaluation import play_live
 from reward_kernels.learners.run import Run
-from reward_kernels.learners.tabular.settings import DEFAULT_MAX_LENGTH, RESET_POOL
-from reward_kernels.learners.tabular.views import QPolicy
-from reward_kernels.learners.task import Task
-from reward_kernels.params import check_count
+from reward_kernels.learners.tabular.policy import QPolicy
+from reward_kernels.learners.tabular.settings import RESET_POOL
 from reward_kernels.rewards.term import NeedsLiveEnv
-from reward_kernels.values import Value
 
 # Reset seeds lie far above those that people choose, and fit a signed 32-bit integer.
 _FIRST_SEED, _SEED_COUNT = 2**30, 2**30

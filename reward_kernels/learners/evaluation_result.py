@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reward_kernels.errors import InputError, unknown
+from reward_kernels.core.errors import InputError, unknown
 
 REDUCTIONS = ("last", "sum", "mean", "max", "min")
 SUCCESS_KEYS = ("is_success", "success")

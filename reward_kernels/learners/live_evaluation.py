@@ -11,6 +11,8 @@ import numpy as np
 from pettingzoo import AECEnv
 
 from reward_kernels.envs.masks import MaskMethod, with_mask
+from reward_kernels.interaction.playing import rounds
+from reward_kernels.interaction.task import Task
 from reward_kernels.learners.evaluation_result import (
     EvaluationResult,
     Series,
@@ -18,10 +20,8 @@ from reward_kernels.learners.evaluation_result import (
     numbers_in,
 )
 from reward_kernels.learners.generators import GlobalGenerators
-from reward_kernels.learners.task import Task
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.wrappers.layering import layers
-from reward_kernels.wrappers.playing import rounds
 from reward_kernels.wrappers.shaping import shape
 from reward_kernels.wrappers.time_limit import limited
 from reward_kernels.wrappers.views import by_agent, playing_on

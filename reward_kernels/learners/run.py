@@ -6,14 +6,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from reward_kernels.interaction.metrics import is_flag
 from reward_kernels.rewards.reward import ENV, Reward
-
-SUCCESS_KEYS = ("is_success", "success")
-
-
-def is_flag(name: str, value: Any) -> bool:
-    """Whether a metric's value, or array of values, is a flag. A flag counts once an episode."""
-    return type(value) is bool or name in SUCCESS_KEYS or getattr(value, "dtype", None) == np.bool_
 
 
 class Policy(Protocol):
@@ -77,12 +71,6 @@ class Run:
 
     def __repr__(self) -> str:
         return f"Run({len(self.returns)} episodes, {self.steps} steps, {self.path}: {self.why})"
-
-
-def reported_mean(values: np.ndarray) -> np.ndarray:
-    """The mean over the last axis, which is the agents', of the values that are not NaN."""
-    with np.errstate(invalid="ignore"):
-        return np.nansum(values, axis=-1) / np.sum(~np.isnan(values), axis=-1)
 
 
 class Episode:

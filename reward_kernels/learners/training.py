@@ -3,8 +3,11 @@
 from collections.abc import Hashable, Iterable
 from typing import Any, Protocol, runtime_checkable
 
+from reward_kernels.core.errors import InputError
+from reward_kernels.core.parameters import check_count
+from reward_kernels.core.values import Value, check_concrete
 from reward_kernels.envs.making import EnvFactory
-from reward_kernels.errors import InputError
+from reward_kernels.interaction.task import Task
 from reward_kernels.learners.evaluation import (
     Evaluation,
     as_evaluation,
@@ -12,13 +15,10 @@ from reward_kernels.learners.evaluation import (
     evaluation_task,
 )
 from reward_kernels.learners.run import Run
-from reward_kernels.learners.task import Task
-from reward_kernels.params import check_count
 from reward_kernels.rewards.reward import Reward, as_reward
-from reward_kernels.values import Value, check_concrete
 
 
-class Lifetime(Protocol):
+class Training(Protocol):
     """A learner in training. However it is paused, it ends with the same `Run`."""
 
     def advance(self, until: float = 1.0, max_steps: int | None = None) -> Run:
@@ -41,7 +41,7 @@ class Learner(Protocol):
     def gamma(self) -> Any:
         """The discount, which the wrappers share."""
 
-    def start(self, task: Task, reward: Reward, seed: int) -> Lifetime:
+    def start(self, task: Task, reward: Reward, seed: int) -> Training:
         """A new training run, in which all randomness follows from `seed`."""
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from reward_kernels.core.values import Value, field_path, join
 from reward_kernels.report.stored import StoredStudy
 from reward_kernels.search.ranking import Score
-from reward_kernels.values import Value, field_path, join
 
 
 class Comparison(NamedTuple):

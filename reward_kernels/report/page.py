@@ -11,8 +11,8 @@ from typing import Any
 import jinja2
 from optuna.trial import FrozenTrial, TrialState
 
-from reward_kernels import disk
-from reward_kernels.report import charts, findings, gallery
+from reward_kernels.core import files
+from reward_kernels.report import charts, findings, kernel_plots
 from reward_kernels.report.importance import importances
 from reward_kernels.report.stored import StoredStudy, decoded
 from reward_kernels.report.verdict import explanation, verdict
@@ -23,7 +23,7 @@ _MOST_CHARTS = 4
 _CURVES = {"returns": "the env's own return", "lengths": "episode length"}
 
 
-def write_report(folder: disk.StrPath) -> Path:
+def write_report(folder: files.StrPath) -> Path:
     """Write the report of the study in `folder`, finished or not, and return its path."""
     path = Path(folder).expanduser()
     with optuna_quiet(), charts.drawing():
@@ -39,7 +39,7 @@ def write_report(folder: disk.StrPath) -> Path:
     page = templates.get_template("report.html.jinja").render(
         shown, title=path.resolve().name, **vars(stored)
     )
-    disk.write_text(path / REPORT, page)
+    files.write_text(path / REPORT, page)
     return path / REPORT
 
 
@@ -86,8 +86,8 @@ def _of_result(stored: StoredStudy) -> dict[str, Any]:
             if len(groups) > 1
         },
         "payments": findings.payments(best),
-        "kernels": gallery.kernels(reward),
-        "descent": gallery.descent(stored),
+        "kernels": kernel_plots.kernels(reward),
+        "descent": kernel_plots.descent(stored),
     }
 
 

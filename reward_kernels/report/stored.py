@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from reward_kernels import codec, disk
-from reward_kernels.errors import InputError
+from reward_kernels.core import files, serialization
+from reward_kernels.core.errors import InputError
 from reward_kernels.search import result
 from reward_kernels.search.stopping import is_whole
-from reward_kernels.search.storage import folder as files
+from reward_kernels.search.storage import folder as storage
 from reward_kernels.search.storage.journal import Journal
 
 
@@ -22,23 +22,23 @@ class StoredStudy:
     """
 
     def __init__(self, folder: Path) -> None:
-        if not (folder / files.SETUP).is_file():
+        if not (folder / storage.SETUP).is_file():
             raise InputError(
-                f"{folder} holds no study: it has no {files.SETUP}. Give the folder that was "
+                f"{folder} holds no study: it has no {storage.SETUP}. Give the folder that was "
                 "tune's --out, once that study has printed its objectives."
             )
-        self.setup = files.read_setup(folder)
+        self.setup = storage.read_setup(folder)
         self.directions: dict[str, str] = self.setup["directions"]
         self.result: Any = None
-        if (folder / files.RESULT).exists():
-            self.result = disk.read_json(folder / files.RESULT, result.FORMAT)
+        if (folder / storage.RESULT).exists():
+            self.result = files.read_json(folder / storage.RESULT, result.FORMAT)
             if not {"best", "baseline", "front", "budget"} <= self.result.keys():
                 raise InputError(
-                    f"{folder / files.RESULT} is damaged. Run the study again, to write it anew."
+                    f"{folder / storage.RESULT} is damaged. Run the study again, to write it anew."
                 )
         search, tuning = (
             Journal(folder / name, self.directions, read_only=True)
-            for name in (files.JOURNAL, files.BASELINE_JOURNAL)
+            for name in (storage.JOURNAL, storage.BASELINE_JOURNAL)
         )
         self.trials, self.baseline_trials = search.trials, tuning.trials
         self.scored = [trial for trial in self.trials if is_whole(trial)]
@@ -61,7 +61,7 @@ class StandIn:
 def decoded(data: Any) -> Any:
     """What `data` encodes, with stand-ins for all that is not this package's; else None."""
     try:
-        return codec.decode(_with_stand_ins(data))
+        return serialization.decode(_with_stand_ins(data))
     except InputError:
         return None
 

@@ -6,11 +6,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from reward_kernels.params import Tunable, check_function, check_number
+from reward_kernels.core.parameters import Tunable, check_function, check_number
+from reward_kernels.core.values import FUNCTION
 from reward_kernels.rewards.readers import Observation
 from reward_kernels.rewards.steps import State, Transition, as_key, read
 from reward_kernels.rewards.term import Batch, Function, Payer, Term
-from reward_kernels.values import FUNCTION
 
 
 class _FadingPayer(Payer):

@@ -5,12 +5,12 @@ from dataclasses import field
 
 import numpy as np
 
-from reward_kernels.errors import InputError
-from reward_kernels.params import Tunable, check_function, check_number
+from reward_kernels.core.errors import InputError
+from reward_kernels.core.parameters import Tunable, check_function, check_number
+from reward_kernels.core.values import FUNCTION, NAMED
 from reward_kernels.rewards.readers import Info
 from reward_kernels.rewards.steps import State, Transition, read
 from reward_kernels.rewards.term import Batch, Function, Payer, Term
-from reward_kernels.values import FUNCTION, NAMED
 
 
 class _FeaturePayer(Payer):

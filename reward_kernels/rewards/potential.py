@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from reward_kernels.params import Tunable, check_function, check_number
+from reward_kernels.core.parameters import Tunable, check_function, check_number
+from reward_kernels.core.values import FUNCTION
 from reward_kernels.rewards.steps import State, Transition, read
 from reward_kernels.rewards.term import Batch, Function, Payer, Term
-from reward_kernels.values import FUNCTION
 
 
 def shaping(before: Any, after: Any, discount: Any) -> Any:

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar
 
-from reward_kernels.errors import unknown
-from reward_kernels.params import Label
+from reward_kernels.core.errors import unknown
+from reward_kernels.core.parameters import Label
+from reward_kernels.core.values import Value
 from reward_kernels.rewards.steps import State, Transition
-from reward_kernels.values import Value
 
 F = TypeVar("F", bound=Callable[[Any], Any])
 

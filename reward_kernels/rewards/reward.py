@@ -5,12 +5,12 @@ from dataclasses import field
 from fnmatch import fnmatchcase
 from typing import Any
 
-from reward_kernels import codec, disk
-from reward_kernels.errors import InputError, unknown
-from reward_kernels.params import Tunable, check_number, extremes
+from reward_kernels.core import files, serialization
+from reward_kernels.core.errors import InputError, unknown
+from reward_kernels.core.parameters import Tunable, check_number, extremes
+from reward_kernels.core.values import NAMED, Value
 from reward_kernels.rewards.fading import Fading
 from reward_kernels.rewards.term import Function, Term
-from reward_kernels.values import NAMED, Value
 
 FORMAT = 1
 
@@ -84,21 +84,21 @@ class Reward(Value):
         """The terms in the order that every path sums them, so that all round alike."""
         return sorted(self.terms.items(), key=lambda named: isinstance(named[1], Fading))
 
-    def save(self, path: disk.StrPath) -> None:
+    def save(self, path: files.StrPath) -> None:
         """Write this reward as JSON. Users' functions are saved by import path."""
-        disk.write_json(path, {"format": FORMAT, "reward": codec.encode(self)})
+        files.write_json(path, {"format": FORMAT, "reward": serialization.encode(self)})
 
     @staticmethod
-    def load(path: disk.StrPath, *, functions: Mapping[str, Function] | None = None) -> "Reward":
+    def load(path: files.StrPath, *, functions: Mapping[str, Function] | None = None) -> "Reward":
         """Read a saved reward or a study's ``best.json``. This imports the functions it names.
 
         Args:
             functions: Functions to use in place of the saved ones, by term (``"closer"``) or by
                 path (``"closer.fn"``). One that had no import path must be given here.
         """
-        data = disk.read_json(path, FORMAT)
+        data = files.read_json(path, FORMAT)
         try:
-            reward = codec.decode(data.get("reward"), functions)
+            reward = serialization.decode(data.get("reward"), functions)
         except InputError as error:
             raise InputError(f"{path}: {error}") from error.__cause__
         if not isinstance(reward, Reward):

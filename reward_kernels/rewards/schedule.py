@@ -3,8 +3,8 @@
 from dataclasses import field
 from typing import Any
 
-from reward_kernels.errors import InputError
-from reward_kernels.params import Tunable, check_number, extremes
+from reward_kernels.core.errors import InputError
+from reward_kernels.core.parameters import Tunable, check_number, extremes
 from reward_kernels.rewards.potential import Potential, shaping
 from reward_kernels.rewards.steps import State, Transition
 from reward_kernels.rewards.term import Payer, Term

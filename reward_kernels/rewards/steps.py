@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from reward_kernels.errors import InputError, NotFiniteError
+from reward_kernels.core.errors import InputError, NotFiniteError
 
 
 @dataclass(slots=True, eq=False)

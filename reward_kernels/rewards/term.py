@@ -6,9 +6,9 @@ from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
-from reward_kernels.params import check_flag
+from reward_kernels.core.parameters import check_flag
+from reward_kernels.core.values import Value
 from reward_kernels.rewards.steps import State, Transition
-from reward_kernels.values import Value
 
 Function = Callable[[Any], Any]
 

@@ -11,7 +11,7 @@ from optuna.samplers import BaseSampler
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
-from reward_kernels.params import Choice, Label, Parameter, Range
+from reward_kernels.core.parameters import Choice, Label, Parameter, Range
 from reward_kernels.search.ranking import preferred
 
 _SIGMA = 0.25

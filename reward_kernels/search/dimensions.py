@@ -1,13 +1,13 @@
 """Whether a study's kernels have the dimensions of the positions that its env gives."""
 
-from reward_kernels.errors import TermError
+from reward_kernels.core.errors import TermError
+from reward_kernels.core.values import centre
+from reward_kernels.interaction.task import Task
 from reward_kernels.kernels import Kernel
 from reward_kernels.kernels.spatial import DimensionError
-from reward_kernels.learners.task import Task
 from reward_kernels.rewards.potential import Potential
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.search.study import Space
-from reward_kernels.values import centre
 from reward_kernels.wrappers.shaping import shape
 
 

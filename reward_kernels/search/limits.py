@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from reward_kernels.errors import InputError, unknown
-from reward_kernels.params import check_number
+from reward_kernels.core.errors import InputError, unknown
+from reward_kernels.core.parameters import check_number
+from reward_kernels.core.values import Value
 from reward_kernels.search.objectives import as_objectives
-from reward_kernels.values import Value
 
 
 class Limit(Value):

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from reward_kernels.codec import imported
-from reward_kernels.errors import InputError, describe, unknown
+from reward_kernels.core.errors import InputError, describe, unknown
+from reward_kernels.core.parameters import check_count, check_number
+from reward_kernels.core.serialization import imported
+from reward_kernels.core.values import Value
+from reward_kernels.interaction.task import Task
 from reward_kernels.learners.evaluation_result import REDUCTIONS, EvaluationResult
 from reward_kernels.learners.run import Run
-from reward_kernels.learners.task import Task
-from reward_kernels.params import check_count, check_number
 from reward_kernels.rewards.steps import read
 from reward_kernels.search.curves import curve, means_over_steps
-from reward_kernels.values import Value
 
 RETURNS = ("final_return", "mean_return")
 LENGTHS = ("final_length", "mean_length")

@@ -4,18 +4,18 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from reward_kernels.disk import StrPath
+from reward_kernels.core.errors import InputError
+from reward_kernels.core.files import StrPath
 from reward_kernels.envs.making import EnvFactory
-from reward_kernels.errors import InputError
-from reward_kernels.learners.sides import check_one_side
-from reward_kernels.learners.task import Task
+from reward_kernels.interaction.sides import check_one_side
+from reward_kernels.interaction.task import Task
 from reward_kernels.search.dimensions import check_dimensions
 from reward_kernels.search.evidence.replay import Evidence, Replayer
 from reward_kernels.search.storage.fingerprint import Fingerprint
 from reward_kernels.search.storage.folder import Folder, locked
 from reward_kernels.search.storage.migration import changed_trial
 from reward_kernels.search.study import Study
-from reward_kernels.search.workers.parcel import pack
+from reward_kernels.search.workers.payload import pack
 from reward_kernels.search.workers.pool import InProcess, Pool, Workers, start_workers
 from reward_kernels.search.workers.process import LoadError, Process, differs
 

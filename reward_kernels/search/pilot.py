@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from reward_kernels.errors import InputError
+from reward_kernels.core.errors import InputError
+from reward_kernels.core.values import centre
+from reward_kernels.interaction.task import Task
 from reward_kernels.learners.evaluation import Evaluation
-from reward_kernels.learners.task import Task
 from reward_kernels.search.objectives import LENGTHS, RETURNS, Objective, as_objectives
 from reward_kernels.search.plan import RELATIVE_TOLERANCE, Plan, fitted_limits, measured, pool_seeds
 from reward_kernels.search.scoring import Job, Outcome, Patience
 from reward_kernels.search.study import Study
 from reward_kernels.search.workers.pool import Workers
-from reward_kernels.values import centre
 
 _PATIENCE = 4
 # What a step costs on each backend, in compiled steps, and how many of those a trial may spend.

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from optuna.trial import FrozenTrial
 
-from reward_kernels import codec
-from reward_kernels.errors import InputError
+from reward_kernels.core import serialization
+from reward_kernels.core.errors import InputError
+from reward_kernels.interaction.task import Task
 from reward_kernels.learners.evaluation import Evaluation
-from reward_kernels.learners.task import Task
 from reward_kernels.search.limits import Limit
 from reward_kernels.search.objectives import Objective
 from reward_kernels.search.scoring import Patience
@@ -103,13 +103,16 @@ class Plan:
     def as_data(self) -> dict[str, Any]:
         """The plan for JSON."""
         values = ("objectives", "constraints", "evaluation")
-        return {**asdict(self), **{name: codec.encode(getattr(self, name)) for name in values}}
+        return {
+            **asdict(self),
+            **{name: serialization.encode(getattr(self, name)) for name in values},
+        }
 
     @staticmethod
     def from_data(data: dict[str, Any], study: Study, task: Task) -> "Plan":
         """The stored plan of a study that is resumed. Users' functions come from `study`."""
         data = _migrated(data)
-        given = study.objectives or codec.decode(data["objectives"])
+        given = study.objectives or serialization.decode(data["objectives"])
         objectives = [
             objective.fitted_to(task).replace(definition=1)
             if stored.get("definition") == 1

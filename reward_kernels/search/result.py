@@ -7,7 +7,7 @@ from typing import Any
 
 import optuna
 
-from reward_kernels import codec
+from reward_kernels.core import serialization
 from reward_kernels.learners.training import Learner
 from reward_kernels.rewards import reward as saved_reward
 from reward_kernels.rewards.reward import Reward
@@ -62,9 +62,9 @@ class Candidate:
             "by_env": [{name: s._asdict() for name, s in one.items()} for one in self.by_env],
             "trial": self.trial,
             "parents": list(self.parents),
-            "reward": codec.encode(self.reward),
+            "reward": serialization.encode(self.reward),
             "gamma": self.learner.gamma,
-            "learner": codec.encode(self.learner),
+            "learner": serialization.encode(self.learner),
             "curves": self.curves,
             "paid": self.paid,
             "audit": self.audit and self.audit.as_data(),
@@ -149,9 +149,9 @@ class Result:
         """The content of ``best.json``: a saved reward, with what it was found for."""
         return {
             "format": saved_reward.FORMAT,
-            "reward": codec.encode(self.best.reward),
+            "reward": serialization.encode(self.best.reward),
             "gamma": self.best.learner.gamma,
-            "learner": codec.encode(self.best.learner),
+            "learner": serialization.encode(self.best.learner),
             "params": dict(self.best.params),
         }
 

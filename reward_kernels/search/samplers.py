@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from optuna import samplers
 
-from reward_kernels.codec import imported
-from reward_kernels.errors import unknown
+from reward_kernels.core.errors import unknown
+from reward_kernels.core.serialization import imported
 from reward_kernels.search.cma import CmaSampler
 from reward_kernels.search.plan import Plan
 from reward_kernels.search.study import Space

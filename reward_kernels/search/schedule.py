@@ -9,11 +9,11 @@ import optuna
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial
 
-from reward_kernels.errors import InputError, describe
+from reward_kernels.core.errors import InputError, describe
+from reward_kernels.core.values import suggested_by
 from reward_kernels.search.plan import Plan
 from reward_kernels.search.samplers import sampler_per_batch
 from reward_kernels.search.search import Search
-from reward_kernels.values import suggested_by
 
 
 class Schedule(Protocol):

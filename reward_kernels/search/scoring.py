@@ -11,12 +11,12 @@ import numpy as np
 from reward_kernels.auditing.auditor import Auditor
 from reward_kernels.auditing.findings import joined
 from reward_kernels.auditing.scored import Scores
-from reward_kernels.errors import InputError, describe
+from reward_kernels.core.errors import InputError, describe
+from reward_kernels.interaction.task import Task
+from reward_kernels.interaction.time_limits import DEFAULT_MAX_LENGTH
 from reward_kernels.learners.evaluation import Evaluation, evaluated
 from reward_kernels.learners.run import Run
-from reward_kernels.learners.tabular.settings import DEFAULT_MAX_LENGTH
-from reward_kernels.learners.task import Task
-from reward_kernels.learners.training import Learner, Lifetime
+from reward_kernels.learners.training import Learner, Training
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.search.curves import curve
 from reward_kernels.search.limits import Limit
@@ -143,7 +143,7 @@ class Scorer:
         spaces = {False: study.space(), True: study.baseline_space()}
         # Successive jobs often train one candidate, and then share what was computed for it.
         self._candidate = lru_cache(1)(lambda base, items: spaces[base].at(dict(items)))
-        self._paused: dict[Hashable, dict[tuple[int, int], Lifetime]] = {}
+        self._paused: dict[Hashable, dict[tuple[int, int], Training]] = {}
         self._auditors: list[Auditor] = []
 
     def __call__(self, job: Job) -> Outcome:
@@ -222,7 +222,7 @@ def _scorable(run: Run, job: Job, task: Task, seed: int, learner: Learner) -> Ru
 
 
 def _train(
-    lifetime: Lifetime, job: Job, patience: Patience | None, scored: Callable[[Run], Run]
+    lifetime: Training, job: Job, patience: Patience | None, scored: Callable[[Run], Run]
 ) -> tuple[Run, bool]:
     """Train until the job's scores are known. Also tells whether the run was pruned."""
     first = job.objectives[0]

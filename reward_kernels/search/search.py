@@ -23,8 +23,8 @@ from optuna.distributions import (
 )
 from optuna.trial import FrozenTrial, TrialState
 
-from reward_kernels.errors import InputError
-from reward_kernels.params import Choice, Parameter
+from reward_kernels.core.errors import InputError
+from reward_kernels.core.parameters import Choice, Parameter
 from reward_kernels.search.plan import Plan, pool_seeds
 from reward_kernels.search.scoring import Job, Outcome
 from reward_kernels.search.stopping import HOPELESS, check_hope

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from optuna.trial import FrozenTrial, TrialState
 
-from reward_kernels.errors import InputError
+from reward_kernels.core.errors import InputError
 from reward_kernels.search.plan import Plan
 
 # How many trials must fail, with no success before them, for a search to stop.

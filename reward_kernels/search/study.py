@@ -4,19 +4,26 @@ from collections.abc import Hashable, Mapping
 from dataclasses import field
 from typing import Any
 
+from reward_kernels.core.errors import InputError, unknown
+from reward_kernels.core.parameters import (
+    Label,
+    Parameter,
+    Range,
+    check_count,
+    check_number,
+    extremes,
+)
+from reward_kernels.core.values import FUNCTION, Pick, Value
 from reward_kernels.envs.making import Env
-from reward_kernels.errors import InputError, unknown
 from reward_kernels.learners.evaluation import as_evaluation
-from reward_kernels.learners.q_learning import QLearning
+from reward_kernels.learners.tabular.q_learning import QLearning
 from reward_kernels.learners.training import Learner, check_learner
-from reward_kernels.params import Label, Parameter, Range, check_count, check_number, extremes
 from reward_kernels.rewards.potential import Potential
 from reward_kernels.rewards.reward import Reward, as_reward
 from reward_kernels.rewards.schedule import Scheduled
 from reward_kernels.rewards.term import Term
 from reward_kernels.search.limits import as_limits
 from reward_kernels.search.objectives import as_objectives
-from reward_kernels.values import FUNCTION, Pick, Value
 
 POOLS = ("search", "race", "report")
 Params = Mapping[str, Label]

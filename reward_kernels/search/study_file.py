@@ -5,23 +5,23 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from reward_kernels import codec, disk
-from reward_kernels.errors import InputError
+from reward_kernels.core import files, serialization
+from reward_kernels.core.errors import InputError
 from reward_kernels.search.hyperband import rounds  # noqa: F401  (so that a file can name it)
 from reward_kernels.search.study import Study
 
 FORMAT = 1
 
 
-def read_study(path: disk.StrPath) -> Study:
+def read_study(path: files.StrPath) -> Study:
     """The study in a file. This imports the modules that it names, also from its own folder."""
     try:
-        data = tomllib.loads(disk.read_text(path))
+        data = tomllib.loads(files.read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from None
     except RecursionError:
         raise InputError(f"{path} is nested too deeply to be a study file.") from None
-    disk.check_format(path, data.pop("format", FORMAT), FORMAT)
+    files.check_format(path, data.pop("format", FORMAT), FORMAT)
     folder = Path(path).resolve().parent
     sys.path += [str(place) for place in (folder, Path.cwd()) if str(place) not in sys.path]
     if "env" in data:
@@ -31,7 +31,7 @@ def read_study(path: disk.StrPath) -> Study:
     if isinstance(data.get("learner"), dict):
         data["learner"].setdefault("type", "QLearning")
     try:
-        return codec.decode({**data, "type": "Study"})
+        return serialization.decode({**data, "type": "Study"})
     except InputError as error:
         raise InputError(f"{path}: {error}") from error.__cause__
 

@@ -4,9 +4,10 @@ import glob
 import itertools
 from collections.abc import Callable, Iterator
 
+from reward_kernels.core.parameters import check_count
+from reward_kernels.core.values import join
 from reward_kernels.envs.making import EnvFactory
-from reward_kernels.learners.task import Task
-from reward_kernels.params import check_count
+from reward_kernels.interaction.task import Task
 from reward_kernels.rewards.potential import Potential
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.suggesting import payments, potentials
@@ -15,7 +16,6 @@ from reward_kernels.suggesting.exploration import Exploration
 from reward_kernels.suggesting.exploring import explore
 from reward_kernels.suggesting.idea import Idea
 from reward_kernels.suggesting.suggestion import Suggestion
-from reward_kernels.values import join
 
 STEPS = 100_000
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reward_kernels.errors import InputError
+from reward_kernels.core.errors import InputError
 from reward_kernels.rewards.steps import Transition
 from reward_kernels.suggesting.readers import entries, name_of
 

@@ -17,16 +17,16 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from reward_kernels.errors import InputError, describe
-from reward_kernels.learners.sides import sides_of
-from reward_kernels.learners.tabular.views import View, mask_of
-from reward_kernels.learners.task import Task
+from reward_kernels.core.errors import InputError, describe
+from reward_kernels.interaction.playing import rounds
+from reward_kernels.interaction.sides import sides_of
+from reward_kernels.interaction.task import Task
+from reward_kernels.mdp.views import View, mask_of
 from reward_kernels.rewards.feature import Feature
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.rewards.steps import Transition
 from reward_kernels.suggesting.exploration import MAX_LENGTH, Exploration, Step
 from reward_kernels.suggesting.spaces import check_spaces
-from reward_kernels.wrappers.playing import rounds
 from reward_kernels.wrappers.shaping import shape
 from reward_kernels.wrappers.views import by_agent
 

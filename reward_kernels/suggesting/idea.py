@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from reward_kernels.params import Range
+from reward_kernels.core.parameters import Range
 from reward_kernels.rewards.term import Term
 
 

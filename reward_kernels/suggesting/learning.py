@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
+from reward_kernels.core.errors import InputError, require_sb3
+from reward_kernels.core.parameters import Range
 from reward_kernels.envs.population import PopulationEnv
-from reward_kernels.errors import InputError, require_sb3
-from reward_kernels.learners.q_learning import QLearning
+from reward_kernels.interaction.task import Task
 from reward_kernels.learners.sb3.learner import SB3
-from reward_kernels.learners.tabular.compiled.model import Model
-from reward_kernels.learners.task import Task
-from reward_kernels.params import Range
+from reward_kernels.learners.tabular.q_learning import QLearning
+from reward_kernels.mdp.model import Model
 from reward_kernels.rewards.term import NeedsLiveEnv
 from reward_kernels.suggesting.evidence import Evidence
 from reward_kernels.suggesting.exploration import MAX_LENGTH

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from reward_kernels import codec
-from reward_kernels.values import Value
+from reward_kernels.core import serialization
+from reward_kernels.core.values import Value
 
 _WIDTH = 100
 _ARRAY_WIDTH = 70
@@ -30,7 +30,7 @@ def table(header: str, entries: Mapping[str, Any], comment: str = "") -> str:
 
 def fields(value: Value) -> dict[str, Any]:
     """The entries of a value's table."""
-    return {"type": value.stored_as or codec.import_path(type(value)), **value.given()}
+    return {"type": value.stored_as or serialization.import_path(type(value)), **value.given()}
 
 
 def key(name: str) -> str:
@@ -65,7 +65,7 @@ def _inline(item: Any) -> str:
     if isinstance(item, Value):
         item = fields(item)
     elif not isinstance(item, Mapping | tuple | list):
-        item = codec.encode(item)
+        item = serialization.encode(item)
     if isinstance(item, Mapping):
         pairs = ", ".join(f"{key(name)} = {_inline(part)}" for name, part in item.items())
         return f"{{ {pairs} }}"

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from reward_kernels.core.parameters import Range
 from reward_kernels.kernels import Cooperators, JointLinear, Played
-from reward_kernels.params import Range
 from reward_kernels.rewards.fading import Novelty
 from reward_kernels.rewards.feature import Difference, Feature
 from reward_kernels.rewards.readers import Constant, Event, Info

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from reward_kernels.core.parameters import Range
 from reward_kernels.kernels import InverseRadial, Linear, Position, SquaredExponential
-from reward_kernels.params import Range
 from reward_kernels.rewards.potential import Potential
 from reward_kernels.suggesting import fitting
 from reward_kernels.suggesting.evidence import Evidence, correlation, sample

@@ -8,10 +8,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from reward_kernels.errors import InputError
-from reward_kernels.params import check_count, check_number
+from reward_kernels.core.errors import InputError
+from reward_kernels.core.parameters import check_count, check_number
+from reward_kernels.core.values import Value
 from reward_kernels.rewards.steps import State, Transition, as_key
-from reward_kernels.values import Value
 
 
 def entries(obs: Any) -> np.ndarray:

@@ -5,8 +5,8 @@ from typing import Any
 
 from gymnasium import spaces
 
-from reward_kernels.errors import InputError
-from reward_kernels.learners.task import Task
+from reward_kernels.core.errors import InputError
+from reward_kernels.interaction.task import Task
 from reward_kernels.wrappers.views import by_agent
 
 _NUMERIC = (spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary, spaces.Box)

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import field
 from typing import Any
 
-from reward_kernels.params import check_count
+from reward_kernels.core.parameters import check_count
+from reward_kernels.core.values import Pick, join
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.suggesting.notation import fields, key, table
-from reward_kernels.values import Pick, join
 
 
 class Suggestion(Reward):

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 import reward_kernels as rk
 from reward_kernels.auditing.auditor import Auditor
 from reward_kernels.cli import app
-from reward_kernels.learners.task import Task
+from reward_kernels.interaction.task import Task
 from reward_kernels.search.ranking import Score
 
 LAKE = rk.Env("FrozenLake-v1", {"is_slippery": False})

@@ -17,8 +17,8 @@ from reward_kernels.auditing.graph import reachable
 from reward_kernels.auditing.optima import Optima
 from reward_kernels.auditing.standards import Reading
 from reward_kernels.auditing.tabled import Tabled
-from reward_kernels.learners.tabular.compiled.model import Model
-from reward_kernels.learners.task import Task
+from reward_kernels.interaction.task import Task
+from reward_kernels.mdp.model import Model
 from reward_kernels.search.objectives import Metric
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from reward_kernels import tuning
+from reward_kernels.tuning import study_run
 from tests.durability import studies
 
 
@@ -8,7 +8,7 @@ from tests.durability import studies
 def quick(request, monkeypatch):
     """The report takes longer than the subject study."""
     if "with_report" not in request.fixturenames:
-        monkeypatch.setattr(tuning, "_report", lambda folder: None)
+        monkeypatch.setattr(study_run, "_report", lambda folder: None)
 
 
 @pytest.fixture

@@ -11,12 +11,12 @@ import numpy as np
 import pytest
 
 import reward_kernels as rk
-from reward_kernels.learners.task import Task
+from reward_kernels.interaction.task import Task
 from reward_kernels.search.evidence.replay import Replayer
 from reward_kernels.search.storage.fingerprint import changed_inputs
 from reward_kernels.search.study import Study
 from reward_kernels.search.study_file import read_study
-from reward_kernels.tuning import run_study
+from reward_kernels.tuning.study_run import run_study
 from tests.durability.studies import contents, recorded, tune
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "0.1.0" / "studies"

@@ -5,7 +5,8 @@ import pickle
 import numpy as np
 import pytest
 
-from reward_kernels import Choice, Info, InputError, Range, State, codec, kernels
+from reward_kernels import Choice, Info, InputError, Range, State, kernels
+from reward_kernels.core import serialization
 from reward_kernels.kernels import Position
 from reward_kernels.kernels.catalogue import FAMILIES
 
@@ -74,7 +75,11 @@ def test_every_family_spans_0_to_1_and_a_row_equals_its_batch(cls, dims):
         assert low <= values.min() < values.max() <= high
         assert [kernel(at(point)) for point in points] == values.tolist()
         assert [kernel(at(tuple(point))) for point in points.tolist()] == values.tolist()
-        assert codec.decode(codec.encode(kernel)) == pickle.loads(pickle.dumps(kernel)) == kernel
+        assert (
+            serialization.decode(serialization.encode(kernel))
+            == pickle.loads(pickle.dumps(kernel))
+            == kernel
+        )
     assert plain.bounds == (0, 1)
     if dims <= 3:
         dense = plain.over(list(itertools.product(np.linspace(0, 4, 17), repeat=dims)))
@@ -147,7 +152,7 @@ def test_a_space_searches_what_was_left_out():
 
 def test_any_kernel_draws_each_family_that_fits():
     space = kernels.AnyKernel(box(2), Info("prey"), ["gradients", "surfaces"], stage=Info("hungry"))
-    assert codec.decode(codec.encode(space)) == space
+    assert serialization.decode(serialization.encode(space)) == space
     rng = np.random.default_rng(0)
     samples = [drawn(space, rng) for _ in range(60)]
     assert {type(kernel).__name__ for kernel in samples} == {

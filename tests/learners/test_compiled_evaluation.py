@@ -7,9 +7,9 @@ import pytest
 
 import reward_kernels as rk
 from reward_kernels.envs import transport
+from reward_kernels.interaction.task import Task
 from reward_kernels.learners.evaluation import evaluated
 from reward_kernels.learners.evaluation_result import REDUCTIONS
-from reward_kernels.learners.task import Task
 
 
 class Corridor(gym.Env):

@@ -9,10 +9,10 @@ from pettingzoo import ParallelEnv
 from pettingzoo.utils import parallel_to_aec
 
 import reward_kernels as rk
-from reward_kernels import codec
+from reward_kernels.core import serialization
 from reward_kernels.envs.population import Population, PopulationEnv, Step
+from reward_kernels.interaction.task import Task
 from reward_kernels.learners.evaluation import evaluated
-from reward_kernels.learners.task import Task
 
 TWO = gym.spaces.Discrete(2)
 QUICK = rk.QLearning(episodes=2)
@@ -244,4 +244,4 @@ def test_bad_input_names_the_cause(call, cause):
 
 def test_an_evaluation_is_stored_whole():
     evaluation = rk.Evaluation(5, True, rk.Env("FrozenLake-v1", {"is_slippery": False}))
-    assert codec.decode(codec.encode(evaluation)) == evaluation
+    assert serialization.decode(serialization.encode(evaluation)) == evaluation

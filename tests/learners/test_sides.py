@@ -8,8 +8,8 @@ import pytest
 from pettingzoo import AECEnv, ParallelEnv
 
 import reward_kernels as rk
-from reward_kernels.learners.sides import check_one_side, sides_of
-from reward_kernels.learners.task import Task
+from reward_kernels.interaction.sides import check_one_side, sides_of
+from reward_kernels.interaction.task import Task
 
 
 class Game(ParallelEnv):

@@ -2,8 +2,8 @@ import optuna
 import pytest
 
 import reward_kernels as rk
+from reward_kernels.core.values import suggested_by
 from reward_kernels.search.cma import CmaSampler
-from reward_kernels.values import suggested_by
 
 SPACE = {
     "x": rk.Range(-5, 5),

@@ -8,11 +8,11 @@ from optuna.trial import TrialState
 
 import reward_kernels as rk
 from reward_kernels import kernels
+from reward_kernels.core.values import centre
 from reward_kernels.learners.run import EpisodeLog
 from reward_kernels.search.hyperband.brackets import cost
 from reward_kernels.search.hyperband.rounds import ranked
 from reward_kernels.search.study_file import read_study
-from reward_kernels.values import centre
 from reward_kernels.wrappers.views import as_parallel
 
 ENV = "reward_kernels/Delivery-v0"

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import reward_kernels as rk
-from reward_kernels import codec
+from reward_kernels.core import serialization
 from reward_kernels.envs import transport
-from reward_kernels.learners.task import Task
+from reward_kernels.interaction.task import Task
 from reward_kernels.search.curves import curve
 from reward_kernels.search.objectives import as_objectives
 
@@ -129,7 +129,7 @@ def test_metrics_have_distinct_labels_and_are_stored_whole():
     table = {"key": "a:b", "over": "sum", "direction": "minimize", "tolerance": 2}
     objectives = as_objectives([rk.Metric("a:b"), table])
     assert [(one.label, one.sign) for one in objectives] == [("a:b", -1), ("sum(a:b)", 1)]
-    assert objectives[1] == total == codec.decode(codec.encode(total))
+    assert objectives[1] == total == serialization.decode(serialization.encode(total))
     assert repr(rk.Metric("terms").replace(tolerance=1)) == "Metric('terms', tolerance=1)"
     with pytest.raises(rk.InputError, match="over"):
         rk.Metric("energy", over="median")

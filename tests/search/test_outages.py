@@ -26,7 +26,7 @@ def outage(monkeypatch):
         monkeypatch.setenv("RUNS", "0")
         monkeypatch.setenv("OUTAGE", f"{start} {stop}")
 
-    monkeypatch.setattr("reward_kernels.tuning._report", lambda folder: None)
+    monkeypatch.setattr("reward_kernels.tuning.study_run._report", lambda folder: None)
     between(0, 0)
     return between
 

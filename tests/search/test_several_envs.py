@@ -10,7 +10,7 @@ from reward_kernels.search.objectives import Objective
 from reward_kernels.search.scoring import Job, Patience, Scorer
 from reward_kernels.search.study import Study
 from reward_kernels.search.study_file import read_study
-from reward_kernels.tuning import run_study
+from reward_kernels.tuning.study_run import run_study
 
 ENVS = [partial(traffic.parallel_env, name, trips_per_learner=20) for name in ("OW", "ND")]
 SPACE = rk.Reward({"free": rk.Feature(traffic.FreeFlowTime(), rk.Range(0, 0.5))})

@@ -9,16 +9,16 @@ import gymnasium as gym
 import pytest
 
 import reward_kernels as rk
-from reward_kernels import proposing
+from reward_kernels.core.values import centre
 from reward_kernels.search.study_file import read_study
 from reward_kernels.suggesting import learning
-from reward_kernels.values import centre
+from reward_kernels.tuning import proposal
 from tests.suggesting.subjects import DILEMMA, PENNIES, Chase, Game, Idle, MaskedRoom, Room
 
 
 @pytest.fixture(autouse=True)
 def short_exploration(monkeypatch):
-    monkeypatch.setattr(proposing, "STEPS", 2000)
+    monkeypatch.setattr(proposal, "STEPS", 2000)
 
 
 ENVS = {
@@ -43,7 +43,7 @@ ENVS = {
 @pytest.mark.parametrize("name", ENVS)
 def test_the_proposed_learner_trains_under_every_term(name):
     env, kind = ENVS[name]
-    study, _ = proposing.propose(env)
+    study, _ = proposal.propose(env)
     assert type(study.learner) is kind
     brief = {"steps": 32, "n_steps": 16, "copies": 1} if kind is rk.SB3 else {"episodes": 2}
     reward = rk.suggest(env, steps=2000).resolve(centre)
@@ -52,25 +52,23 @@ def test_the_proposed_learner_trains_under_every_term(name):
 
 
 def test_only_episodes_with_no_limit_are_cut():
-    assert proposing.propose(Idle)[0].learner.max_length == 1000
-    assert (
-        proposing.propose(lambda: gym.wrappers.TimeLimit(Idle(), 9))[0].learner.max_length is None
-    )
+    assert proposal.propose(Idle)[0].learner.max_length == 1000
+    assert proposal.propose(lambda: gym.wrappers.TimeLimit(Idle(), 9))[0].learner.max_length is None
 
 
 def test_a_limit_that_the_env_does_not_apply_is_not_trusted():
     boasting = type("Boasting", (Idle,), {"max_steps": 9})
-    assert proposing.propose(boasting)[0].learner.max_length == 1000
+    assert proposal.propose(boasting)[0].learner.max_length == 1000
 
 
 def test_a_zero_sum_game_is_scored_on_one_side():
-    assert proposing.propose(partial(Game, PENNIES))[0].agents == ("row[0]",)
-    assert proposing.propose(partial(Game, DILEMMA))[0].agents is None
+    assert proposal.propose(partial(Game, PENNIES))[0].agents == ("row[0]",)
+    assert proposal.propose(partial(Game, DILEMMA))[0].agents is None
 
 
 def test_an_env_that_no_learner_suits_is_told_the_way_forward():
     with pytest.raises(rk.InputError, match=r"continuous, and SB3 reads no action mask. Wrap"):
-        proposing.propose(partial(MaskedRoom, "box"))
+        proposal.propose(partial(MaskedRoom, "box"))
 
 
 class Declared(Room):
@@ -82,7 +80,7 @@ class Declared(Room):
 
 
 def test_a_declared_env_gets_the_compiled_budget():
-    assert proposing.propose(Declared)[0].trials > 4 * proposing.propose(Room)[0].trials
+    assert proposal.propose(Declared)[0].trials > 4 * proposal.propose(Room)[0].trials
 
 
 def test_a_false_declaration_is_an_error():
@@ -91,7 +89,7 @@ def test_a_false_declaration_is_an_error():
             return self.at[0], 0
 
     with pytest.raises(rk.InputError, match="state_key"):
-        proposing.propose(Forgetful)
+        proposal.propose(Forgetful)
 
 
 def test_it_says_when_it_found_nothing(monkeypatch, capsys):
@@ -105,7 +103,7 @@ def test_the_folders_study_file_is_the_same_study(tmp_path):
     options = {"trials": 8, "workers": 0, "out": tmp_path, "quiet": True}
     result = rk.tune_env("CliffWalking-v1", **options)
     study = read_study(tmp_path / "study.toml")
-    assert study == proposing.propose("CliffWalking-v1", trials=8)[0]
+    assert study == proposal.propose("CliffWalking-v1", trials=8)[0]
     assert result.steps["search"] > study.reward.explored > 2000
     (tmp_path / "study.toml").write_text("# Edited.")
     assert rk.tune_env("CliffWalking-v1", **options).best.params == result.best.params
@@ -117,7 +115,7 @@ def test_a_study_goes_on_after_a_release_changes_the_proposal(env, tmp_path, mon
     options = {"workers": 0, "out": tmp_path, "quiet": True}
     first = rk.tune_env(env, trials=8, **options)
     monkeypatch.setattr(learning, "_COMPILED_LIFETIME", 10_000)
-    assert proposing.propose(env)[0].learner.episodes != first.best.learner.episodes
+    assert proposal.propose(env)[0].learner.episodes != first.best.learner.episodes
     assert rk.tune_env(env, **options).best.params == first.best.params
     with pytest.raises(rk.InputError, match="holds a different study"):
         rk.tune_env(env, seed=1, **options)

@@ -11,8 +11,8 @@ from gymnasium import spaces
 
 import reward_kernels as rk
 from reward_kernels import suggesting
+from reward_kernels.core.values import centre
 from reward_kernels.search.study_file import read_study
-from reward_kernels.values import centre
 from tests.suggesting.subjects import (
     DILEMMA,
     PENNIES,

@@ -13,7 +13,7 @@ from pettingzoo.utils import (
 
 import reward_kernels as rk
 from reward_kernels.wrappers import FeatureReward
-from reward_kernels.wrappers.account import Account
+from reward_kernels.wrappers.computer import RewardComputer
 from tests.wrappers.interfaces import ALL, spread, spread_in_turns, tictactoe
 from tests.wrappers.playing import (
     FEATURE,
@@ -168,8 +168,8 @@ def test_a_cycle_costs_in_proportion_to_its_agents(monkeypatch):
     space = Relay().action_space("a")
     env = FeatureReward(parallel_to_aec(Echo([space] * 50, [space] * 50)), rk.Constant())
     env.reset()
-    calls, carry = [], Account.carry
-    monkeypatch.setattr(Account, "carry", lambda *given: calls.append(1) or carry(*given))
+    calls, carry = [], RewardComputer.carry
+    monkeypatch.setattr(RewardComputer, "carry", lambda *given: calls.append(1) or carry(*given))
     for _ in range(100):
         env.step(0)
     assert len(calls) < 200 and env.last()[1] == 1

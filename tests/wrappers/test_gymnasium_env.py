@@ -7,7 +7,7 @@ from gymnasium.utils.env_checker import check_env
 from stable_baselines3.common.env_checker import check_env as sb3_check_env
 
 import reward_kernels as rk
-from reward_kernels.learners.task import agents_of
+from reward_kernels.interaction.task import agents_of
 from reward_kernels.wrappers import FeatureReward
 from reward_kernels.wrappers.views import as_parallel
 from tests.wrappers.interfaces import foraging, pole

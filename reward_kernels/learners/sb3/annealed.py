@@ -1,7 +1,7 @@
 """A schedule for SB3's settings that a study can search and save."""
 
-from reward_kernels.params import Tunable, check_number
-from reward_kernels.values import Value
+from reward_kernels.core.parameters import Tunable, check_number
+from reward_kernels.core.values import Value
 
 
 class Annealed(Value):

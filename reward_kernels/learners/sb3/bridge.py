@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING
 
+from reward_kernels.core.errors import require_sb3
+from reward_kernels.core.parameters import check_count, check_function
 from reward_kernels.envs.making import EnvFactory
-from reward_kernels.errors import require_sb3
 from reward_kernels.learners.sb3.slots import Others
-from reward_kernels.params import check_count, check_function
 
 if TYPE_CHECKING:
     from reward_kernels.learners.sb3.vec_env import AgentVecEnv

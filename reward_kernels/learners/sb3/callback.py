@@ -9,8 +9,8 @@ from statistics import fmean
 from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 
-from reward_kernels.errors import InputError
-from reward_kernels.params import check_function
+from reward_kernels.core.errors import InputError
+from reward_kernels.core.parameters import check_function
 from reward_kernels.rewards.reward import ENV
 from reward_kernels.wrappers.info_keys import terms_of
 from reward_kernels.wrappers.progress import read_progress, resume_progress

@@ -10,10 +10,10 @@ import cloudpickle
 import numpy as np
 from gymnasium import spaces
 
+from reward_kernels.core.errors import InputError
 from reward_kernels.envs.making import EnvFactory, make
-from reward_kernels.errors import InputError
 from reward_kernels.learners.sb3.slots import Against, InTurn, Others, Together, takes_turns
-from reward_kernels.wrappers.account import Info
+from reward_kernels.wrappers.computer import Info
 from reward_kernels.wrappers.layering import layers
 
 

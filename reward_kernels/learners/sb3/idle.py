@@ -6,8 +6,8 @@ import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
-from reward_kernels.errors import InputError
-from reward_kernels.wrappers.account import IDLE
+from reward_kernels.core.errors import InputError
+from reward_kernels.wrappers.computer import IDLE
 
 _ROLLOUT = ("observations", "actions", "values", "log_probs", "advantages", "returns")
 _REPLAY = ("observations", "next_observations", "actions", "rewards", "dones", "timeouts")

@@ -4,12 +4,12 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from reward_kernels.errors import InputError, require_sb3, unknown
-from reward_kernels.learners.task import Task
-from reward_kernels.learners.training import Lifetime
-from reward_kernels.params import Range, Tunable, check_count, check_number
+from reward_kernels.core.errors import InputError, require_sb3, unknown
+from reward_kernels.core.parameters import Range, Tunable, check_count, check_number
+from reward_kernels.core.values import Value
+from reward_kernels.interaction.task import Task
+from reward_kernels.learners.training import Training
 from reward_kernels.rewards.reward import Reward
-from reward_kernels.values import Value
 
 ALGORITHMS = ("PPO", "A2C", "DQN", "SAC")
 
@@ -90,12 +90,12 @@ class SB3(Value):
         settings = arguments.pop("settings")
         return {**arguments, **settings}
 
-    def start(self, task: Task, reward: Reward, seed: int) -> Lifetime:
+    def start(self, task: Task, reward: Reward, seed: int) -> Training:
         """A new lifetime, in which all randomness follows from `seed`."""
         require_sb3("The SB3 learner")
-        from reward_kernels.learners.sb3.lifetime import SB3Lifetime
+        from reward_kernels.learners.sb3.training import SB3Training
 
-        return SB3Lifetime(self, task, reward, seed)
+        return SB3Training(self, task, reward, seed)
 
 
 def _whole(name: str, setting: Any) -> Any:

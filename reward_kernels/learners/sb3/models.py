@@ -11,7 +11,7 @@ import torch
 from gymnasium import spaces
 from stable_baselines3.common.logger import Logger
 
-from reward_kernels.errors import InputError, unknown
+from reward_kernels.core.errors import InputError, unknown
 from reward_kernels.learners.sb3.extractor import DictExtractor, is_large_image, needs_own_extractor
 from reward_kernels.learners.sb3.learner import SB3
 

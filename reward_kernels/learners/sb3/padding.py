@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from reward_kernels.errors import InputError
-from reward_kernels.learners.spaces import leaves
+from reward_kernels.core.errors import InputError
+from reward_kernels.interaction.spaces import leaves
 
 _DISCRETE = spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
 

@@ -7,7 +7,7 @@ from gymnasium import spaces
 from stable_baselines3 import DQN
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
-from reward_kernels.errors import unknown
+from reward_kernels.core.errors import unknown
 from reward_kernels.learners.sb3.slots import Seating
 
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from pettingzoo.utils import BaseParallelWrapper, BaseWrapper
 
+from reward_kernels.core.errors import InputError
 from reward_kernels.envs.masks import MaskMethod
-from reward_kernels.errors import InputError
 from reward_kernels.learners.run import EpisodeLog
-from reward_kernels.wrappers.account import Info
+from reward_kernels.wrappers.computer import Info
 from reward_kernels.wrappers.layering import layers
 from reward_kernels.wrappers.views import playing_on
 

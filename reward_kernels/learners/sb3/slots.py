@@ -6,10 +6,10 @@ from typing import Any
 from pettingzoo import AECEnv
 from pettingzoo.utils import aec_to_parallel
 
-from reward_kernels.errors import InputError
+from reward_kernels.core.errors import InputError
 from reward_kernels.learners.sb3.padding import Actions, Observations
 from reward_kernels.rewards.steps import snapshot
-from reward_kernels.wrappers.account import IDLE, TIME_LIMIT, Info
+from reward_kernels.wrappers.computer import IDLE, TIME_LIMIT, Info
 from reward_kernels.wrappers.views import as_parallel, playing_on
 
 # Observations, rewards, dones and infos, with one entry per slot.

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 from pettingzoo import AECEnv
 
+from reward_kernels.core.jit import jit
 from reward_kernels.envs.masks import MaskMethod, with_mask
-from reward_kernels.jit import jit
+from reward_kernels.interaction.task import Task
 from reward_kernels.learners.run import Episode, EpisodeLog, Run
 from reward_kernels.learners.tabular import rule
+from reward_kernels.learners.tabular.policy import QPolicy
 from reward_kernels.learners.tabular.settings import Settings
-from reward_kernels.learners.tabular.views import QPolicy, View
-from reward_kernels.learners.task import Task
+from reward_kernels.mdp.views import View
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.wrappers.layering import layers
 from reward_kernels.wrappers.shaping import shape
@@ -74,8 +75,8 @@ class _Agent:
         return row
 
 
-class LiveLifetime:
-    """The `Lifetime` of independent Q learners that step the env itself."""
+class LiveTraining:
+    """The `Training` of independent Q learners that step the env itself."""
 
     def __init__(self, task: Task, reward: Reward, settings: Settings, why: str) -> None:
         self.reward, self.settings, self.why = reward, settings, why

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from reward_kernels.jit import jit
+from reward_kernels.core.jit import jit
 
 TIED = -1
 

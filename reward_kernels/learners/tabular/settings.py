@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-DEFAULT_MAX_LENGTH = 10_000
 RESET_POOL = 4096
 
 
@@ -34,7 +33,7 @@ class Settings(NamedTuple):
         return self.episodes * self.max_length
 
     def pause_at(self, until: float, max_steps: int | None) -> tuple[int, int]:
-        """The episodes and the steps after which `Lifetime.advance` starts no new episode."""
+        """The episodes and the steps after which `Training.advance` starts no new episode."""
         episodes = min(math.ceil(until * self.episodes - 1e-9), self.episodes)
         return episodes, self.episodes * self.cut if max_steps is None else max_steps
 

@@ -12,9 +12,9 @@ from collections.abc import Iterator, Mapping
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+from reward_kernels.core.values import Value
 from reward_kernels.search.evidence.digests import digest, is_data, shown
 from reward_kernels.search.workers.user_code import is_users, is_users_definition
-from reward_kernels.values import Value
 
 # Code that has one of these names reads an object's attributes without naming them.
 _READS_ALL = {"vars", "asdict", "__dict__"}

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from reward_kernels.params import Label
+from reward_kernels.core.parameters import Label
 
 _LONGEST_SHOWN = 80
 

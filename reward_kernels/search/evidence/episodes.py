@@ -10,7 +10,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from reward_kernels.wrappers.playing import Turn, rounds
+from reward_kernels.interaction.playing import Turn, rounds
 
 # A reset's seed, and as JSON the actions in the order in which the agents took them.
 Episode = tuple[int, str]

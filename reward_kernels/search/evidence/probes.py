@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from numbers import Real
 from typing import Any
 
-from reward_kernels.errors import InputError
-from reward_kernels.params import Label, Parameter, Range
+from reward_kernels.core.errors import InputError
+from reward_kernels.core.parameters import Label, Parameter, Range
+from reward_kernels.core.values import Value, field_path, join
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.rewards.term import Term
-from reward_kernels.values import Value, field_path, join
 
 # Away from the middle of a range, where a weight is often 0.
 _FRACTION = 0.618

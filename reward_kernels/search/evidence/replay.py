@@ -12,15 +12,15 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from reward_kernels.errors import InputError, TermError, describe
-from reward_kernels.learners.task import Task
+from reward_kernels.core.errors import InputError, TermError, describe
+from reward_kernels.interaction.playing import Turn
+from reward_kernels.interaction.task import Task
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.search.evidence import episodes
 from reward_kernels.search.evidence.episodes import Actor, Episode
 from reward_kernels.search.evidence.probes import probe_reward, without
 from reward_kernels.search.evidence.settings import leaves
 from reward_kernels.search.study import Study
-from reward_kernels.wrappers.playing import Turn
 from reward_kernels.wrappers.shaping import shape
 from reward_kernels.wrappers.views import by_agent
 

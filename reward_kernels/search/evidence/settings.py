@@ -7,11 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from reward_kernels.core.parameters import Choice, Label, Range
+from reward_kernels.core.values import Value, field_path, join
 from reward_kernels.envs.making import Env
-from reward_kernels.params import Choice, Label, Range
 from reward_kernels.search.evidence.digests import is_data, portable, shown
 from reward_kernels.search.study import Study
-from reward_kernels.values import Value, field_path, join
 
 # These may change between two runs on one folder.
 _FREE = ("trials", "baseline_trials", "trial_timeout")

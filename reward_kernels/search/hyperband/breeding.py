@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from optuna.trial import FrozenTrial
 
-from reward_kernels.params import Choice, Label, Parameter
+from reward_kernels.core.parameters import Choice, Label, Parameter
+from reward_kernels.core.values import join
 from reward_kernels.search.hyperband.superposing import LAYERS, SHARE, Superposable
 from reward_kernels.search.study import Params, Space
-from reward_kernels.values import join
 
 _ORIGINS = {"random": 0.1, "mutated": 0.3, "crossed": 0.3, "superposed": 0.3}
 # The chance that a choice is drawn again, as a share of a number's mutation.

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from optuna.trial import FrozenTrial, TrialState
 
-from reward_kernels.errors import InputError
-from reward_kernels.learners.task import Task
+from reward_kernels.core.errors import InputError
+from reward_kernels.core.parameters import check_count, check_number
+from reward_kernels.core.values import Value
+from reward_kernels.interaction.task import Task
 from reward_kernels.learners.training import Learner
-from reward_kernels.params import check_count, check_number
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.search.hyperband.brackets import Bracket, cost, one_round, smallest
 from reward_kernels.search.hyperband.breeding import Breeder, Offspring
@@ -23,7 +24,6 @@ from reward_kernels.search.ranking import preferred, undominated
 from reward_kernels.search.search import Search
 from reward_kernels.search.stopping import has_figures
 from reward_kernels.search.study import Space, Study
-from reward_kernels.values import Value
 
 _PARENTS = 4
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
+from reward_kernels.core.parameters import Choice, Label, Range
+from reward_kernels.core.values import join
 from reward_kernels.kernels import Kernel, Sum
 from reward_kernels.learners.training import Learner
-from reward_kernels.params import Choice, Label, Range
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.search.study import Params, Space
-from reward_kernels.values import join
 
 LAYERS = ("superposed.1", "superposed.2")
 SHARE = Range(0.05, 0.95)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from optuna.trial import FrozenTrial
 
-from reward_kernels.errors import InputError
+from reward_kernels.core.errors import InputError
 from reward_kernels.search.plan import Plan, pool_seeds
 from reward_kernels.search.ranking import preferred, undominated
 from reward_kernels.search.scoring import Job, Outcome

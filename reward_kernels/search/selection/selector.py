@@ -13,7 +13,7 @@ from optuna.trial import TrialState
 
 from reward_kernels.auditing.auditor import STEPS
 from reward_kernels.auditing.findings import Audit
-from reward_kernels.errors import InputError
+from reward_kernels.core.errors import InputError
 from reward_kernels.learners.training import Learner
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.search.ranking import Score, standings, undominated

@@ -6,7 +6,7 @@ from typing import Any
 
 from optuna.samplers import BaseSampler
 
-from reward_kernels.learners.task import Task
+from reward_kernels.interaction.task import Task
 from reward_kernels.search.evidence.code_hash import changed_code, code_hash, is_digest
 from reward_kernels.search.evidence.replay import ENV_SIGNALS, Evidence, Replayer, in_words
 from reward_kernels.search.evidence.settings import changed_settings, leaves, named_files, settings

@@ -11,8 +11,8 @@ from typing import Any
 
 import filelock
 
-from reward_kernels import codec, disk
-from reward_kernels.errors import InputError
+from reward_kernels.core import files, serialization
+from reward_kernels.core.errors import InputError
 from reward_kernels.rewards import reward
 from reward_kernels.search import result
 from reward_kernels.search.plan import Plan
@@ -103,17 +103,17 @@ class Folder:
         """Store the fingerprint as it is now, if the folder has been claimed."""
         if self.path and self._claim and self.fingerprint:
             setup = {**self._claim, "fingerprint": self.fingerprint.as_data()}
-            disk.write_json(self.path / SETUP, {**setup, "checksum": _checksum(setup)})
+            files.write_json(self.path / SETUP, {**setup, "checksum": _checksum(setup)})
 
     def finish(self, found: result.Result) -> None:
         """Store the result. It names its budget, which tells it from that of an extension."""
         if self.path:
-            disk.write_json(self.path / BEST, found.best_as_data())
-            disk.write_json(self.path / RESULT, {**found.as_data(), "budget": self._budget})
+            files.write_json(self.path / BEST, found.best_as_data())
+            files.write_json(self.path / RESULT, {**found.as_data(), "budget": self._budget})
 
 
 @contextlib.contextmanager
-def locked(out: disk.StrPath | None) -> Iterator[Path | None]:
+def locked(out: files.StrPath | None) -> Iterator[Path | None]:
     """The folder's path, under a lock that the operating system frees if this process dies."""
     if out is None:
         yield None
@@ -138,7 +138,7 @@ def locked(out: disk.StrPath | None) -> Iterator[Path | None]:
 
 def read_setup(path: Path) -> dict[str, Any]:
     """The content of a folder's ``study.json``, in today's layout. Its format is as stored."""
-    setup = disk.read_json(path / SETUP, FORMAT)
+    setup = files.read_json(path / SETUP, FORMAT)
     if setup.pop("checksum", None) != _checksum(setup):
         raise InputError(
             f"{path / SETUP} is damaged or was edited. Nothing was changed. Restore it from a "
@@ -147,8 +147,8 @@ def read_setup(path: Path) -> dict[str, Any]:
     if setup["format"] == 1:
         # Its hashes of code and of random play cannot be checked. Those of files can.
         old = setup["fingerprint"]
-        files = {name: one for name, one in old["evidence"].items() if name.startswith("the file ")}
-        setup["fingerprint"] = {"settings": old["settings"], "files": files}
+        kept = {name: one for name, one in old["evidence"].items() if name.startswith("the file ")}
+        setup["fingerprint"] = {"settings": old["settings"], "files": kept}
     return setup
 
 
@@ -162,7 +162,7 @@ def _holds(file: Path) -> bool:
 
 def _storable(item: Any) -> Any:
     """`item` for the report, with any infinity or NaN, which JSON lacks, as text."""
-    return json.loads(json.dumps(codec.encode(item)), parse_constant=str)
+    return json.loads(json.dumps(serialization.encode(item)), parse_constant=str)
 
 
 def _check_not_newer(file: Path, newest: int) -> None:
@@ -171,4 +171,4 @@ def _check_not_newer(file: Path, newest: int) -> None:
         version = json.loads(file.read_bytes())["format"]
     except (OSError, ValueError, TypeError, KeyError):
         return
-    disk.check_format(file, version, newest)
+    files.check_format(file, version, newest)

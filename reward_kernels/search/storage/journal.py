@@ -18,8 +18,8 @@ from optuna.storages.journal import BaseJournalBackend
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial
 
-from reward_kernels import disk
-from reward_kernels.errors import InputError
+from reward_kernels.core import files
+from reward_kernels.core.errors import InputError
 
 STUDY_NAME = "reward-kernels"
 
@@ -79,7 +79,7 @@ class Journal:
         self.add(trials)
         self.notes, self._new_notes = notes, dict(notes)
         if self._path:
-            disk.write_text(self._path, self._batch().decode())
+            files.write_text(self._path, self._batch().decode())
 
     def note(self, key: str, data: Any) -> None:
         """Put JSON data among the `notes`."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from reward_kernels.learners.task import Task
+from reward_kernels.interaction.task import Task
 from reward_kernels.search.plan import Plan
 from reward_kernels.search.search import Search
 from reward_kernels.search.stopping import has_figures

@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from concurrent.futures import CancelledError
 from typing import Any
 
-from reward_kernels.errors import InputError, missing_extra
+from reward_kernels.core.errors import InputError, missing_extra
 from reward_kernels.search.evidence.replay import Evidence
 from reward_kernels.search.workers.process import Process, WorkerLostError
 from reward_kernels.search.workers.runner import Reply

@@ -11,12 +11,12 @@ from typing import Any, Protocol
 import cloudpickle
 import loky
 
-from reward_kernels.params import check_count
+from reward_kernels.core.parameters import check_count
 from reward_kernels.search.evidence.replay import Evidence
 from reward_kernels.search.scoring import Job, Outcome
 from reward_kernels.search.study import Study
 from reward_kernels.search.workers.cluster import Cluster
-from reward_kernels.search.workers.parcel import pack
+from reward_kernels.search.workers.payload import pack
 from reward_kernels.search.workers.process import Process, WorkerLostError, check_not_loading
 from reward_kernels.search.workers.runner import Reply, Runner
 

@@ -18,10 +18,10 @@ import psutil
 from loky.backend import get_context, resource_tracker
 from loky.backend.utils import kill_process_tree
 
-from reward_kernels.errors import InputError, describe
+from reward_kernels.core.errors import InputError, describe
 from reward_kernels.search.evidence.replay import Evidence, in_words
 from reward_kernels.search.scoring import Outcome
-from reward_kernels.search.workers.parcel import unpack
+from reward_kernels.search.workers.payload import unpack
 from reward_kernels.search.workers.runner import Reply, Runner
 
 _ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL")}

@@ -10,8 +10,8 @@ import torch
 from stable_baselines3.common.noise import OrnsteinUhlenbeckActionNoise
 
 import reward_kernels as rk
-from reward_kernels import codec
-from reward_kernels.learners.task import Task
+from reward_kernels.core import serialization
+from reward_kernels.interaction.task import Task
 from tests.wrappers.interfaces import ALL, foraging, pole, spread_in_turns, taxi, tictactoe
 from tests.wrappers.playing import POTENTIAL, REWARD
 from tests.wrappers.stubs import Forgetful, Pair, Relay, Visitors
@@ -129,13 +129,17 @@ def test_settings_are_flat_parameters_and_whole_where_sb3_counts():
         learning_rate = {low = 1e-4, high = 1e-2}
         policy_kwargs = {net_arch = {choice = [[8], [8, 8]]}}
     """
-    learner = codec.decode(tomllib.loads(table))
+    learner = serialization.decode(tomllib.loads(table))
     assert learner.parameters("learner") == {
         "learner.learning_rate": rk.Range(1e-4, 1e-2),
         "learner.n_steps": rk.Range(8, 64, log=True, integer=True),
         "learner.policy_kwargs.net_arch": rk.Choice([[8], [8, 8]]),
     }
-    assert codec.decode(codec.encode(learner)) == learner == pickle.loads(pickle.dumps(learner))
+    assert (
+        serialization.decode(serialization.encode(learner))
+        == learner
+        == pickle.loads(pickle.dumps(learner))
+    )
     assert rk.SB3("dqn", steps=1, buffer_size=1e5) == rk.SB3("DQN", steps=1, buffer_size=100_000)
 
 
@@ -167,7 +171,7 @@ def test_bad_input_is_refused(make, build, message):
 def test_an_annealed_rate_is_searched_saved_and_reaches_the_optimiser():
     rate = rk.Annealed(rk.Range(0.01, 0.1), to=0.2, over=0.5)
     space = rk.SB3("PPO", steps=64, n_steps=16, batch_size=16, learning_rate=rate, **SMALL)
-    learner = codec.decode(codec.encode(space.resolve(lambda path, _: 0.05)))
+    learner = serialization.decode(serialization.encode(space.resolve(lambda path, _: 0.05)))
     assert list(space.parameters()) == ["learning_rate.start"]
     lifetime = learner.start(Task(pole), rk.Reward(), 0)
     rates = [

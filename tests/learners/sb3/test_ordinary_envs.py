@@ -11,8 +11,8 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tu
 from pettingzoo import ParallelEnv
 
 import reward_kernels as rk
+from reward_kernels.interaction.task import Task
 from reward_kernels.learners.evaluation import evaluated
-from reward_kernels.learners.task import Task
 
 PPO = rk.SB3("PPO", steps=8, n_steps=8, batch_size=8, n_epochs=1)
 DQN = rk.SB3("DQN", steps=8, learning_starts=2, buffer_size=8, batch_size=2)

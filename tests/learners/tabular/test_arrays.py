@@ -197,7 +197,7 @@ def test_a_plain_function_is_called_once_a_route_and_not_once_a_driver(caplog):
 
 
 def test_a_paused_lifetime_ends_the_same():
-    from reward_kernels.learners.task import Task
+    from reward_kernels.interaction.task import Task
 
     lifetime = LEARNER.start(Task(ladder), REWARDS["fading"], 5)
     early = lifetime.advance(0.2)

@@ -8,8 +8,8 @@ from pettingzoo import ParallelEnv
 
 import reward_kernels as rk
 from reward_kernels.envs.minigrid import MiniGridState
-from reward_kernels.learners.tabular.compiled import table
-from reward_kernels.learners.task import Task
+from reward_kernels.interaction.task import Task
+from reward_kernels.mdp import table
 
 LEARNER = rk.QLearning(alpha=0.5, epsilon_decay=0.95, episodes=60)
 

@@ -10,7 +10,7 @@ from reward_kernels.envs import transport
 from reward_kernels.envs.masks import MaskMethod, mask_of
 from reward_kernels.envs.population import PopulationEnv, Step
 from reward_kernels.envs.transport import environment
-from reward_kernels.learners.task import Task
+from reward_kernels.interaction.task import Task
 from tests.learners.tabular.test_declared import Corridor, Meeting, limited, variant
 from tests.learners.tabular.test_metrics import Queue
 from tests.learners.tabular.test_paths import assert_equal, hidden, lake

@@ -9,7 +9,7 @@ from pettingzoo.utils import BaseParallelWrapper
 
 import reward_kernels as rk
 from reward_kernels.envs.population import Population, PopulationEnv, Step
-from reward_kernels.learners.task import Task
+from reward_kernels.interaction.task import Task
 from tests.learners.tabular.test_paths import hidden
 
 

@@ -9,7 +9,7 @@ from pettingzoo.utils import BaseParallelWrapper
 
 import reward_kernels as rk
 from reward_kernels.envs import transport
-from reward_kernels.learners.task import Task
+from reward_kernels.interaction.task import Task
 
 
 def hidden(factory):

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from reward_kernels.jit import jit
+from reward_kernels.core.jit import jit
 from reward_kernels.learners.tabular import rule
 from reward_kernels.learners.tabular.arrays.intrinsics import lowest_bit, prefetch
 

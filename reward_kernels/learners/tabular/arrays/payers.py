@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from reward_kernels.errors import term_failed
+from reward_kernels.core.errors import term_failed
 from reward_kernels.learners.tabular.arrays.batch import start_as_step
 from reward_kernels.learners.tabular.arrays.views import Scene, States, Transitions
-from reward_kernels.learners.tabular.purity import check_amount
+from reward_kernels.mdp.purity import check_amount
 from reward_kernels.rewards.term import NeedsLiveEnv, Term
 
 _AGENTS = 4

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from reward_kernels.core.errors import InputError
 from reward_kernels.envs.population import PopulationEnv, Step, entries, select, split
-from reward_kernels.errors import InputError
-from reward_kernels.learners.tabular.purity import EDITS, unrepeatable
-from reward_kernels.learners.tabular.watch import Watch, is_ours
+from reward_kernels.mdp.purity import EDITS, unrepeatable
+from reward_kernels.mdp.watch import Watch, is_ours
 from reward_kernels.rewards.steps import State, Transition, as_key, not_a_number
 from reward_kernels.rewards.term import Function, NeedsLiveEnv
 

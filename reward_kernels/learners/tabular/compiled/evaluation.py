@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from reward_kernels.core.jit import jit
 from reward_kernels.envs.finite import Outcome
-from reward_kernels.jit import jit
+from reward_kernels.interaction.task import Task
 from reward_kernels.learners.evaluation_result import EvaluationResult, Series, numbers_in
 from reward_kernels.learners.generators import GlobalGenerators
 from reward_kernels.learners.tabular import rule
-from reward_kernels.learners.tabular.compiled.lifetime import Tables
 from reward_kernels.learners.tabular.compiled.loop import NOWHERE
-from reward_kernels.learners.tabular.compiled.model import Model
-from reward_kernels.learners.tabular.compiled.table import UNFILLED
-from reward_kernels.learners.tabular.views import QPolicy
-from reward_kernels.learners.task import Task
+from reward_kernels.learners.tabular.compiled.training import Tables
+from reward_kernels.learners.tabular.policy import QPolicy
+from reward_kernels.mdp.model import Model
+from reward_kernels.mdp.table import UNFILLED
 from reward_kernels.rewards.term import NeedsLiveEnv
 
 

@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reward_kernels.jit import jit
+from reward_kernels.core.jit import jit
 from reward_kernels.learners.tabular import rule
-from reward_kernels.learners.tabular.compiled.table import UNFILLED
+from reward_kernels.mdp.table import UNFILLED
 
 NOWHERE = -1
 EPISODE, LENGTH, STEPS, STATE = range(4)

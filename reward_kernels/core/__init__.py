@@ -1,0 +1,1 @@
+"""Values that can be searched, printed and saved, and the errors that name a mistake."""

@@ -1,0 +1,1 @@
+"""Playing any env: its agents, spaces, action masks, episodes and their statistics."""

@@ -1,0 +1,196 @@
+"""The sides of a multi-agent task: groups of agents whose rewards oppose each other."""
+
+import copy
+import glob
+import itertools
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+from pettingzoo import AECEnv
+
+from reward_kernels.core.errors import InputError
+from reward_kernels.interaction.playing import Turn, rounds
+from reward_kernels.interaction.task import Task
+from reward_kernels.rewards.reward import Reward
+from reward_kernels.wrappers.shaping import shape
+from reward_kernels.wrappers.views import by_agent
+
+# Steps of random play, summed over agents.
+_FEWEST_SHARED_STEPS, _STEPS, _MOST_STEPS = 200, 1200, 6000
+_MOST_AGENTS = 120
+_FEWEST_EPISODES, _FEWEST_STEPS = 10, 30
+# A sum counts as constant if its variance is under this fraction of that of its parts.
+_CONSTANT = 0.02
+_OPPOSED, _ALLIED = -0.5, 0.9
+_SHOWN = 6
+
+
+def sides_of(task: Task) -> list[list[Any]]:
+    """The task's agents, by side. There is one side unless their rewards oppose each other.
+
+    Rewards are opposed if, in a short and seeded random play, the agents' returns have a constant
+    sum, or if the rewards of agents in different roles move in opposite directions. Like agents
+    who can all gain together, as in a social dilemma or a congestion game, are one side, and so
+    is a crowd of more than 120.
+
+    >>> sides_of(Task("classic/tictactoe_v3"))
+    [['player_1'], ['player_2']]
+    """
+    if not 1 < len(task.agents) <= _MOST_AGENTS:
+        return [list(task.agents)]
+    found = task.kept(sides_of, lambda: _find_sides(task))
+    return [[task.agents[index] for index in side] for side in found]
+
+
+def check_one_side(task: Task) -> None:
+    """Check that the mean over all agents is meaningful, unless the task names those to score.
+
+    Raises:
+        InputError: If no agents are named and their rewards oppose each other.
+    """
+    if task.scored is not None or len(sides := sides_of(task)) == 1:
+        return
+    lines = [
+        f"  {_listed(side)}: agents={_patterns(side, task.agents)!r}" for side in sides[:_SHOWN]
+    ]
+    raise InputError(
+        "The agents' rewards oppose each other, so their mean does not say who does well. "
+        f"Name the side to score with agents=, or give an objective. The {len(sides)} sides are:\n"
+        + "\n".join(lines + ["  ..."] * (len(sides) > _SHOWN))
+    )
+
+
+def _find_sides(task: Task) -> list[list[int]]:
+    episodes: list[np.ndarray] = []
+    shapes: dict[Any, Any] = {}
+    with closing(task.make()) as made:
+        env = by_agent(shape(made, Reward()))
+        for episode in _random_episodes(env, task.agents, shapes):
+            episodes.append(episode)
+            if _is_enough(np.vstack(episodes)):
+                break
+        kinds = [(str(env.action_space(agent)), shapes.get(agent)) for agent in task.agents]
+    returns = np.array([episode.sum(axis=0) for episode in episodes])
+    if _has_constant_sum(returns):
+        return _allies(returns)
+    return _opposed_roles(_roles(kinds, returns), episodes)
+
+
+def _is_enough(rewards: np.ndarray) -> bool:
+    """Whether to stop: soon if all share one reward, and late if only some have had any."""
+    varied = np.ptp(rewards, axis=0) > 0
+    if varied.all() and not np.ptp(rewards, axis=1).any():
+        return rewards.size >= _FEWEST_SHARED_STEPS
+    return rewards.size >= (_MOST_STEPS if varied.any() and not varied.all() else _STEPS)
+
+
+def _random_episodes(env: Any, agents: list[Any], shapes: dict[Any, Any]) -> Iterator[np.ndarray]:
+    """Each episode's env rewards, with a row for each step and a column for each agent.
+
+    Args:
+        shapes: Is filled with the shape of each agent's observations.
+    """
+    spaces = {agent: copy.deepcopy(env.action_space(agent)) for agent in agents}
+    for seed, space in enumerate(spaces.values()):
+        space.seed(seed)
+    longest = max(_STEPS // len(agents), _FEWEST_STEPS)
+    for seed in itertools.count():
+        actions: dict[Any, Any] = {}
+        rewards: dict[Any, list[float]] = {agent: [] for agent in agents}
+        for turn in itertools.chain.from_iterable(rounds(env, seed, actions)):
+            own = rewards.get(turn.agent, [])
+            if len(own) >= longest and not turn.over:
+                break
+            if turn.agent in actions:
+                own.append(turn.info["env_reward"])
+            elif isinstance(env, AECEnv) and (reward := env.last(observe=False)[1]):
+                own.append(reward)  # It came before the agent acted, as when the others fold.
+            if not turn.over:
+                shapes[turn.agent] = getattr(turn.obs, "shape", None)
+                space = spaces[turn.agent] if turn.agent in spaces else env.action_space(turn.agent)
+                actions[turn.agent] = _random_action(space, turn)
+        rows = list(itertools.zip_longest(*rewards.values(), fillvalue=0.0))
+        yield np.nan_to_num(np.array(rows or [(0.0,) * len(agents)], float), posinf=0, neginf=0)
+
+
+def _random_action(space: Any, turn: Turn) -> Any:
+    for source in (turn.obs, turn.info):
+        if isinstance(source, dict) and (mask := source.get("action_mask")) is not None:
+            if isinstance(mask, tuple) and np.ndim(mask[0]):
+                return space.sample(tuple(np.asarray(part, bool).astype(np.int8) for part in mask))
+            if np.shape(mask) == (getattr(space, "n", None),) and not space.shape:
+                return space.sample(np.asarray(mask, bool).astype(np.int8))
+    return space.sample()
+
+
+def _has_constant_sum(returns: np.ndarray) -> bool:
+    """Whether one agent's gain is the others' loss. An exact sum of 0 shows in a single episode."""
+    sums = returns.sum(axis=1)
+    if np.abs(sums).max() < 1e-6 * np.abs(returns).max():
+        return True
+    enough = len(returns) >= _FEWEST_EPISODES
+    varied = returns.std(axis=0).max() > 1e-6 * np.abs(returns).max()
+    return bool(enough and varied and sums.var() < _CONSTANT * returns.var(axis=0).sum())
+
+
+def _allies(returns: np.ndarray) -> list[list[int]]:
+    """The agents of a constant-sum game, grouped with those who win when they do."""
+    gains = returns - returns.mean()
+    sides: list[list[int]] = []
+    for agent, own in enumerate(gains.T):
+        allied = (side for side in sides if _cosine(own, gains[:, side[0]]) > _ALLIED)
+        if (side := next(allied, None)) is None:
+            sides.append(side := [])
+        side.append(agent)
+    return sides
+
+
+def _roles(kinds: list[Any], returns: np.ndarray) -> list[list[int]]:
+    """The agents by their spaces and, where some clearly gain and some clearly lose, by that."""
+    means = returns.mean(axis=0)
+    clear = np.abs(means) > 3 * returns.std(axis=0) / np.sqrt(len(returns))
+    split = len(returns) >= _FEWEST_EPISODES and len(set(np.sign(means[clear]))) > 1
+    roles = defaultdict(list)
+    for agent, kind in enumerate(kinds):
+        roles[kind, split and means[agent] > 0].append(agent)
+    return list(roles.values())
+
+
+def _opposed_roles(roles: list[list[int]], episodes: list[np.ndarray]) -> list[list[int]]:
+    """The roles, merged where they have the same opponents.
+
+    Opponents' rewards change in opposite directions from step to step; the rewards themselves may
+    drift apart by chance. Roles that both only bear costs, or both only gain, share a resource.
+    """
+    rewards = np.vstack(episodes)
+    changes = np.vstack([np.diff(one, axis=0) if len(one) > 1 else one for one in episodes])
+    changes -= changes.mean(axis=0)
+
+    def opposed(first: list[int], second: list[int]) -> bool:
+        both = rewards[:, first + second]
+        cosine = _cosine(changes[:, first].sum(axis=1), changes[:, second].sum(axis=1))
+        return len(changes) >= _FEWEST_STEPS and both.min() < 0 < both.max() and cosine < _OPPOSED
+
+    sides: dict[tuple[bool, ...], list[int]] = defaultdict(list)
+    for role in roles:
+        sides[tuple(opposed(role, other) for other in roles)] += role
+    return sorted(map(sorted, sides.values()))
+
+
+def _cosine(first: np.ndarray, second: np.ndarray) -> float:
+    return float(first @ second / (np.linalg.norm(first) * np.linalg.norm(second) or 1.0))
+
+
+def _listed(side: list[Any]) -> str:
+    return ", ".join(map(str, side[:_SHOWN])) + ", ..." * (len(side) > _SHOWN)
+
+
+def _patterns(side: list[Any], agents: list[Any]) -> list[Any]:
+    """One pattern that matches just this side if there is one, or else the agents themselves."""
+    prefix = os.path.commonprefix(list(map(str, side)))  # noqa: RUF071 (names, not paths)
+    matched = [agent for agent in agents if str(agent).startswith(prefix)]
+    return [f"{glob.escape(prefix)}*"] if len(side) > 1 and matched == side else side

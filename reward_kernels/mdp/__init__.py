@@ -1,0 +1,1 @@
+"""A finite env as a table, and a reward over that table."""

@@ -1,0 +1,245 @@
+"""Users' functions, called once per row of a table and kept for every later trial."""
+
+import contextlib
+import random
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from reward_kernels.mdp.probe import Probe
+from reward_kernels.mdp.purity import EDITS
+from reward_kernels.mdp.table import UNFILLED, Table
+from reward_kernels.rewards.steps import State, Transition, as_key, snapshot
+from reward_kernels.rewards.term import Function, NeedsLiveEnv
+
+_KEPT = 256
+_WALK_STEPS, _WALK_LENGTH = 400, 100
+
+
+class _Asked(BaseException):
+    """A function asked for something that its row does not settle."""
+
+
+def _trap(error: type[BaseException], *args: str) -> Any:
+    """A property that stops whoever reads it."""
+
+    def refuse(self: Any) -> NoReturn:
+        raise error(*args)
+
+    return property(refuse, lambda self, value: None)
+
+
+class _Step(Transition):
+    __slots__ = ()
+    env = _trap(NeedsLiveEnv, "reads the env")
+
+
+class _UntimedStep(_Step):
+    """A transition that may or may not be the last before the time limit."""
+
+    __slots__ = ()
+    truncated = _trap(_Asked)
+
+
+class _SharedStep(_UntimedStep):
+    """A transition that is shown to one function after another."""
+
+    __slots__ = ()
+
+    def __setattr__(self, name: str, value: Any) -> NoReturn:
+        raise NeedsLiveEnv(EDITS)
+
+
+class _LateEnding(_Step):
+    """A terminating transition whose reward depends on when it comes."""
+
+    __slots__ = ()
+    reward = _trap(_Asked)
+
+
+class _Arrival(State):
+    __slots__ = ()
+    env = _trap(NeedsLiveEnv, "reads the env")
+
+
+class _Place(_Arrival):
+    """A state that may be reached with different infos."""
+
+    __slots__ = ()
+    info = _trap(_Asked)
+
+
+class _Numbering:
+    """Numbers the distinct answers of `where`, in the order met."""
+
+    def __init__(self, where: Function) -> None:
+        self.where = where
+        self._numbers: dict[Hashable, int] = {}
+
+    def __call__(self, state: State) -> int:
+        return self._numbers.setdefault(as_key(self.where(state)), len(self._numbers))
+
+
+class Readings:
+    """What functions answer for one agent on a table, extended as the table grows.
+
+    A function whose answer does not follow from its row alone raises `NeedsLiveEnv`.
+
+    Args:
+        built: The envs, by id, that the task's factory has built.
+    """
+
+    def __init__(self, table: Table, index: int, built: Mapping[int, Any]) -> None:
+        self.table, self.index, self.agent = table, index, table.agents[index]
+        several = self.agent is not None
+        self._actions = [
+            dict(zip(table.agents, joint, strict=True)) if several else None
+            for joint in table.joint_actions
+        ]
+        self._probe = Probe(table, index, built, self._actions)
+        self._refused: dict[Hashable, tuple[Function, str]] = {}
+        self._numberings: dict[Hashable, Function] = {}
+        self._untimed: list[Any] = []
+        self._kept: OrderedDict[Hashable, tuple[Function, list[Any]]] = OrderedDict()
+
+    def on_transitions(self, fn: Function) -> np.ndarray:
+        """`fn` of each transition, as one row; or, if it reads `truncated`, one for each case."""
+        kept = self._entry(fn, "transitions", [np.empty((1, 0))])
+        done = kept[0].shape[1]
+        if done < len(self.table.transitions):
+            new = range(done, len(self.table.transitions))
+            for step in self._steps(_UntimedStep, range(len(self._untimed), new.stop), None):
+                step.__class__ = _SharedStep
+                self._untimed.append(step)
+            with self._reading(fn, infos=True) as answers:
+                self._check_endings(fn, [row for row in self.table.endings if row >= done])
+                try:
+                    rows = [answers(self._untimed[done:])]
+                except _Asked:
+                    rows = [answers(self._steps(_Step, new, cut)) for cut in (False, True)]
+            kept[0] = _extended(kept[0], np.array(rows))
+        return kept[0]
+
+    def on_states(self, fn: Function, terminal: bool) -> np.ndarray:
+        """`fn` of each terminal state or of each other state, in the table's order."""
+        kept = self._entry(fn, terminal, [np.empty((1, 0)), (0, 0, 0), False])
+        answers, (states, *_), reads_info = kept
+        if kept[1] != self.table.size:
+            new = [state for state in self.table.states[states:] if state.terminated == terminal]
+            shown = [_Place(state.observations[self.index], None, self.agent) for state in new]
+            if not reads_info:
+                with self._reading(fn, infos=False) as read:
+                    try:
+                        answers = _extended(answers, read(shown)[None])
+                    except _Asked:
+                        reads_info = True
+            if reads_info:
+                answers = self._on_arrivals(fn, terminal)[None]
+            kept[:] = answers, self.table.size, reads_info
+        return answers[0]
+
+    def numbering(self, where: Function) -> Function:
+        """A function that numbers the distinct answers of `where`, in the order met."""
+        return self._numberings.setdefault(_key(where), _Numbering(where))
+
+    def walk(self) -> Iterator[tuple[int, State | None, Transition, State]]:
+        """Random episodes: each row, the start if it is the first, the step and the next state."""
+        table, index, rng = self.table, self.index, random.Random(0)
+        starts, state = [one for one in table.starts if one in table.leaving], UNFILLED
+        for count in range(_WALK_STEPS):
+            start = None
+            if state not in table.leaving or count % _WALK_LENGTH == 0:
+                way = table.starts[state := rng.choice(starts)]
+                obs, info = snapshot((way.observations[index], way.infos[index]))
+                start = _Arrival(obs, info, self.agent)
+            (step,) = self._steps(_Step, [row := rng.choice(table.leaving[state])], False)
+            for name in ("obs", "next_obs", "info", "actions"):
+                setattr(step, name, snapshot(getattr(step, name)))
+            yield row, start, step, _Arrival(step.next_obs, step.info, self.agent)
+            state = table.targets[row]
+
+    @contextlib.contextmanager
+    def _reading(
+        self, fn: Function, infos: bool
+    ) -> Iterator[Callable[[Sequence[Any]], np.ndarray]]:
+        """The probe's `reading`. A function that it has refused is not called again."""
+        if refused := self._refused.get(_key(fn)):
+            raise NeedsLiveEnv(refused[1])
+        try:
+            source = fn.where if isinstance(fn, _Numbering) else fn
+            with self._probe.reading(fn, source, infos) as answers:
+                yield answers
+        except NeedsLiveEnv as reason:
+            self._refused[_key(fn)] = fn, str(reason)
+            raise
+
+    def _on_arrivals(self, fn: Function, terminal: bool) -> np.ndarray:
+        """`on_states` for a function that reads infos, if the way to a state does not matter."""
+        table, index = self.table, self.index
+        ways = [*table.starts.items(), *zip(table.targets, table.transitions, strict=True)]
+        ways = [(state, way) for state, way in ways if way.terminated == terminal]
+        shown = [_Arrival(way.observations[index], way.infos[index], self.agent) for _, way in ways]
+        with self._reading(fn, infos=True) as read:
+            answers = read(shown)
+        states = [state for state, _ in ways]
+        _, firsts, groups = np.unique(states, return_index=True, return_inverse=True)
+        if not np.array_equal(answers[firsts][groups], answers):
+            raise NeedsLiveEnv("depends on how a state was reached")
+        return answers[firsts]
+
+    def _check_endings(self, fn: Function, rows: list[int]) -> None:
+        """Refuse a function whose answer changes with the time that an ending's reward tells."""
+        try:
+            for step in self._steps(_LateEnding, rows, False):
+                fn(step)
+        except _Asked:
+            for row, step in zip(rows, self._steps(_Step, rows, False), strict=True):
+                first = fn(step)
+                for step.reward in self.table.endings[row][self.index].tolist():
+                    if not np.array_equal(fn(step), first):
+                        raise NeedsLiveEnv("depends on when the episode ends") from None
+
+    def _steps(self, kind: type[Transition], rows: Iterable[int], truncated: Any) -> list[Any]:
+        table, index, agent = self.table, self.index, self.agent
+        return [
+            kind(
+                table.states[table.sources[row]].observations[index],
+                table.joint_actions[table.joints[row]][index],
+                (outcome := table.transitions[row]).rewards[index],
+                outcome.observations[index],
+                outcome.terminated,
+                truncated,
+                outcome.infos[index],
+                agent,
+                None,
+                self._actions[table.joints[row]],
+            )
+            for row in rows
+        ]
+
+    def _entry(self, fn: Function, scope: Hashable, new: list[Any]) -> list[Any]:
+        key = _key(fn), scope
+        # Holding `fn` keeps its id from being used again.
+        entry = self._kept.setdefault(key, (fn, new))
+        self._kept.move_to_end(key)
+        if len(self._kept) > _KEPT:
+            self._kept.popitem(last=False)
+        return entry[1]
+
+
+def _key(fn: Function) -> Hashable:
+    try:
+        hash(fn)
+    except TypeError:
+        return id(fn)
+    return fn
+
+
+def _extended(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """Columns joined, where either side may have one row in place of two equal ones."""
+    if not old.shape[1] or not new.shape[1]:
+        return new if new.shape[1] else old
+    rows = max(len(old), len(new))
+    return np.concatenate([part.repeat(rows // len(part), axis=0) for part in (old, new)], axis=1)

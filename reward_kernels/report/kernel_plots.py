@@ -1,0 +1,72 @@
+"""Pictures of the best reward's kernels, and of those that Hyperband bred it from."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from optuna.trial import FrozenTrial
+
+from reward_kernels.core.errors import InputError
+from reward_kernels.kernels import Kernel, PerAgent
+from reward_kernels.learners.tabular.q_learning import QLearning
+from reward_kernels.report import charts
+from reward_kernels.report.stored import StoredStudy, decoded
+from reward_kernels.rewards.reward import Reward
+from reward_kernels.search.hyperband.superposing import Superposable
+
+_MOST_KERNELS = 8
+_MOST_ANCESTORS = 9
+
+
+class Picture(NamedTuple):
+    """A kernel: its term, its formula, and its image unless it cannot be drawn."""
+
+    name: str
+    formula: str
+    image: str | None
+
+
+class Ancestor(NamedTuple):
+    """A trial in the best one's descent, and the first of its kernels."""
+
+    trial: FrozenTrial
+    picture: Picture | None
+
+
+def kernels(reward: Any, most: int = _MOST_KERNELS) -> list[Picture]:
+    """The first kernels of a reward."""
+    found = list(_kernels_of(reward))[:most] if isinstance(reward, Reward) else []
+    return [Picture(name, repr(kernel), _image(kernel)) for name, kernel in found]
+
+
+def descent(stored: StoredStudy) -> list[Ancestor]:
+    """The best trial and its nearest ancestors, oldest first. Empty if it was not bred."""
+    by_number = {trial.number: trial for trial in stored.trials}
+    line = [stored.result["best"]["trial"]]
+    for number in line:
+        parents = by_number[number].user_attrs.get("parents", ()) if number in by_number else ()
+        line += [parent for parent in parents if parent not in line]
+    if len(line) == 1:
+        return []
+    reward = decoded(stored.setup["reward"])
+    space = Superposable(reward, QLearning()) if isinstance(reward, Reward) else None
+    ancestors = []
+    for trial in map(by_number.__getitem__, sorted(line[:_MOST_ANCESTORS])):
+        pictures = kernels(space.at(trial.params)[0], 1) if space else []
+        ancestors.append(Ancestor(trial, pictures[0] if pictures else None))
+    return ancestors
+
+
+def _kernels_of(reward: Reward) -> Iterator[tuple[str, Kernel]]:
+    for name, term in reward.all_terms():
+        kernel = getattr(getattr(term, "term", term), "fn", None)
+        if isinstance(kernel, PerAgent):
+            yield from ((f"{name}, for {agent}", own) for agent, own in kernel.kernels.items())
+        elif isinstance(kernel, Kernel):
+            yield name, kernel
+
+
+def _image(kernel: Kernel) -> str | None:
+    try:
+        return charts.kernel(kernel)
+    except InputError:
+        return None

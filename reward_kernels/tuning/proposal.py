@@ -1,0 +1,131 @@
+"""A whole study from an env alone: its reward space, learner, budget and episode bound."""
+
+from pathlib import Path
+from typing import Any
+
+from reward_kernels.core import files, serialization
+from reward_kernels.core.errors import InputError
+from reward_kernels.core.parameters import check_count
+from reward_kernels.envs.making import Env, EnvFactory
+from reward_kernels.interaction.task import Task
+from reward_kernels.learners.tabular.q_learning import QLearning
+from reward_kernels.report.console import Display
+from reward_kernels.search.opening import check_ends
+from reward_kernels.search.result import Result
+from reward_kernels.search.storage.fingerprint import changed_inputs
+from reward_kernels.search.storage.folder import SETUP, read_setup
+from reward_kernels.search.study import Study
+from reward_kernels.search.study_file import FORMAT, read_study
+from reward_kernels.suggesting.candidates import STEPS, suggestion_from
+from reward_kernels.suggesting.evidence import Evidence
+from reward_kernels.suggesting.exploring import explore
+from reward_kernels.suggesting.learning import step_cost, training_for
+from reward_kernels.suggesting.notation import fields, table
+from reward_kernels.tuning.study_run import run_study
+
+STUDY_FILE = "study.toml"
+
+
+def tune_env(
+    env_factory: EnvFactory,
+    *,
+    trials: int | None = None,
+    seed: int = 0,
+    workers: Any = None,
+    out: files.StrPath | None = None,
+    quiet: bool = False,
+) -> Result:
+    """`tune` with no configuration: explore the env, propose a study, and run it.
+
+    It picks tabular Q where the states are few, and else PPO. The arguments are those of `tune`.
+    The folder `out` also gets the study as ``study.toml``, to edit and run again.
+    """
+    display = Display(quiet=quiet)
+    display.say("Exploring the env.")
+    check_ends(env_factory, workers)
+    study, choices = propose(env_factory, trials=trials, seed=seed)
+    if earlier := _proposed_before(out, study):
+        study = earlier.replace(trials=trials or earlier.trials)
+        choices = f"Going on with the study that was proposed before, as its {STUDY_FILE} has it."
+    display.say(choices)
+
+    def write_study(folder: Path) -> None:
+        # A file that is there already may hold the user's edits.
+        if not (folder / STUDY_FILE).exists():
+            files.write_text(folder / STUDY_FILE, study_text(study, choices))
+        display.say(f"To change any of this, edit a copy of {folder / STUDY_FILE} and tune that.")
+
+    return run_study(study, workers=workers, out=out, quiet=quiet, on_claim=write_study)
+
+
+def _proposed_before(out: files.StrPath | None, study: Study) -> Study | None:
+    """The study in `out`, where another release proposed a different one for this env and seed."""
+    if out is None or not ((folder := Path(out).expanduser()) / SETUP).exists():
+        return None
+    setup = read_setup(folder)
+    if not changed_inputs(setup, study):
+        return None
+    try:
+        earlier = read_study(folder / STUDY_FILE).replace(env=study.env, seed=study.seed)
+    except InputError:
+        return None
+    return None if changed_inputs(setup, earlier) else earlier
+
+
+def propose(
+    env_factory: EnvFactory, *, trials: int | None = None, seed: int = 0
+) -> tuple[Study, str]:
+    """The study for an env, and its choices in words.
+
+    >>> study, choices = propose("FrozenLake-v1")
+    >>> choices.splitlines()[1]
+    'Learner: tabular Q, since the env has an exact table.'
+    """
+    check_count("seed", seed, low=0)
+    if trials is not None:
+        check_count("trials", trials)
+    task = Task(env_factory)
+    seen = explore(task, STEPS / step_cost(task), int(seed))
+    evidence = Evidence(seen, seen.groups[0])
+    training = training_for(task, evidence)
+    learner, reward = training.learner, suggestion_from(seen, training.terms)
+    is_tabular = isinstance(learner, QLearning)
+    study = Study(
+        env=Env(env_factory) if isinstance(env_factory, str) else env_factory,
+        reward=reward,
+        learner=learner,
+        objectives=("final_return" if is_tabular else "eval_return", "mean_return"),
+        trials=trials or training.trials,
+        seed=seed,
+        agents=(seen.log[0].agent,) if seen.zero_sum else None,
+        seeds=training.seeds,
+        finalists=training.finalists,
+    )
+    if isinstance(learner, QLearning):
+        name, lifetime = "tabular Q", f"{learner.episodes:,} episodes"
+    else:
+        name, lifetime = learner.algorithm, f"{learner.steps:,} steps"
+    lines = [
+        f"Explored {seen.steps:,} steps.",
+        f"Learner: {name}, since {training.why}.",
+        f"Budget: {study.trials} trials, and as many for the baseline, of {lifetime} each.",
+    ]
+    if learner.max_length:
+        lines.append(f"Episodes are cut at {learner.max_length:,} steps: the env shows no limit.")
+    if study.agents:
+        lines.append(f"The game is zero-sum, so only {study.agents[0]} is shaped and scored.")
+    lines.append("Terms to search:")
+    lines += [f"  {path}: pays for {reason}" for path, reason in reward.reasons.items()]
+    return study, "\n".join(lines)
+
+
+def study_text(study: Study, comment: str = "") -> str:
+    """A proposed study as a study file."""
+    env = study.env
+    if isinstance(env, Env):
+        env = {"id": env.id, **env.options} if env.options else env.id
+    else:
+        env = serialization.import_path(env) or "module:function that builds the env"
+    top = {"format": FORMAT, **study.given(), "env": env}
+    learner, reward = top.pop("learner"), top.pop("reward")
+    return f"{table('', top, comment)}\n\n{table('learner', fields(learner))}\n\n{reward}\n"

@@ -1,0 +1,205 @@
+"""`tune`: a whole study, from the pilot to the files."""
+
+import contextlib
+import logging
+import shlex
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from reward_kernels.core.errors import InputError, describe
+from reward_kernels.core.files import StrPath
+from reward_kernels.envs.making import EnvFactory
+from reward_kernels.learners.evaluation import Evaluation
+from reward_kernels.learners.training import Learner
+from reward_kernels.report.console import Display
+from reward_kernels.rewards.reward import Reward
+from reward_kernels.search.opening import opened
+from reward_kernels.search.pilot import make_plan
+from reward_kernels.search.plan import Plan
+from reward_kernels.search.result import Result
+from reward_kernels.search.samplers import check_sampler
+from reward_kernels.search.schedule import Sampling, Schedule
+from reward_kernels.search.search import Search
+from reward_kernels.search.selection.selector import Selector
+from reward_kernels.search.stopping import check_hope
+from reward_kernels.search.storage import folder as storage
+from reward_kernels.search.storage.journal import Journal, optuna_quiet
+from reward_kernels.search.study import Study
+
+
+def tune(
+    env_factory: EnvFactory | Collection[EnvFactory],
+    reward: Reward,
+    learner: Learner,
+    *,
+    objectives: Any = None,
+    constraints: Any = (),
+    evaluation: Evaluation | None = None,
+    trials: int = 200,
+    seed: int = 0,
+    workers: Any = None,
+    out: StrPath | None = None,
+    agents: Iterable[Hashable] | None = None,
+    sampler: Any = None,
+    schedule: Schedule | None = None,
+    batch: int | None = None,
+    seeds: Mapping[str, int] | None = None,
+    finalists: int | None = None,
+    baseline_trials: int | None = None,
+    trial_timeout: float | None = None,
+    quiet: bool = False,
+) -> Result:
+    """Search the ranges of a reward and a learner, and test the best against the baseline.
+
+    Candidates are judged on the env's own outcome. The baseline is the env's own reward, with the
+    same tuning of the learner. The result depends on `seed`, and not on `workers`.
+
+    Args:
+        env_factory: An env id, or a function of no arguments that builds the env. Given a list
+            of them, every candidate trains on each, and an objective is its mean over them.
+        objectives: Names, functions of a `Run`, or `Objective`s, most important first. By default
+            ``final_return``, or ``eval_return`` for a deep learner, then ``mean_return``. Where
+            the pilot's episodes all end with the same return, the two lengths come second.
+        constraints: `Limit`s that the best candidate must be shown to meet.
+        evaluation: How each trained policy is scored. An objective that needs one turns it on.
+        workers: How many processes train; by default one per core. With 0, this process does.
+            For several machines, a Dask `Client` or the address of a scheduler.
+        out: A folder for the study. The same study on the same folder goes on where it stopped.
+        agents: The agents whose mean return counts, by name or pattern. By default, all.
+        sampler: "cma-es", "nsga-ii", "tpe", "random", an Optuna sampler, or a class or function
+            that makes one from a `seed`. By default CMA-ES on the compiled path, else TPE.
+        schedule: Another way to spend the trials, such as `Hyperband`.
+        batch: How many trials are drawn at once.
+        seeds: Training runs for each trial ("search"), for each of the decision's four looks
+            ("race"), and for each reported score ("report").
+        finalists: How many trials of each side are validated.
+        baseline_trials: Trials to tune the baseline's learner. By default, `trials`.
+        trial_timeout: Seconds after which a trial counts as hung. By default, a minute plus 20
+            times what the pilot suggests.
+        quiet: Print nothing.
+
+    >>> from reward_kernels import Constant, Feature, QLearning, Range
+    >>> space = Reward({"hurry": Feature(Constant(), weight=Range(-0.2, 0))})
+    >>> result = tune("reward_kernels/SoloTransport-v0", space, QLearning(alpha=0.8, episodes=100),
+    ...               trials=16, workers=0, quiet=True)
+    >>> result.improved, list(result.best.scores)
+    (True, ['final_return', 'final_length', 'mean_length'])
+    """
+    study = Study(
+        env=env_factory,
+        reward=reward,
+        learner=learner,
+        objectives=objectives,
+        constraints=constraints,
+        evaluation=evaluation,
+        trials=trials,
+        seed=seed,
+        agents=None if agents is None else tuple([agents] if isinstance(agents, str) else agents),
+        sampler=sampler,
+        schedule=schedule,
+        batch=batch,
+        seeds=seeds or {},
+        finalists=finalists,
+        baseline_trials=baseline_trials,
+        trial_timeout=trial_timeout,
+    )
+    return run_study(study, workers=workers, out=out, quiet=quiet)
+
+
+def run_study(
+    study: Study,
+    *,
+    workers: Any = None,
+    out: StrPath | None = None,
+    quiet: bool = False,
+    on_claim: Callable[[Path], None] | None = None,
+) -> Result:
+    """Run a study, or go on with it. See `tune`. `on_claim` may add files to its folder."""
+    _check_searchable(study)
+    display = Display(quiet=quiet)
+    with contextlib.ExitStack() as stack:
+        task, folder, pool = stack.enter_context(opened(study, workers, out))
+        path = folder.path
+        stack.enter_context(optuna_quiet())
+        plan = (
+            Plan.from_data(folder.plan, study, task)
+            if folder.plan
+            else make_plan(study, task, pool)
+        )
+        search, tuning = (
+            Search(study, plan, pool, Journal(folder.file(name), plan.directions), baseline=is_base)
+            for name, is_base in ((storage.JOURNAL, False), (storage.BASELINE_JOURNAL, True))
+        )
+        budget = {"search": _size(search, folder), "baseline": _size(tuning, folder)}
+        folder.claim(study, plan, budget)
+        if path and on_claim:
+            on_claim(path)
+        display.plan(plan)
+        if study.schedule is None:
+            _check_busy(plan.batch, pool.count(), display)
+        result = _searched(search, tuning, budget, display)
+        folder.finish(result)
+    display.summary(result)
+    if folder.path:
+        _report(folder.path)
+        display.say(f"Saved in {out}.")
+    return result
+
+
+def _check_searchable(study: Study) -> None:
+    """The checks that need no env."""
+    check_sampler(study.sampler)
+    if not study.space().parameters:
+        raise InputError(
+            "There is nothing to search: give the reward or the learner a Range, a Choice or an "
+            "optional term. To score a fixed reward, use evaluate."
+        )
+
+
+def _size(search: Search, folder: storage.Folder) -> int:
+    """How many trials a search will record, which may not be fewer than it has."""
+    if not search.space.parameters:
+        return 0
+    size = (search.study.schedule or Sampling()).size(search, search.budget)
+    if size < len(search.journal.trials):
+        raise InputError(
+            f"{folder.path} already holds {len(search.journal.trials)} trials"
+            f"{' of the baseline' * search.baseline}, and is left as it is. "
+            "Ask for at least as many, or choose another folder."
+        )
+    return size
+
+
+def _check_busy(batch: int, workers: int, display: Display) -> None:
+    if batch < workers:
+        display.say(
+            f"Batches of {batch} keep only {batch} of {workers} workers busy in the search. "
+            f"To use all, give a new study batch = {workers}."
+        )
+
+
+def _searched(search: Search, tuning: Search, budget: dict[str, int], display: Display) -> Result:
+    """Complete both searches, and choose among their finalists."""
+    for name, one in (("search", search), ("baseline", tuning)):
+        if budget[name]:
+            with display.stage(name.title(), budget[name]) as one.on_progress:
+                (search.study.schedule or Sampling()).run(one, one.budget)
+            check_hope(one.journal.trials)
+    return Selector(search, tuning, display.stage).result()
+
+
+def _report(folder: Path) -> None:
+    """Write the report. The result is stored by now, and no failure here may hide it."""
+    try:
+        from reward_kernels.report.page import write_report
+
+        write_report(folder)
+    except Exception as error:
+        # An earlier run's report would pass for this one's.
+        with contextlib.suppress(OSError):
+            (folder / storage.REPORT).unlink()
+        logging.getLogger(__name__).warning(
+            "The result is saved, but its report is not. To try again, run: "
+            f"reward-kernels report {shlex.quote(str(folder))}\n{describe(error)}"
+        )

@@ -1,0 +1,209 @@
+"""One agent's running account with a reward: the episode state that every wrapper keeps."""
+
+import math
+from collections.abc import Hashable
+from typing import Any, NoReturn
+
+from numpy import ndarray
+
+from reward_kernels.core.errors import InputError, NotFiniteError, term_failed
+from reward_kernels.rewards.reward import ENV, FOREIGN, Reward
+from reward_kernels.rewards.steps import State, Transition, snapshot
+from reward_kernels.wrappers.info_keys import Info as Info
+from reward_kernels.wrappers.info_keys import set_aside, terms_of, without_ours
+
+ByAgent = dict[Any, Any]
+
+# The info key that marks a step of a vector env's slot whose agent was absent.
+IDLE = "idle"
+# The info key by which SB3 tells a time limit from a termination.
+TIME_LIMIT = "TimeLimit.truncated"
+
+_blank: Any = object.__new__
+
+
+def _no_env(shown: Any) -> NoReturn:
+    raise InputError(
+        "it reads the env, which a vector env cannot show: by now that copy has reset, or it lives "
+        "in another process. Shape each copy, inside the function that builds it."
+    )
+
+
+class _Detached:
+    __slots__ = ()
+    env: Any = property(_no_env, lambda shown, env: None)
+    __repr__ = object.__repr__
+
+
+class _CopyState(_Detached, State):
+    __slots__ = ()
+
+
+class _CopyTransition(_Detached, Transition):
+    __slots__ = ()
+
+
+class RewardComputer:
+    """Pays one agent its reward: `open` when its episode starts, then `settle` each step.
+
+    Args:
+        env: What terms see as the env. None, for a copy in a vector env, makes that an error.
+
+    Attributes:
+        stacked: Whether a wrapper of ours lies below, so that the info keys are ours to read.
+    """
+
+    __slots__ = (
+        "agent", "env", "env_weight", "obs", "payers",
+        "reads_states", "reads_transitions", "stacked", "state", "transition",
+    )  # fmt: skip
+
+    def __init__(self, reward: Reward, gamma: float | None, agent: Hashable, env: Any) -> None:
+        own = reward.for_agent(agent)
+        self.agent = agent
+        self.env = env
+        self.env_weight = float(own.env_weight)
+        self.payers = [(name, term.payer(term, gamma)) for name, term in own.in_paying_order()]
+        self.reads_transitions = any(term.reads is Transition for term in own.terms.values())
+        self.reads_states = any(term.reads is State for term in own.terms.values())
+        self.state = _CopyState if env is None else State
+        self.transition = _CopyTransition if env is None else Transition
+        self.obs: Any = None
+        self.stacked = False
+
+    def open(self, obs: Any, info: Info) -> None:
+        """Start the agent's episode."""
+        if self.reads_transitions:
+            self.obs = snapshot(obs)
+        state = self.state(obs, info, self.agent, self.env)
+        for name, payer in self.payers:
+            try:
+                payer.begin(state)
+            except Exception as error:
+                raise term_failed(name, self.agent, error) from error
+
+    def settle(
+        self,
+        action: Any,
+        reward: Any,
+        obs: Any,
+        terminated: bool,
+        truncated: bool,
+        info: Info,
+        actions: Any = None,
+    ) -> tuple[float, Info]:
+        """The reward to pay for a step, and a copy of `info` with the two keys that explain it."""
+        # A float less itself is 0 unless it is NaN or infinite.
+        if (
+            type(reward) is not float
+            or reward - reward
+            or (info and ("env_reward" in info or "reward_terms" in info))
+        ):
+            reward, paid, terms, kept = self._received(reward, info)
+        else:
+            paid, kept = self.env_weight * reward, info
+            terms = {ENV: paid}
+        # This runs for every agent on every step, so the two records are filled in place: their
+        # constructors cost more.
+        t: Any = None
+        s: Any = None
+        if self.reads_transitions:
+            t = _blank(self.transition)
+            t.obs, t.action, t.reward = self.obs, action, reward
+            t.next_obs, t.terminated, t.truncated = obs, terminated, truncated
+            t.info, t.actions = info, actions
+            t.agent, t.env = self.agent, self.env
+            self.obs = obs.copy() if type(obs) is ndarray else snapshot(obs)
+        if self.reads_states:
+            s = _blank(self.state)
+            s.obs, s.info = obs, info
+            s.agent, s.env = self.agent, self.env
+        for name, payer in self.payers:
+            try:
+                terms[name] = amount = payer.pay(t, s, terminated)
+            except Exception as error:
+                raise term_failed(name, self.agent, error) from error
+            paid += amount
+        if kept:
+            return paid, {**kept, "env_reward": reward, "reward_terms": terms}
+        return paid, {"env_reward": reward, "reward_terms": terms}
+
+    def carry(self, reward: Any, info: Info) -> tuple[float, Info]:
+        """Like `settle`, where the agent made no transition: only the env's share is paid."""
+        if type(reward) is not float or reward - reward or info:
+            reward, paid, terms, info = self._received(reward, info)
+        else:
+            paid = self.env_weight * reward
+            terms = {ENV: paid}
+        for name, _ in self.payers:
+            terms[name] = 0.0
+        return paid, {**info, "env_reward": reward, "reward_terms": terms}
+
+    def reweigh(self, reward: Reward) -> None:
+        """Pay `reward` from now on, which has the same terms under other weights."""
+        terms = reward.for_agent(self.agent).terms
+        for name, payer in self.payers:
+            payer.term = terms[name]
+
+    def continue_step(self) -> None:
+        """Count the next transition as part of the last, so that potentials discount only once.
+
+        Their rewards over the frames from s to s' then sum to γΦ(s') − Φ(s).
+        """
+        for _, payer in self.payers:
+            if payer.term.needs_gamma:
+                payer.before *= payer.gamma  # type: ignore[attr-defined]
+
+    def schedules(self) -> list[tuple[str, Any]]:
+        """The payers that follow a schedule, by name."""
+        return [(name, payer) for name, payer in self.payers if hasattr(payer, "move_to")]
+
+    def _received(self, reward: Any, info: Info) -> tuple[float, float, dict[str, float], Info]:
+        """The env's own reward, the sum and terms before ours are added, and the info to keep."""
+        try:
+            received = float(reward)
+        except (TypeError, ValueError):
+            received = _only_number(reward)
+        if received - received:
+            who = "" if self.agent is None else f" to agent {self.agent!r}"
+            raise NotFiniteError(
+                f"The env returned a reward of {received}{who}. Its rewards must be finite numbers."
+            )
+        if not (self.stacked and "env_reward" in info):
+            paid = self.env_weight * received
+            if "env_reward" in info or "reward_terms" in info:
+                info = set_aside(info)
+            return received, paid, {ENV: paid}, info
+        own, terms = float(info["env_reward"]), terms_of(info)
+        if "reward_terms" not in info:
+            info = without_ours(info)
+        if len(terms) == 1:  # With no terms below, all that is received is the env's share.
+            terms[ENV] = received
+        for name, _ in self.payers:
+            if name in terms:
+                raise repeated_name(name)
+        explained = sum(terms.values())
+        # Vector envs round rewards to float32, which is no change of theirs.
+        if not math.isclose(received, explained, rel_tol=2e-7):
+            terms[FOREIGN] = terms.get(FOREIGN, 0.0) + received - explained
+        terms[ENV] = self.env_weight * terms.get(ENV, 0.0)
+        return own, sum(terms.values()), terms, info
+
+
+def with_time_limit(info: Info) -> Info:
+    """A flat `info` with the time limit's key as a float, since its keys must never change."""
+    return {**info, TIME_LIMIT: float(info.get(TIME_LIMIT, False))}
+
+
+def repeated_name(name: str) -> InputError:
+    """The error for a term whose name a wrapper below already uses."""
+    return InputError(f"A wrapper below already pays a term named {name!r}: rename one of them.")
+
+
+def _only_number(reward: Any) -> float:
+    if getattr(reward, "size", None) == 1:
+        return float(reward.item())
+    raise InputError(
+        f"The env paid {reward!r}, where one number was due. A Gymnasium env may pay a list if its "
+        "observation and action spaces are Tuples with one entry for each agent."
+    ) from None
