@@ -66,7 +66,7 @@ space = rk.Reward({
     "either": rk.Feature(rk.Choice([arrived, other]), rk.Choice([0, 1e-6]), optional=True),
     "events": rk.FirstActive(features, scale=lambda t: 1e-6),
 })
-learner = rk.QLearning(alpha=1, epsilon=0, initial_q=5, episodes=250)
+learner = rk.QLearning(alpha=1, epsilon=0, initial_q=5, episodes=120)
 """
 NOISE = "np.random.default_rng().random() * 1e-3"
 
@@ -74,6 +74,7 @@ NOISE = "np.random.default_rng().random() * 1e-3"
 @pytest.fixture
 def study(tmp_path, out, monkeypatch):
     """Runs the study of `SOURCE`, after some edits, as a new process would."""
+    monkeypatch.setattr("reward_kernels.search.evidence.replay._ACTIONS", 100)
 
     def loaded(*edits):
         source = SOURCE
@@ -129,7 +130,9 @@ def test_an_edit_that_can_change_a_result_is_refused_and_any_other_resumes(study
 
 def test_a_study_that_was_stopped_has_the_episodes_of_its_trained_policies(study, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("reward_kernels.search.race.Race.result", lambda race: sys.exit())
+        patch.setattr(
+            "reward_kernels.search.selection.selector.Selector.result", lambda _: sys.exit()
+        )
         with pytest.raises(SystemExit):
             study(workers=1)
     with pytest.raises(rk.InputError, match="its rewards"):

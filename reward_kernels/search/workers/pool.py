@@ -18,7 +18,7 @@ from reward_kernels.search.study import Study
 from reward_kernels.search.workers.cluster import Cluster
 from reward_kernels.search.workers.payload import pack
 from reward_kernels.search.workers.process import Process, WorkerLostError, check_not_loading
-from reward_kernels.search.workers.runner import Reply, Runner
+from reward_kernels.search.workers.runner import JobRunner, Reply
 
 # Quick jobs are sent together, up to this many seconds of work.
 _CHUNK_SECONDS = 0.25
@@ -75,7 +75,7 @@ class InProcess:
     """Runs jobs here, where a debugger can reach them and nothing can stop a hang."""
 
     def __init__(self, study: Study) -> None:
-        self._runner = Runner(study)
+        self._runner = JobRunner(study)
         self._expected: Evidence | None = None
         self._on_evidence: Callable[[Evidence], None] = lambda evidence: None
 

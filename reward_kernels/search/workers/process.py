@@ -22,7 +22,7 @@ from reward_kernels.core.errors import InputError, describe
 from reward_kernels.search.evidence.replay import Evidence, in_words
 from reward_kernels.search.scoring import Outcome
 from reward_kernels.search.workers.payload import unpack
-from reward_kernels.search.workers.runner import Reply, Runner
+from reward_kernels.search.workers.runner import JobRunner, Reply
 
 _ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL")}
 _TICK = 0.25
@@ -75,7 +75,7 @@ class Process:
         self._expected = evidence
 
     def replay(self, method: str, evidence: Evidence | None, timeout: float | None) -> Any:
-        """What a method of the child's `Runner` makes of `evidence`.
+        """What a method of the child's `JobRunner` makes of `evidence`.
 
         Raises:
             InputError: The env hangs or ends the child. A `LoadError` if the method raises.
@@ -236,7 +236,7 @@ def _serve(pipe: Any, parent: int) -> None:
     with contextlib.suppress(EOFError, ConnectionError):
         parcel, _loading = pipe.recv_bytes(), True
         try:
-            runner = Runner(*unpack(parcel))
+            runner = JobRunner(*unpack(parcel))
         except Exception as error:
             pipe.send(_in_words(error))
             return
@@ -245,7 +245,7 @@ def _serve(pipe: Any, parent: int) -> None:
             pipe.send(_answer(runner, pickle.loads(pipe.recv_bytes())))
 
 
-def _answer(runner: Runner, request: Any) -> Any:
+def _answer(runner: JobRunner, request: Any) -> Any:
     if not isinstance(request, tuple):
         return runner.score(request)
     method, evidence = request

@@ -25,7 +25,7 @@ class Reply(NamedTuple):
     evidence: Evidence | None
 
 
-class Runner:
+class JobRunner:
     """Builds the envs on first use, so that a time limit covers that too.
 
     Random play seldom reaches a sparse reward. So the policies that jobs train anyway are
