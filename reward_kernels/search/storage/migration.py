@@ -17,9 +17,12 @@ _REPEATS = 3
 def changed_trial(study: Study, task: Task, folder: Folder, workers: Workers) -> list[str]:
     """Train the best stored trial again, and say in words if it now gives other values.
 
-    A trial that gives other values each time proves nothing.
+    A trial that gives other values each time proves nothing. Nor does one of the SB3 learner,
+    which gave its envs other seeds when format 1 was written.
     """
-    assert folder.plan
+    assert folder.setup and folder.plan
+    if folder.setup["fingerprint"]["settings"].get("learner") == "SB3":
+        return []
     plan = Plan.from_data(folder.plan, study, task)
     with optuna_quiet():
         journal = Journal(folder.file(JOURNAL), plan.directions, read_only=True)
