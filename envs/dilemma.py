@@ -16,12 +16,12 @@ MULTIPLIER = 3.0
 
 
 class Dilemma(Population):
-    """Each round, agent i defects (0) or cooperates (1), and gets 3 vᵢ × the share who do − aᵢ.
+    """Each round, agent i defects (0) or cooperates (1), for 3 vᵢ × cooperating fraction − aᵢ.
 
     Args:
         agents: How many play.
         heterogeneous: Every second agent values the pot twice as much: its v is 2, not 1.
-        sparse: Pay the pot only when all cooperate.
+        sparse: Give the public reward only when all agents cooperate.
         rounds: The round at which an episode is truncated.
         observe_share: Show ``[own last action, last number of cooperators]``, not the first alone.
 
@@ -76,8 +76,8 @@ class Dilemma(Population):
     def step(self, agents: np.ndarray, actions: np.ndarray) -> Step:
         self._round += 1
         cooperators = np.count_nonzero(actions)
-        share = float(cooperators == self.size) if self.sparse else cooperators / self.size
-        payoffs = MULTIPLIER * share * self.values - actions
+        fraction = float(cooperators == self.size) if self.sparse else cooperators / self.size
+        payoffs = MULTIPLIER * fraction * self.values - actions
         return Step(
             actions + 2 * cooperators * self.observe_share,
             payoffs,

@@ -12,7 +12,7 @@ from reward_kernels.envs.masks import MaskMethod, with_mask
 from reward_kernels.rewards.steps import as_key, snapshot
 from reward_kernels.rewards.term import NeedsLiveEnv
 
-# A step that draws a random number is repeated this often, until the second figure is spent.
+# A step that draws a random number is repeated this often, up to a total over all steps.
 _REPEATS, _REPEATS_IN_ALL = 20, 20_000
 
 
@@ -31,7 +31,7 @@ class Finite(Protocol):
       each episode;
     - ``rules_key()``, a hashable value that is equal only for envs with the same rules, which
       lets a call of `train` or `evaluate` use the table of the last one;
-    - ``ending_reward(reward, steps)``, if what the terminating step pays depends on the time:
+    - ``ending_reward(reward, steps)``, if the terminating step's reward depends on the time:
       given its `reward` as an episode's first step, it returns its reward as step number `steps`.
     """
 
@@ -135,10 +135,10 @@ class Declared:
             return None
         if outcome.rewards not in self._endings:
             steps = range(1, self.time_limit + 1)
-            paid = np.array(
+            rewards = np.array(
                 [[self.env.ending_reward(r, n) for n in steps] for r in outcome.rewards]
             )
-            self._endings[outcome.rewards] = paid if np.ptp(paid, axis=1).any() else None
+            self._endings[outcome.rewards] = rewards if np.ptp(rewards, axis=1).any() else None
         return self._endings[outcome.rewards]
 
     def step(self, actions: Sequence[Any]) -> tuple[Outcome, bool]:

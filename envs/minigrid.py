@@ -55,7 +55,7 @@ class MiniGridState(gym.Wrapper, gym.utils.RecordConstructorArgs):
         world.grid.grid = [cell and _built(cell) for cell in cells]
 
     def ending_reward(self, reward: float, steps: int) -> float:
-        """Success pays less the later it comes."""
+        """The reward for success falls with the number of steps."""
         self._world.step_count = steps
         return reward and self._world._reward()
 

@@ -28,7 +28,7 @@ class Step:
         truncated: Likewise, whether it was cut off.
         info: Arrays by key. What is not an array holds for all rows.
         rows: The row of each agent that acted. Agents with the same outcome may share a row, which
-            is then paid once; every row must be some agent's. By default each agent has its own.
+            is then shaped once; every row must be some agent's. By default each has its own.
         counts: The number of agents in each shared row, if the env knows it already.
 
     >>> Step([0, 1], rewards=[-2.0, -1.0], terminated=True, rows=[0, 0, 1]).terminated

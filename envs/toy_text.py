@@ -41,10 +41,10 @@ class ToyText:
         )
 
     def starts(self) -> list[Outcome]:
-        chances = self.env.initial_state_distrib
+        probabilities = self.env.initial_state_distrib
         return [
-            Outcome(float(chances[state]), state, (state,), (self._info(state, 1),))
-            for state in np.flatnonzero(chances).tolist()
+            Outcome(float(probabilities[state]), state, (state,), (self._info(state, 1),))
+            for state in np.flatnonzero(probabilities).tolist()
         ]
 
     def reset(self, seed: int) -> Outcome:

@@ -1,7 +1,7 @@
 """MountainCar with one potential, beside its unshaped run.
 
-The env pays −1 a step, so until the car first reaches the flag every episode looks the same. Its
-mechanical energy, as a potential, pays for swinging higher and leaves the optimal policy as it is.
+The reward is −1 per step, so until the car first reaches the flag every episode looks the same. Its
+mechanical energy, as a potential, rewards swinging higher and leaves the optimal policy as it is.
 """
 
 import argparse

@@ -1,7 +1,7 @@
 """mpe2's simple_spread, shaped and trained with PPO in a plain SB3 script. It needs mpe2.
 
-Three agents must cover three landmarks, and the env pays them for the team's result. A difference
-reward pays each for the part of that result which it alone brought about.
+Three agents must cover three landmarks, and the reward is the result of the team. A difference
+reward gives each the part of that result which it alone brought about.
 """
 
 import argparse

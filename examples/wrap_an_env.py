@@ -1,4 +1,4 @@
-"""Wrap an existing env, see what it pays, and compare learning with and without the reward."""
+"""Wrap an existing env, see its rewards, and compare learning with and without the reward."""
 
 import argparse
 
@@ -23,8 +23,8 @@ REWARD = rk.Reward({"closer": rk.Potential(closeness), "fell": rk.Feature(fell, 
 def main(seeds: int) -> None:
     env = rk.shape(gym.make("FrozenLake8x8-v1"), REWARD, gamma=0.99)
     env.reset(seed=0)
-    _, paid, _, _, info = env.step(2)
-    print(f"One step paid {paid:.3f}: {info['reward_terms']}")
+    _, shaped, _, _, info = env.step(2)
+    print(f"One step's reward is {shaped:.3f}: {info['reward_terms']}")
 
     learner = rk.QLearning(alpha=0.2, episodes=2000)
     for name, reward in (("Unshaped", None), ("Shaped", REWARD)):

@@ -16,7 +16,7 @@ ByAgent = dict[str, Any]
 
 
 class _Delivery:
-    """What the three interfaces share."""
+    """The base of the three interfaces."""
 
     metadata = METADATA
 
@@ -81,7 +81,7 @@ class CentralisedDelivery(_Delivery, gym.Env):
 
 
 class _Decentralised(_Delivery):
-    """What the two PettingZoo interfaces share."""
+    """The base of the two PettingZoo interfaces."""
 
     def __init__(self, *, render_mode: str | None = None, **options: Any) -> None:
         super().__init__(render_mode=render_mode, **options)

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from reward_kernels.core.errors import InputError, unknown
-from reward_kernels.envs.delivery.rules import GONE, PAY, Cell, Layout, Rules, State
+from reward_kernels.envs.delivery.rules import DELIVERY_REWARD, GONE, Cell, Layout, Rules, State
 from reward_kernels.envs.delivery.setting import Setting
 from reward_kernels.rewards.term import NeedsLiveEnv
 
@@ -18,7 +18,7 @@ METADATA: dict[str, Any] = {
     "render_modes": ["ansi", "rgb_array"],
     "render_fps": 4,
     "metrics": ["agent_1_share", "agent_2_share", "progress"],
-    "reward_threshold": 0.9 * PAY,
+    "reward_threshold": 0.9 * DELIVERY_REWARD,
 }
 
 
@@ -65,7 +65,7 @@ class Game:
         if after.package != before.package:
             happened["agent_1_share"] = float(after.holder == 1)
             happened["agent_2_share"] = float(after.holder == 2)
-        return PAY * terminated, terminated, truncated, happened
+        return DELIVERY_REWARD * terminated, terminated, truncated, happened
 
     def key(self) -> tuple[Layout, State]:
         """The state for a table, without fuel that cannot run out."""

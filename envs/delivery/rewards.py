@@ -40,7 +40,7 @@ def mors(*, decay: float = 0.0, **options: Any) -> Reward:
 
 
 def paper_bonus(*, decay: float = 0.0, **options: Any) -> Reward:
-    """Kernels paid as GOV-REK's code pays them: on arrival, with 0.62 for a pickup.
+    """Kernel bonuses as in GOV-REK's code: given on arrival, with 0.62 for a pickup.
 
     One squared exponential is the agent's own, at its start, and one is shared, at the goal.
     Together they sum to 1 over the grid. `options` are the env's.

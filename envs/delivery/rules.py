@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 Cell = tuple[int, ...]
 
-PAY = 2.5
+DELIVERY_REWARD = 2.5
 # Up, right, down and left on the road. A drone has those within its layer, then climb and sink.
 MOVES: dict[int, tuple[Cell, ...]] = {
     2: ((-1, 0), (0, 1), (1, 0), (0, -1)),

@@ -66,7 +66,7 @@ def parallel_env(
     max_hops: int = 100,
     trips_per_learner: float = 1,
 ) -> PopulationEnv:
-    """Drivers on a network, each paid minus its travel time.
+    """Drivers on a network, each with its negative travel time as the reward.
 
     Args:
         network: A `Network`, or anything that `load` takes.

@@ -15,7 +15,7 @@ _FLAGS = ("reaches_destination", "returns_to_origin", "repeats_link")
 
 
 class EdgeDrivers(Drivers):
-    """Each driver observes its node's number, takes a link out, and is paid at the flow so far.
+    """Each driver observes its node and takes a link out. Its reward uses the flow so far.
 
     Loops are allowed, but a driver is offered no link after which it could not arrive, such as one
     into a dead end or another's zone. After `max_hops` it is truncated, and its links still count.

@@ -14,7 +14,7 @@ _KEPT_STEPS = 32
 
 
 class RouteDrivers(Drivers):
-    """Each driver takes one of its pair's shortest routes, and is paid at the final flows.
+    """Each driver takes one of its pair's shortest routes. Its reward uses the final flows.
 
     A driver observes how many routes it has to choose from, and 0 once it has arrived.
 

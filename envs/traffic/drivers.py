@@ -1,4 +1,4 @@
-"""What both kinds of driver share: who stands for which trips, and what a step reports."""
+"""The base of both kinds of driver: the trips of each learner, and the info of a step."""
 
 import math
 
@@ -14,7 +14,7 @@ REPORTED = ("travel_time", "free_flow_time", "distance", "flow", "counterfactual
 
 
 class Drivers(Population):
-    """Learners that share out a network's trips, numbered pair by pair.
+    """Learners that divide up a network's trips, numbered pair by pair.
 
     A pair has the whole number of learners nearest to its trips over `trips_per_learner`, and at
     least one. They stand for equal parts of its trips.

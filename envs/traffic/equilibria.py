@@ -15,7 +15,7 @@ class Assignment:
 
     Attributes:
         flows: The trips on each link, in the network's order.
-        relative_gap: The share of the total cost that would be saved if every trip took its
+        relative_gap: The fraction of the total cost that would be saved if every trip took its
             cheapest route, at the present costs. It is 0 at the exact solution.
 
     >>> user_equilibrium("ND").flows.shape

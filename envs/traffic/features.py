@@ -1,6 +1,6 @@
 """The features of Grunitzki (2018), tables 5.13 and 5.15, and that thesis's two baseline rewards.
 
-Each describes the link or route just taken. A route's figure is the sum over its links.
+Each describes the link or route just taken. A route's value is the sum over its links.
 """
 
 from typing import Any, ClassVar

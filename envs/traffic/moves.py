@@ -161,5 +161,5 @@ def _report(
         distance += by_link[link, _DISTANCE]
         flow += by_link[link, _FLOW]
         added += by_link[link, _COUNTERFACTUAL]
-    for line, figure in enumerate((time, free_flow, distance, flow, added - average, -time)):
-        table[line, row] = figure
+    for line, value in enumerate((time, free_flow, distance, flow, added - average, -time)):
+        table[line, row] = value

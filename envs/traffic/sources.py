@@ -60,5 +60,5 @@ def _shipped(name: str) -> Network:
 
 @functools.lru_cache(maxsize=8)
 def _read(reader: Callable[..., Network], one: str, other: str, content: int) -> Network:
-    """Every lifetime builds its env, and so shares the routes until the files' content changes."""
+    """Cached, so that training runs share a network's routes until its files change."""
     return reader(one, other)

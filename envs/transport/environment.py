@@ -35,7 +35,7 @@ class TransportEnv(ParallelEnv):
 
     Actions 0 to 4 are left, right, up, down and stay. Every agent sees the whole state, as
     ``[row, column, holding]`` for each agent and then the object's ``[row, column]``.
-    ``info["event"]`` names what happened to it. Grasping pays 0.1 and reaching home pays 1.
+    ``info["event"]`` names what happened to it. The reward is 0.1 for grasping and 1 at home.
 
     Args:
         agents: 1 or 2.

@@ -50,7 +50,7 @@ def require_sb3(needed_by: str) -> None:
 
 
 def term_failed(name: str, agent: Hashable, error: Exception) -> TermError:
-    """The error for a term that could not pay `agent`."""
+    """The error for a term that could not compute the reward of `agent`."""
     who = "the agent" if agent is None else f"agent {agent!r}"
     cause = str(error) if isinstance(error, InputError) else describe(error)
     failure = TermError(f"Term {name!r} failed for {who}: {cause}")

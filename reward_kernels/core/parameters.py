@@ -39,11 +39,11 @@ class Range:
         if self.log and self.low <= 0:
             raise InputError(f"{self} needs low above 0, since it is searched on a log scale.")
 
-    def at(self, share: float) -> float:
-        """The number that lies `share` of the way from `low` to `high`, on this range's scale."""
+    def at(self, fraction: float) -> float:
+        """The number at `fraction` of the way from `low` to `high`, on this range's scale."""
         margin = 0.5 * self.integer
         low, high = self.low - margin, self.high + margin
-        number = low * (high / low) ** share if self.log else low + share * (high - low)
+        number = low * (high / low) ** fraction if self.log else low + fraction * (high - low)
         number = min(max(number, self.low), self.high)
         return round(number) if self.integer else float(number)
 
