@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: demo test lint wheel lock
+.PHONY: demo test lint benchmarks wheel lock
 
 demo: $(READY)
 	@mkdir -p runs
@@ -16,6 +16,9 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+benchmarks: $(READY)
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks --quick
 
 wheel: $(READY)
 	$(BIN)/python .ci/wheel.py

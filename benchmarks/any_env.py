@@ -1,13 +1,12 @@
 """`tune --env` with no configuration: how much sooner its reward learns, and what a study costs.
 
-    python benchmarks/any_env.py [--seed S] [--workers W] [--out DIR] [ENV ...]
+    python -m benchmarks any_env [--seed S] [--workers W] [--out DIR] [ENV ...]
 
 Each study is the command itself, in a process of its own. Its best and its baseline then train on
 seeds that no study uses. By default it runs seven envs, which need minigrid, lbforaging, mpe2 and
 the sb3 extra.
 """
 
-import argparse
 import json
 import subprocess
 import sys
@@ -23,6 +22,7 @@ from gymnasium.spaces import Discrete
 from scipy.optimize import isotonic_regression
 
 import reward_kernels as rk
+from benchmarks.harness.tables import print_header, print_row
 from reward_kernels.core import serialization
 from reward_kernels.search.ranking import Score
 from reward_kernels.wrappers.time_limit import limited
@@ -43,6 +43,7 @@ SEEDS = {"QLearning": 30, "SB3": 6}
 FLOOR_STEPS = 24_000
 WINDOW = 20
 RESAMPLES = 2000
+QUICK = {"envs": ["FrozenLake-v1"], "workers": 0}
 
 
 class Cost(NamedTuple):
@@ -50,10 +51,11 @@ class Cost(NamedTuple):
     peak_gb: float
 
 
-def run_study(env: str, seed: int, workers: int, folder: Path) -> Cost:
+def run_study(env: str, seed: int, workers: int, folder: Path, quick: bool) -> Cost:
     """Run the command, and watch its whole tree of processes."""
     command = [sys.executable, "-c", "from reward_kernels.cli import main; main()", "tune"]
     options = ["--env", env, "--out", folder, "--seed", seed, "--workers", workers]
+    options += ["--trials", 2] * quick
     process = psutil.Popen([*command, *map(str, options)], stdout=sys.stderr)
     seconds, peak = {}, 0
     while process.poll() is None:
@@ -111,7 +113,7 @@ def windowed(returns: np.ndarray) -> np.ndarray:
 
 
 def steps_to(level: float, runs: list[rk.Run], smooth: Callable[[Any], Any]) -> np.ndarray:
-    """Each run's steps until it reached `level`. One that never did counts as its whole life."""
+    """Each run's steps until it reached `level`. One that never did counts as all its steps."""
     hits = [np.flatnonzero(smooth(run.returns) >= level) for run in runs]
     return np.array([r.ends[h[0]] if len(h) else r.steps for r, h in zip(runs, hits, strict=True)])
 
@@ -123,13 +125,13 @@ def ratio(best: np.ndarray, baseline: np.ndarray) -> Score:
     return Score(best.mean() / baseline.mean(), *np.quantile(ratios, [0.025, 0.975]))
 
 
-def learning_row(env: str, result: dict[str, Any]) -> list[str]:
+def learning_row(env: str, result: dict[str, Any], quick: bool) -> list[str]:
     sides = []
     for name in ("baseline", "best"):
         reward, learner = (
             serialization.decode(result[name][part]) for part in ("reward", "learner")
         )
-        count = SEEDS[type(learner).__name__]
+        count = 2 if quick else SEEDS[type(learner).__name__]
         sides.append(rk.evaluate(env, reward, learner, range(FIRST_SEED, FIRST_SEED + count)))
     finals = [Score.of(list(map(rk.Objective("final_return"), runs))) for runs in sides]
     low = floor(env, learner.max_length)
@@ -160,29 +162,31 @@ def cost_row(result: dict[str, Any], cost: Cost) -> list[str]:
 
 
 def print_table(header: str, rows: list[list[str]]) -> None:
-    print(f"\n| {header} |\n|{'---|' * (header.count('|') + 1)}")
+    print()
+    print_header(header)
     for row in rows:
-        print(f"| {' | '.join(row)} |")
+        print_row(*row)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def arguments(parser):
     parser.add_argument("envs", nargs="*", default=ENVS, metavar="ENV")
     parser.add_argument("--seed", type=int, default=201, help="the studies' seed")
     parser.add_argument(
         "--out", type=Path, help="keep the studies here; one that resumes costs less"
     )
     parser.add_argument("--workers", type=int, default=2)
-    options = parser.parse_args()
+
+
+def main(options):
     learning, costs = [], []
     for env in options.envs:
         name = env.rpartition(":")[2]
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(options.out or scratch, name)
-            cost = run_study(env, options.seed, options.workers, folder)
+            cost = run_study(env, options.seed, options.workers, folder, options.quick)
             result = json.loads((folder / "result.json").read_text())
         print(cost, file=sys.stderr)
-        learning.append([f"`{name}`", *learning_row(env, result)])
+        learning.append([f"`{name}`", *learning_row(env, result, options.quick)])
         costs.append([f"`{name}`", *cost_row(result, cost)])
     print_table(
         "Env | Floor | Final, baseline | Final, best | Steps, baseline | Steps, best | Ratio | "
@@ -194,7 +198,3 @@ def main() -> None:
         "Peak GB",
         costs,
     )
-
-
-if __name__ == "__main__":
-    main()

@@ -1,18 +1,19 @@
 """The audit's verdicts on drawn rewards, beside those of a plain value iteration.
 
 The judge shares no code with the audit: it reads the env's own `P`, or steps the env itself, and
-pays each reward by its own formulas, potentials included. With the argument `live`, the audit is
+computes each reward by its own formulas, potentials included. With --live, the audit is
 not shown the env's table, and has to explore.
 """
 
-import sys
 import time
 from collections import Counter
+from itertools import islice
 
 import gymnasium as gym
 import numpy as np
 
 import reward_kernels as rk
+from benchmarks.harness.tables import print_header
 
 SEED = 1
 ENVS = {
@@ -41,7 +42,7 @@ class World:
             rules = self.stepped(env)
             self.starts = np.arange(len(self.numbers)) == 0
         rows = [(s, a, *way) for s in rules for a in rules[s] for way in rules[s][a]]
-        self.at, self.action, self.chance, self.to, self.own, self.ends = map(
+        self.at, self.action, self.probability, self.to, self.own, self.ends = map(
             np.array, zip(*rows, strict=True)
         )
         self.shape = len(self.numbers), env.action_space.n
@@ -60,18 +61,18 @@ class World:
                 rules.setdefault(number, {})[action] = [outcome]
         return rules
 
-    def iterate(self, pay, gamma, allowed=True):
+    def iterate(self, shaped, gamma, allowed=True):
         """Q by value iteration."""
         pairs, values = self.at * self.shape[1] + self.action, np.zeros(self.shape[0])
         for _ in range(int(np.log(1e-15) / np.log(gamma))):
-            backed = self.chance * (pay + gamma * ~self.ends * values[self.to])
+            backed = self.probability * (shaped + gamma * ~self.ends * values[self.to])
             q = np.bincount(pairs, backed, np.prod(self.shape)).reshape(self.shape)
             values = np.where(allowed, q, -np.inf).max(axis=1)
         return q, values
 
-    def loss(self, pay, gamma):
-        """The share of the env's own optimum that the worst policy optimal for `pay` gives up."""
-        q, values = self.iterate(pay, gamma)
+    def loss(self, shaped, gamma):
+        """The fraction of the optimal return that the worst policy optimal for `shaped` loses."""
+        q, values = self.iterate(shaped, gamma)
         optimal = q >= values[:, None] - 1e-12 * np.abs(q).max()
         got = -self.iterate(-self.own, gamma, optimal)[1] @ self.starts
         best = self.iterate(self.own, gamma)[1] @ self.starts
@@ -118,21 +119,25 @@ def cases(world, rng):
             yield rk.Reward(terms), gamma, world.own + weight * formula(*columns) + shaping
 
 
-if __name__ == "__main__":
-    live, rng, total = "live" in sys.argv, np.random.default_rng(SEED), Counter()
+def arguments(parser):
+    parser.add_argument("--live", action="store_true", help="hide the env's table from the audit")
+
+
+def main(options):
+    live, rng, total = options.live, np.random.default_rng(SEED), Counter()
     rk.audit("FrozenLake-v1", rk.Reward(), gamma=0.9)
-    heads = ["Gamed", "Named", "Passed", "Gamed by over 5%", "Named of those"]
+    heads = ["Exploitable", "Named", "Passed", "Exploitable by over 5%", "Named of those"]
     heads += ["Sound", "Refused", "Inconclusive"]
-    print(f"| Env | {' | '.join(heads)} | CPU seconds an audit |\n|{'---|' * (len(heads) + 2)}")
+    print_header(f"Env | {' | '.join(heads)} | CPU seconds per audit")
 
     def show(name, tally):
-        seconds = tally["seconds"] / (tally["Gamed"] + tally["Sound"])
+        seconds = tally["seconds"] / (tally["Exploitable"] + tally["Sound"])
         print(f"| {name} | {' | '.join(str(tally[head]) for head in heads)} | {seconds:.2f} |")
 
-    for name, env in ENVS.items():
+    for name, env in islice(ENVS.items(), 1 if options.quick else None):
         world, tally = World(env()), Counter()
-        for reward, gamma, pay in cases(world, rng):
-            loss, started = world.loss(pay, gamma), time.process_time()
+        for reward, gamma, shaped in islice(cases(world, rng), 2 if options.quick else None):
+            loss, started = world.loss(shaped, gamma), time.process_time()
             found = rk.audit(
                 (lambda env=env: gym.Wrapper(env())) if live else env, reward, gamma=gamma
             )
@@ -142,16 +147,16 @@ if __name__ == "__main__":
                 term for one in found.findings if one.kind == "policy_changed" for term in one.terms
             }
             named = found.verdict == "refused" and blamed == {"suspect"}
-            gamed, badly = bool(loss > 1e-6), bool(loss > 0.05)
+            exploitable, badly = bool(loss > 1e-6), bool(loss > 0.05)
             counts = (
-                gamed,
-                gamed and named,
-                gamed and found.ok,
+                exploitable,
+                exploitable and named,
+                exploitable and found.ok,
                 badly,
                 badly and named,
-                not gamed,
-                not gamed and found.verdict == "refused",
-                not gamed and found.verdict == "inconclusive",
+                not exploitable,
+                not exploitable and found.verdict == "refused",
+                not exploitable and found.verdict == "inconclusive",
             )
             tally.update(dict(zip(heads, map(int, counts), strict=True)))
         show(name, tally)

@@ -2,13 +2,14 @@
 
 import sys
 
-from hyperband_search import interval, searched, unused_seeds
-from studies import example
-
 import reward_kernels as rk
-from reward_kernels.envs.delivery.rules import PAY
+from benchmarks.harness.searches import searched
+from benchmarks.harness.studies import example, unused_seeds
+from benchmarks.harness.tables import interval, print_header
+from reward_kernels.envs.delivery.rules import DELIVERY_REWARD
 
-SIZES, SEEDS = (3, 5), 8
+SIZES = 3, 5
+QUICK = {"sizes": [3], "runs": 2}
 
 
 def at_size(study, size):
@@ -23,17 +24,20 @@ def at_size(study, size):
     return study.replace(env=env, reward=rk.Reward(terms))
 
 
-def main():
-    print("| n | Final success | t90 | Env steps of the search |\n|---|---|---|---|")
-    for size in map(int, sys.argv[1:] or SIZES):
-        study = at_size(example("drone"), size)
-        reward, learner, steps = searched(study, heat=study.finalists)
+def arguments(parser):
+    parser.add_argument("sizes", type=int, nargs="*", default=SIZES, help="sides of the grid")
+    parser.add_argument("--runs", type=int, default=8, help="training runs of each winner")
+
+
+def main(options):
+    print_header("n | Final success | t90 | Env steps of the search")
+    for size in options.sizes:
+        study = at_size(example("drone", options.quick), size)
+        reward, learner, steps = searched(study, validated=study.finalists)
         print(reward, learner, sep="\n", file=sys.stderr)
-        runs = rk.evaluate(study.env, reward, learner, unused_seeds(study.seed, SEEDS))
-        final = [rk.Objective("final_return", last=100)(run) / PAY for run in runs]
-        t90 = [rk.Objective("steps_to_threshold", threshold=0.9 * PAY)(run) for run in runs]
+        runs = rk.evaluate(study.env, reward, learner, unused_seeds(study.seed, options.runs))
+        final = [rk.Objective("final_return", last=100)(run) / DELIVERY_REWARD for run in runs]
+        t90 = [
+            rk.Objective("steps_to_threshold", threshold=0.9 * DELIVERY_REWARD)(run) for run in runs
+        ]
         print(f"| {size} | {interval(final)} | {interval(t90, 0)} | {steps:,} |", flush=True)
-
-
-if __name__ == "__main__":
-    main()

@@ -1,16 +1,16 @@
 """A study of 200 trials on MiniGrid's DoorKey, in steps per CPU second, beside the live env.
 
-The whole call of `tune` is counted: filling and checking the table, resets, the sampler, the race
+The whole call of `tune` is counted: filling and checking the table, resets, the sampler, validation
 and the audit. Only loading Numba's cached code, which a process does once, is left out.
 """
-
-import time
 
 import gymnasium as gym
 import numpy as np
 from minigrid.core.constants import OBJECT_TO_IDX
 
 import reward_kernels as rk
+from benchmarks.harness.resources import timed
+from benchmarks.harness.tables import print_header
 
 ENV = "minigrid:MiniGrid-DoorKey-6x6-v0"
 
@@ -34,14 +34,9 @@ SPACE = rk.Reward(
 LEARNER = rk.QLearning(alpha=rk.Range(0.1, 1), epsilon_decay=0.99, episodes=500)
 
 
-def undeclared():
+def undeclared(env_id=ENV):
     """The same env under a wrapper that no declaration covers."""
-    return gym.Wrapper(gym.make(ENV))
-
-
-def timed(work, *args, **options):
-    started = time.process_time()
-    return work(*args, **options), time.process_time() - started
+    return gym.Wrapper(gym.make(env_id))
 
 
 def step_at_random(steps):
@@ -57,23 +52,27 @@ def same(one, other):
     return all(np.array_equal(getattr(one, name), getattr(other, name)) for name in fields)
 
 
-if __name__ == "__main__":
+def main(options):
+    learner, bare_steps, size = LEARNER, 30_000, {"trials": 200}
+    if options.quick:
+        learner, bare_steps = LEARNER.replace(episodes=2), 100
+        size = {"trials": 2, "seeds": {"search": 1, "race": 2, "report": 2}}
+    env_id = "minigrid:MiniGrid-Empty-5x5-v0" if options.quick else ENV
     for env in ("minigrid:MiniGrid-Empty-5x5-v0", undeclared):
         rk.train(env, None, rk.QLearning(episodes=1))
-    bare = 30_000 / timed(step_at_random, 30_000)[1]
-    result, seconds = timed(rk.tune, ENV, SPACE, LEARNER, trials=200, workers=0, quiet=True)
+    bare = bare_steps / timed(step_at_random, bare_steps)[1]
+    result, seconds = timed(rk.tune, env_id, SPACE, learner, workers=0, quiet=True, **size)
     steps = sum(count for pool, count in result.steps.items() if pool != "audit")
     best = result.best.reward, result.best.learner
-    live, live_seconds = timed(rk.train, undeclared, *best)
-    compiled = rk.train(ENV, *best)
+    live, live_seconds = timed(rk.train, lambda: undeclared(env_id), *best)
+    compiled = rk.train(env_id, *best)
     assert (result.plan.path, compiled.path, live.path) == ("compiled", "compiled", "live")
-    print("| What | Steps | CPU seconds | Steps a second | Times the bare env |")
-    print("|---|---|---|---|---|")
+    print_header("What | Steps | CPU seconds | Steps a second | Times the bare env")
     for name, count, took in [
-        ("The bare env, random actions", 30_000, 30_000 / bare),
-        ("One lifetime of the best, live", live.steps, live_seconds),
+        ("The bare env, random actions", bare_steps, bare_steps / bare),
+        ("One training run of the best, live", live.steps, live_seconds),
         ("The study, compiled", steps, seconds),
     ]:
         rate = count / took
         print(f"| {name} | {count:,} | {took:.1f} | {rate:,.0f} | {rate / bare:,.1f} |")
-    print(f"\nThat lifetime is {'equal' if same(live, compiled) else 'NOT equal'} on both paths.")
+    print(f"\nThat run is {'equal' if same(live, compiled) else 'NOT equal'} on both backends.")

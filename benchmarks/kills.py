@@ -1,6 +1,6 @@
 """Kill `reward-kernels tune` at random moments, and compare what it ends with.
 
-    python benchmarks/kills.py [KILLS]
+    python -m benchmarks kills [KILLS]
 
 Each search runs kills.toml undisturbed, and then in new folders with ten SIGKILLs each. Every
 restart has one, two or three workers. Most of a short study's time goes to imports, so moments are
@@ -21,12 +21,15 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks.harness.tables import print_header
+
 STUDY = Path(__file__).with_suffix(".toml")
 SEARCHES = {
     **{name: f'sampler = "{name}"' for name in ("cma-es", "nsga-ii", "tpe", "random")},
     "Hyperband": 'schedule = { type = "Hyperband" }',
 }
-STAGES = ("start-up", "search", "baseline", "race", "last writes", "report")
+STAGES = ("start-up", "search", "baseline", "validation", "last writes", "report")
+QUICK = {"kills": 1}
 
 
 def start(file, out, workers):
@@ -61,7 +64,7 @@ def moments(rng, out, whole):
     """Ten conditions in the study's order, each with a delay in seconds."""
     search, baseline = journals(whole)
     total = len(search) + len(baseline)
-    race = search.index(b"\n", search.rindex(b'"distributions"')) + len(baseline)
+    validation = search.index(b"\n", search.rindex(b'"distributions"')) + len(baseline)
 
     def written(size):
         return lambda process: sum(file.stat().st_size for file in out.glob("*.log")) >= size
@@ -69,7 +72,10 @@ def moments(rng, out, whole):
     def claimed(process):
         return (out / "study.json").stat().st_mtime > process.create_time()
 
-    sizes = [rng.uniform(0, race) for _ in range(4)] + [race, rng.uniform(race, (race + total) / 2)]
+    sizes = [rng.uniform(0, validation) for _ in range(4)] + [
+        validation,
+        rng.uniform(validation, (validation + total) / 2),
+    ]
     found = [(written(size), rng.expovariate(30)) for size in sorted(sizes)]
     found += [(lambda process: any(out.glob("*best.json*")), 0)]
     found += [(lambda process: (out / "result.json").exists(), rng.uniform(0, 0.5))]
@@ -90,7 +96,7 @@ def stage(out, whole, before):
         now.count(b'"distributions"') == end.count(b'"distributions"')
         for now, end in zip(journals(out), journals(whole), strict=True)
     )
-    return "race" if baseline else "baseline" if search else "search"
+    return "validation" if baseline else "baseline" if search else "search"
 
 
 def killed(process, due, delay):
@@ -117,31 +123,45 @@ def survivors(group):
     return count
 
 
-def main(wanted, scratch):
+def compare(wanted, scratch, quick):
     rng, counts = random.Random(0), {name: Counter() for name in SEARCHES}
+
+    def workers(count):
+        return 0 if quick else count
+
     for number, name in enumerate(itertools.cycle(SEARCHES)):
         if sum(count[stage] for count in counts.values() for stage in STAGES) >= wanted:
             break
         file, whole, out = scratch / f"{name}.toml", scratch / name, scratch / str(number)
         if not whole.exists():
-            file.write_text(f"{SEARCHES[name]}\n{STUDY.read_text()}")
-            finish(start(file, whole, 1))
-        for due, delay in moments(rng, out, whole):
+            text = (
+                STUDY.read_text().replace("trials = 60", "trials = 8")
+                if quick
+                else STUDY.read_text()
+            )
+            file.write_text(f"{SEARCHES[name]}\n{text}")
+            finish(start(file, whole, workers(1)))
+        for due, delay in moments(rng, out, whole)[slice(2, 3) if quick else slice(None)]:
             before = journals(out)
-            if (left := killed(start(file, out, rng.randint(1, 3)), due, delay)) is not None:
+            if (
+                left := killed(start(file, out, workers(rng.randint(1, 3))), due, delay)
+            ) is not None:
                 counts[name].update({stage(out, whole, before): 1, "processes left": left})
-        finish(start(file, out, rng.randint(1, 3)))
+        finish(start(file, out, workers(rng.randint(1, 3))))
         files = "result.json", "best.json"
         equal = all((out / one).read_bytes() == (whole / one).read_bytes() for one in files)
         counts[name].update(studies=1, equal=int(equal and trials(out) == trials(whole)))
         print(name, dict(counts[name]), file=sys.stderr, flush=True)
     columns = [*STAGES, "studies", "equal", "processes left"]
-    print("| Search |", " | ".join(column.capitalize() for column in columns), "|")
-    print("|---" * (len(columns) + 1) + "|")
+    print_header(" | ".join(map(str.capitalize, ["search", *columns])))
     for name, count in {**counts, "All": sum(counts.values(), Counter())}.items():
         print(f"| {name} |", " | ".join(str(count[column]) for column in columns), "|")
 
 
-if __name__ == "__main__":
+def arguments(parser):
+    parser.add_argument("kills", type=int, nargs="?", default=100)
+
+
+def main(options):
     with tempfile.TemporaryDirectory() as folder:
-        main(int(sys.argv[1]) if sys.argv[1:] else 100, Path(folder))
+        compare(options.kills, Path(folder), options.quick)

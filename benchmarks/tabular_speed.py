@@ -14,6 +14,7 @@ from gymnasium.envs.toy_text.frozen_lake import generate_random_map
 from pettingzoo import ParallelEnv
 
 import reward_kernels as rk
+from benchmarks.harness.tables import print_header
 from reward_kernels.envs import transport
 
 ALPHA, GAMMA = 0.5, 0.99
@@ -47,7 +48,7 @@ TASKS = {
 }
 
 
-def textbook(factory, fn, seconds=0.5):
+def textbook(factory, fn, seconds):
     """Steps per CPU second of the loop that a textbook would print, with the same potential."""
     env, rng = factory(), np.random.default_rng(0)
     several = isinstance(env, ParallelEnv)
@@ -105,13 +106,15 @@ def afresh(factory, fn, *sizes):
         return [thread.submit(ours, factory, fn, *size).result() for size in sizes]
 
 
-if __name__ == "__main__":
-    print("| Task | Textbook, steps/s | 30 seeds | The same again | 1,000 seeds | 30 long lives |")
-    print("|---|---|---|---|---|---|")
-    for name, (factory, fn) in TASKS.items():
+def main(options):
+    few, many, short, long = (2, 3, 5, 10) if options.quick else (30, 1000, 1000, 30_000)
+    print_header(
+        "Task | Textbook, steps/s | 30 seeds | The same again | 1,000 seeds | 30 long runs"
+    )
+    for name, (factory, fn) in list(TASKS.items())[: 2 if options.quick else None]:
         afresh(factory, fn, (1, 1))
-        base = textbook(factory, fn)
-        rates = afresh(factory, fn, (30, 1000), (30, 1000))
-        rates += afresh(factory, fn, (1000, 1000)) + afresh(factory, fn, (30, 30_000))
+        base = textbook(factory, fn, 0.01 if options.quick else 0.5)
+        rates = afresh(factory, fn, (few, short), (few, short))
+        rates += afresh(factory, fn, (many, short)) + afresh(factory, fn, (few, long))
         cells = " | ".join(f"{rate / base:.0f}×" for rate in rates)
         print(f"| {name} | {base:,.0f} | {cells} |", flush=True)

@@ -1,11 +1,11 @@
-"""Equilibria and optima at default settings, beside known figures or a tighter solution (*)."""
+"""Equilibria and optima at default settings, beside known values or a tighter solution (*)."""
 
-import argparse
 import itertools
-import time
 
 import numpy as np
 
+from benchmarks.harness.resources import timed
+from benchmarks.harness.tables import print_header
 from reward_kernels.envs import traffic
 
 KNOWN = {
@@ -32,25 +32,27 @@ def city(side, zones, trips, seed=0):
     return traffic.Network(links, map(traffic.Demand, *zip(*pairs, strict=True), amounts))
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+def arguments(parser):
     parser.add_argument("--tntp", nargs="*", default=[], help="paths, without _net.tntp")
     parser.add_argument("--grids", action="store_true", help="solve two generated cities instead")
-    options = parser.parse_args()
+
+
+def main(options):
     networks = {name: traffic.load(name) for name in ("OW", "ND", "Sioux Falls")}
+    if options.quick:
+        networks = {"OW": networks["OW"], "Small grid": city(4, 3, 1000)}
     for stem in options.tntp:
         networks[stem.split("/")[-1]] = traffic.read_tntp(f"{stem}_net.tntp", f"{stem}_trips.tntp")
     if options.grids:
         networks = {"Busy grid": city(32, 100, 100_000), "Jammed grid": city(32, 100, 250_000)}
     traffic.user_equilibrium("OW")
-    print("| Network | Links | Pairs | Solution | Travel time | Gap | Reference | Off by | CPU |")
-    print("|---|---|---|---|---|---|---|---|---|")
+    print_header(
+        "Network | Links | Pairs | Solution | Travel time | Gap | Reference | Off by | CPU"
+    )
     for name, network in networks.items():
         solvers = {"equilibrium": traffic.user_equilibrium, "optimum": traffic.system_optimum}
         for (kind, solve), known in zip(solvers.items(), KNOWN.get(name, [None] * 2), strict=True):
-            start = time.process_time()
-            found = solve(network)
-            seconds = time.process_time() - start
+            found, seconds = timed(solve, network)
             compared = "|"  # An optimum needs no reference: its gap bounds its error.
             if known or kind == "equilibrium":
                 reference = known or solve(network, gap=found.relative_gap / 10).average_travel_time
@@ -62,7 +64,3 @@ def main():
                 f"{compared} | {seconds:.2g} s |",
                 flush=True,
             )
-
-
-if __name__ == "__main__":
-    main()

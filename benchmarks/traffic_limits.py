@@ -7,6 +7,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from benchmarks.harness.resources import peak_megabytes
+from benchmarks.harness.tables import print_header
 from reward_kernels import InputError
 from reward_kernels.envs import traffic
 from reward_kernels.envs.traffic.cells import MOST_BYTES
@@ -43,7 +45,7 @@ def capped(job, *arguments):
         outcome = job(*arguments)
     except InputError:
         outcome = "refused"
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
+    peak = peak_megabytes()
     print(f"{outcome} | {time.process_time() - start:.2g} s | {peak:,.0f} MB |", flush=True)
 
 
@@ -56,18 +58,17 @@ def row(title, *arguments):
     process = multiprocessing.get_context("spawn").Process(target=capped, args=arguments)
     process.start()
     process.join()
+    if process.exitcode:
+        raise SystemExit(f"The process ended with code {process.exitcode}.")
 
 
-def main():
+def main(options):
     print(f"A file may have {MOST_BYTES / 1e6:.0f} MB.\n")
-    print("| Input | Outcome | CPU | Peak memory |\n|---|---|---|---|")
-    for kind, zones, links in CASES:
+    print_header("Input | Outcome | CPU | Peak memory")
+    for kind, zones, links in [("TNTP", 20, 40)] if options.quick else CASES:
         with tempfile.TemporaryDirectory() as folder:
             paths = write(Path(folder), kind, zones, links)
             size = max(path.stat().st_size for path in paths.values())
             row(f"{kind}, {size / 1e6:.1f} MB", traffic.load, paths)
-    row("36 million edge-based learners", crowd)
-
-
-if __name__ == "__main__":
-    main()
+    if not options.quick:
+        row("36 million edge-based learners", crowd)

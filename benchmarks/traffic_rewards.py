@@ -1,17 +1,18 @@
 """The expert and difference rewards, beside table 5.17 of Grunitzki (2018)."""
 
-import argparse
 from functools import partial
 
 import numpy as np
 
 import reward_kernels as rk
+from benchmarks.harness.tables import print_header
 from reward_kernels.envs import traffic
 from reward_kernels.search.ranking import Score
 
 NETWORKS = {"OW": 1, "ND": 1, "Sioux Falls": 100}  # The trips that a learner stands for.
 ALPHAS = {"route": (0.3, 0.3, 0.9), "edge": (0.5, 0.5, 0.9)}
 REWARDS = {"expert": traffic.expert_reward(), "difference": traffic.difference_reward()}
+QUICK = {"seeds": 2}
 # The mean and the standard deviation on each network.
 THESIS = {
     ("route", "expert"): ((67.156, 0.014), (50.256, 0.006), (20.594, 0.067)),
@@ -21,16 +22,17 @@ THESIS = {
 }
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+def arguments(parser):
     parser.add_argument("--seeds", type=int, default=30)
-    seeds = range(parser.parse_args().seeds)
-    print("| Choice | Reward | Network | Ours | Thesis (SD) | Difference in SDs | Effort |")
-    print("|---|---|---|---|---|---|---|")
+
+
+def main(options):
+    seeds, learner = range(options.seeds), rk.QLearning(episodes=3 if options.quick else 1000)
+    print_header("Choice | Reward | Network | Ours | Thesis (SD) | Difference in SDs | Effort")
     for (mode, reward), published in THESIS.items():
         for name, alpha, (mean, spread) in zip(NETWORKS, ALPHAS[mode], published, strict=True):
             env = partial(traffic.parallel_env, name, mode=mode, trips_per_learner=NETWORKS[name])
-            runs = rk.evaluate(env, REWARDS[reward], rk.QLearning(alpha=alpha), seeds)
+            runs = rk.evaluate(env, REWARDS[reward], learner.replace(alpha=alpha), seeds)
             ours = Score.of([run.metrics["average_travel_time"][-1] for run in runs])
             effort = f"{np.mean(list(map(traffic.effort, runs))):,.0f}" if mode == "edge" else ""
             print(
@@ -38,7 +40,3 @@ def main():
                 f"{mean:.3f} ({spread:.3f}) | {(ours.mean - mean) / spread:+.1f} | {effort} |",
                 flush=True,
             )
-
-
-if __name__ == "__main__":
-    main()

@@ -1,12 +1,13 @@
-"""CPU time of a route-based lifetime, beside the same learning in vectorised NumPy."""
+"""CPU time of a route-based training run, beside the same learning in vectorised NumPy."""
 
 from functools import partial
 
 import numpy as np
 from scipy.sparse import csr_array
-from stepping import least_times
 
 import reward_kernels as rk
+from benchmarks.harness.stepping import least_times
+from benchmarks.harness.tables import print_header
 from reward_kernels.envs import traffic
 from reward_kernels.envs.traffic.routes import shortest_routes
 
@@ -44,21 +45,21 @@ def ours(network, learner, reward, ends):
     ends["shaped" if reward else "expert"] = -run.returns[-1]
 
 
-def main():
+def main(options):
     rebate = rk.Reward({"free": rk.Feature(traffic.FreeFlowTime(), 0.5)})
     ours(traffic.load("OW"), rk.QLearning(episodes=1), rebate, {})
-    print("| Network | Learners | NumPy | Ours | Times as fast | Ours, shaped | Travel times |")
-    print("|---|---|---|---|---|---|---|")
-    for name, alpha in (("OW", 0.3), ("Sioux Falls", 0.9)):
-        network, learner, ends = traffic.load(name), rk.QLearning(alpha=alpha), {}
+    print_header("Network | Learners | NumPy | Ours | Times as fast | Ours, shaped | Travel times")
+    episodes, seconds = (2, 0) if options.quick else (1000, 2)
+    for name, alpha in (("OW", 0.3), ("Sioux Falls", 0.9))[: 1 if options.quick else None]:
+        network, learner, ends = (
+            traffic.load(name),
+            rk.QLearning(alpha=alpha, episodes=episodes),
+            {},
+        )
         jobs = [partial(in_numpy, network, learner, ends)]
         jobs += [partial(ours, network, learner, reward, ends) for reward in (None, rebate)]
-        slow, fast, shaped = least_times(jobs, seconds=2)
+        slow, fast, shaped = least_times(jobs, seconds)
         print(
             f"| {name} | {network.total_trips:,.0f} | {slow:.3g} s | {fast:.3g} s | "
             f"{slow / fast:.1f} | {shaped:.3g} s | {ends['numpy']:.2f}, {ends['expert']:.2f} |"
         )
-
-
-if __name__ == "__main__":
-    main()

@@ -3,6 +3,7 @@
 import numpy as np
 
 import reward_kernels as rk
+from benchmarks.harness.tables import print_header
 from reward_kernels.envs.transport import event_reward
 
 TWO, ONE = "reward_kernels/Transport-v0", "reward_kernels/SoloTransport-v0"
@@ -18,10 +19,12 @@ REWARDS = {
     "One agent, R* (table 5.6)": (ONE, event_reward(SOLO, otherwise=-0.31)),
 }
 
-if __name__ == "__main__":
-    print("| Reward | Fitness: mean (SD), median | Effort: mean (SD) |\n|---|---|---|")
+
+def main(options):
+    seeds = range(2 if options.quick else 1000)
+    print_header("Reward | Fitness: mean (SD), median | Effort: mean (SD)")
     for name, (env, reward) in REWARDS.items():
-        runs = rk.evaluate(env, reward, rk.QLearning(alpha=0.8), range(1000))
+        runs = rk.evaluate(env, reward, rk.QLearning(alpha=0.8), seeds)
         fitness = np.array([run.lengths[-1] for run in runs])
         effort = np.array([run.lengths.mean() for run in runs])
         print(

@@ -1,13 +1,12 @@
 """What a trial costs beyond its training: sampling, bookkeeping and durable storage.
 
-    python benchmarks/trial_cost.py stock    beside Optuna's own journal, after 1,000 trials
-    python benchmarks/trial_cost.py long     20,000 trials beside 2,000, and their report
+    python -m benchmarks trial_cost stock    beside Optuna's own journal, after 1,000 trials
+    python -m benchmarks trial_cost long     20,000 trials beside 2,000, and their report
 
 The space, sampler and batch are those of examples/transport.toml. A formula takes the place of
 training, so that only the rest is timed.
 """
 
-import sys
 import tempfile
 import time
 from dataclasses import replace
@@ -17,12 +16,15 @@ import numpy as np
 import optuna
 from optuna.storages import JournalStorage
 from optuna.storages.journal import JournalFileBackend
-from studies import example
 
+from benchmarks.harness.options import add_parts
+from benchmarks.harness.studies import example
+from benchmarks.harness.tables import print_header
 from reward_kernels.core.values import suggested_by
 from reward_kernels.interaction.task import Task
 from reward_kernels.report.page import write_report
-from reward_kernels.search.plan import Plan, make_plan
+from reward_kernels.search.pilot import make_plan
+from reward_kernels.search.plan import Plan
 from reward_kernels.search.samplers import sampler_per_batch
 from reward_kernels.search.schedule import Sampling
 from reward_kernels.search.scoring import Outcome
@@ -49,7 +51,8 @@ class Instant:
         self.arrivals = []
 
     def run(self, jobs, timeout):
-        self.arrivals.append(time.perf_counter())
+        if jobs:
+            self.arrivals.append(time.perf_counter())
         return enumerate(Outcome(values=[formula(job.params)], steps=1) for job in jobs)
 
 
@@ -76,27 +79,26 @@ def stock(plan, folder, trials):
     return 1e3 * np.diff(ends[:: plan.batch]) / plan.batch
 
 
-def beside_stock(folder):
+def beside_stock(folder, quick):
     plan = make_plan(STUDY, Task(STUDY.env), InProcess(STUDY))
-    trials = 1000 + (TIMED_BATCHES + 2) * plan.batch
+    trials = 3 * plan.batch if quick else 1000 + (TIMED_BATCHES + 2) * plan.batch
     theirs, own = (side(plan, folder, trials)[-TIMED_BATCHES:].mean() for side in (stock, ours))
     print(f"Sampler {plan.sampler}, in batches of {plan.batch}.\n")
-    print("| Storage | ms per trial, after 1,000 | Share of stock |\n|---|---|---|")
+    print_header("Storage | ms per trial, after 1,000 | Fraction of stock")
     print(f"| Optuna's journal | {theirs:.2f} | 1 |\n| Ours | {own:.2f} | {own / theirs:.3f} |")
     # TPE takes up the stored trials, and draws three more batches.
     tpe = ours(replace(plan, sampler="tpe"), folder, (trials // plan.batch + 3) * plan.batch)[-1]
     print(f"\nOurs with TPE, the default on live envs: {tpe:.0f} ms per trial.")
 
 
-def long_study(folder):
+def long_study(folder, quick):
     # A small real study leaves a result, so that the report has all its sections.
     few = {"search": 1, "race": 3, "report": 3}
     result = run_study(STUDY.replace(trials=26, seeds=few), workers=0, out=folder, quiet=True)
     plan = Plan.from_data(read_setup(folder)["plan"], STUDY, Task(STUDY.env))
     print(f"Sampler {result.plan.sampler}, in batches of {plan.batch}.\n")
-    print("| Trials | ms per trial | In the last tenth | Journal | Opens in | Report | Takes |")
-    print("|---" * 7 + "|")
-    for trials in (2000, 20_000):
+    print_header("Trials | ms per trial | In the last tenth | Journal | Opens in | Report | Takes")
+    for trials in (3 * plan.batch,) if quick else (2000, 20_000):
         (folder / JOURNAL).unlink()
         costs = ours(plan, folder, trials)
         started = time.perf_counter()
@@ -110,9 +112,15 @@ def long_study(folder):
         )
 
 
-if __name__ == "__main__":
+PARTS = {"stock": beside_stock, "long": long_study}
+
+
+def arguments(parser):
+    add_parts(parser, PARTS)
+
+
+def main(options):
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    parts = {"stock": beside_stock, "long": long_study}
-    for part in sys.argv[1:] or parts:
+    for part in options.parts:
         with tempfile.TemporaryDirectory() as scratch:
-            parts[part](Path(scratch))
+            PARTS[part](Path(scratch), options.quick)

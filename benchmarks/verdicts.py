@@ -4,7 +4,6 @@ Each training run draws its two objectives and one cost from normal distribution
 deviation of 1 between seeds. A row is the fraction of studies in which a searched reward wins.
 """
 
-import argparse
 import zlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -128,16 +127,20 @@ def study(case: Case, backend: str, seed: int, **options):
     )
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+QUICK = {"studies": 1, "only": "limit: a reward wins"}
+
+
+def arguments(parser):
     parser.add_argument("--studies", type=int, default=200)
     parser.add_argument("--first-seed", type=int, default=10_000)
     parser.add_argument("--only", default="", help="Run the cases whose name has this text.")
-    arguments = parser.parse_args()
-    count = arguments.studies
+
+
+def main(options):
+    count = options.studies
     for number, (name, case) in enumerate(CASES.items()):
-        for backend in ("live", "compiled") if arguments.only in name else ():
-            start = arguments.first_seed + number * count
+        for backend in ("live", "compiled") if options.only in name else ():
+            start = options.first_seed + number * count
             results = (study(case, backend, seed) for seed in range(start, start + count))
             hits, seeds = np.sum([(case.counts(one), one.decision.seeds) for one in results], 0)
             low, high = binomtest(int(hits), count).proportion_ci()
@@ -146,7 +149,3 @@ def main():
                 f"{seeds / count:.0f} seeds to decide",
                 flush=True,
             )
-
-
-if __name__ == "__main__":
-    main()

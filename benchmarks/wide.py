@@ -1,22 +1,24 @@
 """Each feature through each interface that users call, at one size and at ten times that.
 
-    python benchmarks/wide.py [PART ...]
+    python -m benchmarks wide [PART ...]
 
 The parts are wrappers, terms, kernels, q, sb3, tune, suggest, audit, readers and start. Each
 prints a table, in under a minute. It needs the development set-up.
 """
 
-import resource
 import subprocess
 import sys
 import tracemalloc
 from pathlib import Path
 
-import wide_jobs
-import wide_steps
-from stepping import least_times
+from benchmarks.harness.options import add_parts
+from benchmarks.harness.resources import cpu_seconds
+from benchmarks.harness.stepping import least_times
+from benchmarks.harness.tables import print_header, print_row
+from benchmarks.wide_cases import jobs as job_cases
+from benchmarks.wide_cases import steps as step_cases
 
-CASES = {**wide_steps.PARTS, **wide_jobs.PARTS}
+CASES = {**step_cases.PARTS, **job_cases.PARTS}
 UNITS = (1, "s"), (1e3, "ms"), (1e6, "µs"), (1e9, "ns")
 SECONDS = 0.25  # for the repeats of one case at one size
 
@@ -34,8 +36,7 @@ def measured(case, size):
 
 
 def table(cases):
-    print("| Feature | Size | CPU time | Peak memory, MB | Baseline | Ours ÷ baseline |")
-    print("|---|---|---|---|---|---|")
+    print_header("Feature | Size | CPU time | Peak memory, MB | Baseline | Ours ÷ baseline")
     for case in cases:
         for build in (case.ours, case.theirs):  # Imports and compiles what the jobs need.
             build(case.size)()
@@ -53,11 +54,11 @@ def table(cases):
         print(f"| {' | '.join(cells)} |", flush=True)
 
 
-def both(figures):
-    return " → ".join(f"{float(f'{figure:.{2 + (figure >= 1)}g}'):,g}" for figure in figures)
+def both(results):
+    return " → ".join(f"{float(f'{result:.{2 + (result >= 1)}g}'):,g}" for result in results)
 
 
-def start():
+def start(repeats):
     def python(script):
         return [sys.executable, "-c", script]
 
@@ -65,27 +66,41 @@ def start():
     libraries = "import gymnasium, pettingzoo"
     numba = f"{libraries}, numba; numba.njit(lambda: 0)()"
     training = "import reward_kernels as rk; rk.train('Taxi-v4', None, rk.QLearning(episodes=1))"
-    print("| In a new process | CPU time | Baseline | Ours ÷ baseline |\n|---|---|---|---|")
+    print_header("In a new process | CPU time | Baseline | Ours ÷ baseline")
     for name, ours, theirs in (
         ("`import reward_kernels`", python("import reward_kernels"), libraries),
         ("`reward-kernels --help`", [command, "--help"], f"{libraries}, typer"),
         ("A first `train` on Taxi, from cached code", python(training), numba),
     ):
-        rounds = [[process_seconds(ours), process_seconds(python(theirs))] for _ in range(3)]
+        rounds = [[process_seconds(ours), process_seconds(python(theirs))] for _ in range(repeats)]
         own, other = map(min, zip(*rounds, strict=True))
         print(f"| {name} | {own:.2f} s | `{theirs}` | {own / other:.2f} |", flush=True)
 
 
 def process_seconds(line):
-    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    before = cpu_seconds()
     subprocess.run(line, check=True, capture_output=True)
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+    return cpu_seconds() - before
 
 
-if __name__ == "__main__":
-    parts = sys.argv[1:] or [*CASES, "start"]
-    if not set(parts) <= {*CASES, "start"}:
-        sys.exit(__doc__)
-    for part in parts:
+def check(cases):
+    """Build every case, and run its two jobs once at the smaller size."""
+    print_header("Feature | Units of work, ours | Baseline")
+    for case in cases:
+        print_row(case.feature, *(build(case.size)() for build in (case.ours, case.theirs)))
+
+
+QUICK = {"parts": list(CASES)}
+
+
+def arguments(parser):
+    add_parts(parser, [*CASES, "start"])
+
+
+def main(options):
+    for part in options.parts:
         print(f"\n### {part}\n")
-        start() if part == "start" else table(CASES[part]())
+        if part == "start":
+            start(1 if options.quick else 3)
+        else:
+            (check if options.quick else table)(CASES[part]())

@@ -1,15 +1,14 @@
 """What workers change: nothing in the result, and the time.
 
-    python benchmarks/workers.py equal       one worker, two, and Dask with a worker killed midway
-    python benchmarks/workers.py speed       two workers beside one, on trials of over a second
-    python benchmarks/workers.py dispatch    what it costs to send a trial to a worker
+    python -m benchmarks workers equal       one worker, two, and Dask with a worker killed midway
+    python -m benchmarks workers speed       two workers beside one, on trials of over a second
+    python -m benchmarks workers dispatch    what it costs to send a trial to a worker
 
 Dask's scheduler and workers are processes on 127.0.0.1, with no dashboard.
 """
 
 import contextlib
 import logging
-import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -18,9 +17,11 @@ from pathlib import Path
 import psutil
 
 import reward_kernels as rk
+from benchmarks.harness.options import add_parts
+from benchmarks.harness.tables import print_header
 from reward_kernels.core.values import centre
 from reward_kernels.interaction.task import Task
-from reward_kernels.search.plan import make_plan
+from reward_kernels.search.pilot import make_plan
 from reward_kernels.search.schedule import Sampling
 from reward_kernels.search.scoring import Job
 from reward_kernels.search.search import Search
@@ -34,7 +35,7 @@ TRIALS, JOBS = 12, 200
 
 
 def west(t):
-    """Reading `env` sends a lifetime to the live env."""
+    """Reading `env` sends a training run to the live env."""
     return t.env.unwrapped.s % 5 == 0
 
 
@@ -58,10 +59,12 @@ def dask(count):
         yield client
 
 
-def equal(scratch):
+def equal(scratch, quick):
     study = read_study(Path(__file__).with_name("kills.toml"))
     studies = {"cma-es": study, "Hyperband": study.replace(schedule=rk.Hyperband(), trials=20)}
-    print("| Search | Two workers | Dask | Its worker was killed after |\n|---|---|---|---|")
+    if quick:
+        del studies["Hyperband"]
+    print_header("Search | Two workers | Dask | Its worker was killed after")
     for name, study in studies.items():
         outs = [scratch / f"{name}-{number}" for number in range(3)]
         for workers, out in zip((1, 2), outs, strict=False):
@@ -83,11 +86,10 @@ def kill_midway(pid, journal):
     return done
 
 
-def speed(scratch):
-    study, seconds = live_study(episodes=400), []
-    print("| Workers | Seconds a trial | Seconds in all | Share of it in training | Speed |")
-    print("|---" * 5 + "|")
-    for count in (1, 2):
+def speed(scratch, quick):
+    study, seconds = live_study(episodes=2 if quick else 400), []
+    print_header("Workers | Seconds a trial | Seconds in all | Fraction of it in training | Speed")
+    for count in (1,) if quick else (1, 2):
         with start_workers(study, count) as workers:
             plan = make_plan(study, Task(study.env), workers)
             journal = Journal(scratch / f"{count}.log", plan.directions)
@@ -98,29 +100,36 @@ def speed(scratch):
             Sampling().run(search, TRIALS)
             seconds.append(took := time.perf_counter() - started)
         training = sum(trial.duration.total_seconds() for trial in search.trials)
-        figures = f"{training / TRIALS:.2f} | {took:.1f} | {training / count / took:.1%}"
-        print(f"| {count} | {figures} | {seconds[0] / took:.2f} |")
+        results = f"{training / TRIALS:.2f} | {took:.1f} | {training / count / took:.1%}"
+        print(f"| {count} | {results} | {seconds[0] / took:.2f} |")
 
 
-def dispatch(scratch):
-    study = live_study(episodes=1)
+def dispatch(scratch, quick):
+    study, jobs = live_study(episodes=1), 2 if quick else JOBS
     job = Job(study.space().draw(centre), [], [])
-    print("| Workers | Start | ms per round trip | ms of the command's CPU |\n|---|---|---|---|")
+    print_header("Workers | Start | ms per round trip | ms of the command's CPU")
     with dask(1) as client:
         for name, given in {"Local": 1, "Dask": client}.items():
             started = time.perf_counter()
             with start_workers(study, given) as workers:
                 list(workers.run([job], None))
                 wall, cpu = time.perf_counter(), time.process_time()
-                for _ in range(JOBS):
+                for _ in range(jobs):
                     list(workers.run([job], None))
                 trip, own = time.perf_counter() - wall, time.process_time() - cpu
-            costs = f"{1e3 * trip / JOBS:.2f} | {1e3 * own / JOBS:.2f}"
+            costs = f"{1e3 * trip / jobs:.2f} | {1e3 * own / jobs:.2f}"
             print(f"| {name} | {wall - started:.1f} s | {costs} |")
 
 
-if __name__ == "__main__":
-    parts = {"equal": equal, "speed": speed, "dispatch": dispatch}
-    for part in sys.argv[1:] or parts:
+PARTS = {"equal": equal, "speed": speed, "dispatch": dispatch}
+QUICK = {"parts": ["speed"]}
+
+
+def arguments(parser):
+    add_parts(parser, PARTS)
+
+
+def main(options):
+    for part in options.parts:
         with tempfile.TemporaryDirectory() as folder, optuna_quiet():
-            parts[part](Path(folder))
+            PARTS[part](Path(folder), options.quick)

@@ -91,12 +91,12 @@ class Together(BaseParallelWrapper):
 
     def step(self, actions):
         obs, rewards, terminated, truncated, infos = self.env.step(actions)
-        paid, told = {}, {}
+        given, told = {}, {}
         for agent, reward in rewards.items():
             after = 0.0 if terminated[agent] else self.phi(obs[agent])
             shaping, self.before[agent] = GAMMA * after - self.before[agent], after
-            paid[agent], told[agent] = reward + shaping, explained(infos[agent], reward, shaping)
-        return obs, paid, terminated, truncated, told
+            given[agent], told[agent] = reward + shaping, explained(infos[agent], reward, shaping)
+        return obs, given, terminated, truncated, told
 
 
 class Turns(BaseWrapper):
@@ -107,14 +107,14 @@ class Turns(BaseWrapper):
     def reset(self, seed=None, options=None):
         self.env.reset(seed=seed, options=options)
         self.before, self._cumulative_rewards = {}, {}
-        self.pay()
+        self.shaped()
 
     def step(self, action):
         self._cumulative_rewards[self.env.agent_selection] = 0.0
         self.env.step(action)
-        self.pay()
+        self.shaped()
 
-    def pay(self):
+    def shaped(self):
         env, agent = self.env, self.env.agent_selection
         self.rewards, self.infos = dict(env.rewards), dict(env.infos)
         if agent in self.rewards:

@@ -16,10 +16,10 @@ import stable_baselines3
 import torch
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from stable_baselines3.common.env_util import make_vec_env
-from stepping import through_supersuit
-from wide_steps import GAMMA, Case, lake, stepped
 
 import reward_kernels as rk
+from benchmarks.harness.stepping import through_supersuit
+from benchmarks.wide_cases.steps import GAMMA, Case, lake, stepped
 from reward_kernels.envs import traffic, transport
 from reward_kernels.report.page import write_report
 from reward_kernels.search.study_file import read_study
@@ -48,7 +48,7 @@ def q_learning():
 
     shaped, flat = (rk.Reward({"phi": rk.Potential(fn)}) for fn in (state_number, rk.Constant()))
     yield Case(
-        "Compiled, one lifetime on a lake", 400, "cells", "step",
+        "Compiled, one training run on a lake", 400, "cells", "step",
         lambda cells: trained(partial(lake, cells), shaped, 1000, "compiled"),
         BARE, lambda cells: stepped(lake(cells)),
     )  # fmt: skip
@@ -120,7 +120,7 @@ def tune():
         return optuna.load_study(study_name=None, storage=storage).trials
 
     yield Case(
-        "`tune`, with its baseline, race and audit", 20, "trials", "trial",
+        "`tune`, with its baseline, validation and audit", 20, "trials", "trial",
         lambda trials: doing(trials, study, trials=trials),
         "Optuna's TPE over `evaluate`", lambda trials: partial(by_hand, trials),
     )  # fmt: skip

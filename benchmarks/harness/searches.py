@@ -2,29 +2,31 @@
 
 import numpy as np
 import optuna
-from reward_kernels.search.race import finalists
 
 from reward_kernels.interaction.task import Task
 from reward_kernels.search.hyperband.rounds import ranked
 from reward_kernels.search.plan import Plan, pool_seeds
-from reward_kernels.search.ranking import Score
 from reward_kernels.search.schedule import Sampling
 from reward_kernels.search.scoring import Job, Patience
 from reward_kernels.search.search import Search
+from reward_kernels.search.selection.finalists import finalists
 from reward_kernels.search.storage.journal import Journal
 from reward_kernels.search.workers.pool import InProcess
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 
 
-def searched(study, workers=None, heat=1):
+def searched(study, workers=None, validated=1):
     """The search's leader, as a reward and a learner, and its env steps.
 
-    The first `heat` finalists, if several, are told apart on the study's number of race seeds.
+    If `validated` is above 1, that many finalists are compared on validation seeds.
     """
     task = Task(study.env)
     plan = Plan(
         objectives=tuple(objective.fitted_to(task) for objective in study.objectives),
+        constraints=(),
+        evaluation=None,
+        tolerances=[objective.tolerance or 0.0 for objective in study.objectives],
         seed=study.seed,
         seeds={"search": 1, **study.seeds},
         sampler="random",
@@ -39,24 +41,13 @@ def searched(study, workers=None, heat=1):
     journal = Journal(None, plan.directions)
     search = Search(study, plan, workers or InProcess(study), journal, baseline=False)
     (study.schedule or Sampling()).run(search, study.trials)
-    leaders = finalists(search.trials, plan)
-    leaders = (ranked(leaders, plan) if study.schedule else leaders)[:heat]
+    leaders = [search.trials[one.trial] for one in finalists(search)]
+    leaders = (ranked(leaders, plan) if study.schedule else leaders)[:validated]
     steps = sum(trial.user_attrs["steps"] for trial in search.trials)
-    if heat > 1:
+    if validated > 1:
         seeds = pool_seeds(study.seed, "race", 0, study.seeds["race"])
         jobs = [Job(leader.params, seeds, plan.objectives) for leader in leaders]
         outcomes = search.outcomes(jobs, lambda: None)
         steps += sum(outcome.steps for outcome in outcomes)
         leaders = [leaders[np.argmin([plan.costs(one.values).mean() for one in outcomes])]]
     return *search.space.at(leaders[0].params), steps
-
-
-def unused_seeds(study_seed, count):
-    """Seeds that no search or race takes."""
-    return pool_seeds(study_seed, "report", 1000, count)
-
-
-def interval(samples, digits=3):
-    """A mean and the half-width of its 95% interval."""
-    score = Score.of(np.asarray(samples, dtype=float))
-    return f"{score.mean:,.{digits}f} ± {score.high - score.mean:,.{digits}f}"

@@ -37,10 +37,12 @@ def rewards(env):
     return next((loop for kind, loop in loops.items() if isinstance(env, kind)), _vector)(env)
 
 
-def assert_pay_alike(one, other, steps):
-    """Refuse to compare two envs that do not pay the same."""
+def assert_same_rewards(one, other, steps):
+    """Refuse to compare two envs that give different rewards."""
     for pair in itertools.islice(zip(rewards(one), rewards(other), strict=True), steps):
-        first, second = (list(paid.values()) if isinstance(paid, dict) else paid for paid in pair)
+        first, second = (
+            list(given.values()) if isinstance(given, dict) else given for given in pair
+        )
         np.testing.assert_allclose(first, second, rtol=1e-5, atol=1e-5)
 
 
@@ -78,10 +80,10 @@ def _together(env):
     agents, count = env.agents[:], int(env.action_space(env.agents[0]).n)
     joint = [{agent: (i + j) % count for j, agent in enumerate(agents)} for i in range(count)]
     for move in itertools.cycle(MOVES):
-        _, paid, terminated, truncated, _ = env.step(joint[move % count])
+        _, given, terminated, truncated, _ = env.step(joint[move % count])
         if terminated[agents[0]] or truncated[agents[0]]:
             env.reset()
-        yield paid
+        yield given
 
 
 def _turns(env):

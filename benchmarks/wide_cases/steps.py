@@ -5,16 +5,16 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-import by_hand
 import gymnasium as gym
 import numpy as np
 import pettingzoo
 from gymnasium.envs.toy_text.frozen_lake import generate_random_map
-from idle_envs import IdleParallel, IdleTurns
 from stable_baselines3.common.vec_env import DummyVecEnv
-from stepping import assert_pay_alike, stepper, through_supersuit
 
 import reward_kernels as rk
+from benchmarks.harness import by_hand
+from benchmarks.harness.idle_envs import IdleParallel, IdleTurns
+from benchmarks.harness.stepping import assert_same_rewards, stepper, through_supersuit
 from reward_kernels import kernels
 
 GAMMA = by_hand.GAMMA
@@ -52,7 +52,7 @@ def beside_hand(feature, size, counts, make, steps=None):
     """One potential on `make(size)`. A job takes `steps` steps or, by default, `size`."""
     reward = rk.Reward({"phi": rk.Potential(lambda s: last_entry(s.obs))})
     shapers = partial(rk.shape, reward=reward, gamma=GAMMA), partial(by_hand.shape, phi=last_entry)
-    assert_pay_alike(*(shape(make(size)) for shape in shapers), 30)
+    assert_same_rewards(*(shape(make(size)) for shape in shapers), 30)
 
     def job(shape, size):
         return stepped(shape(make(size)), steps or size)

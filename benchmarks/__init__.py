@@ -1,0 +1,1 @@
+"""The benchmarks behind docs/results. Run ``python -m benchmarks`` to list them."""

@@ -1,0 +1,1 @@
+"""What the entries have in common: studies, searches, stepping, timing and tables."""
