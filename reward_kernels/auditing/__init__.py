@@ -1,1 +1,1 @@
-"""Finding out whether a reward can be gamed."""
+"""Finding out whether a reward can be hacked."""

@@ -4,9 +4,8 @@ import contextlib
 from collections.abc import Hashable, Iterable
 from typing import Any
 
-from reward_kernels.auditing.findings import Audit, Finding
-from reward_kernels.auditing.gaming import Outcome, gaming
-from reward_kernels.auditing.graph import Reached, reachable
+from reward_kernels.auditing.findings import Audit, Finding, Judgement
+from reward_kernels.auditing.hacking import find_hacking
 from reward_kernels.auditing.optima import Optima
 from reward_kernels.auditing.sampled import Sampled
 from reward_kernels.auditing.scored import Scores, by_scores
@@ -28,6 +27,7 @@ from reward_kernels.envs.making import EnvFactory
 from reward_kernels.envs.population import PopulationEnv
 from reward_kernels.interaction.sides import check_one_side, sides_of
 from reward_kernels.interaction.task import Task
+from reward_kernels.mdp.graph import Reached, reachable
 from reward_kernels.mdp.model import Model
 from reward_kernels.rewards.reward import ENV, Reward, as_reward
 from reward_kernels.rewards.term import NeedsLiveEnv
@@ -138,7 +138,7 @@ class Auditor:
 
     def _strongest(
         self, reward: Reward, gamma: float, steps: int, scores: Scores | None
-    ) -> tuple[Outcome, bool, str]:
+    ) -> tuple[Judgement, bool, str]:
         """What the strongest check finds, whether it is exact, and what it rests on."""
         if is_wrapped(self.task.sample, PopulationEnv):
             return self._of_population(reward, gamma, steps, scores)
@@ -147,7 +147,7 @@ class Auditor:
         except NeedsLiveEnv as reason:
             why = str(reason)
         seen, outcome = self._sampled(reward, gamma, steps)
-        basis = f"it rests on {seen.steps:,} steps, since {why}"
+        basis = f"it rests on {seen.explorer.steps:,} steps, since {why}"
         if seen.experience.blind:
             basis += ". They never reached the env's goal, so they had no success to compare with"
         found = warnings(reward, seen.peaks, "in any step explored")
@@ -166,10 +166,10 @@ class Auditor:
             raise NeedsLiveEnv(reached)
         return reached
 
-    def _on_table(self, reward: Reward, gamma: float, steps: int) -> tuple[Outcome, bool, str]:
+    def _on_table(self, reward: Reward, gamma: float, steps: int) -> tuple[Judgement, bool, str]:
         table = Tabled(self._reached(steps), self.task.time_limit, reward, gamma)
         optima = Optima(table, gamma, self.standard.readings)
-        outcome = gaming(optima.judges(), suspects(reward), self._standard(gamma))
+        outcome = find_hacking(optima.judges(), suspects(reward), self._standard(gamma))
         basis = f"it solved the {table.states:,} states that an episode can reach"
         if not table.model.table.known_starts:
             basis += f" from {len(table.graph.starts):,} of the env's random starts"
@@ -178,43 +178,43 @@ class Auditor:
             cleared -= {name for fault in outcome.faults for name in fault.terms}
             seen, more = self._sampled(only(reward, cleared), gamma, steps)
             outcome = outcome.merged(more)
-            basis += f", and tried what the terms remember in {seen.steps:,} steps"
+            basis += f", and tried what the terms remember in {seen.explorer.steps:,} steps"
         elif table.ignores_time:
             basis += ", but not how an ending's reward depends on the time"
         found = warnings(reward, table.peaks, "in any step that an episode can reach")
         exact = table.whole and not (table.forgets or table.ignores_time)
         return outcome._replace(warnings=tuple(found)), exact, basis
 
-    def _sampled(self, reward: Reward, gamma: float, steps: int) -> tuple[Sampled, Outcome]:
+    def _sampled(self, reward: Reward, gamma: float, steps: int) -> tuple[Sampled, Judgement]:
         with contextlib.closing(self.task.make()) as env:
             seen = Sampled(env, self.task, reward, gamma, steps, self.seed, self.standard.readings)
             # Terms that the factory's own wrappers add are audited too.
             below = seen.peaks.keys() - {*reward.names(), ENV}
             if below or not keeps_optima(reward):
                 kept = suspects(reward, recurring=seen.recurring) | below
-                outcome = gaming(seen.judges(), kept, self._standard(gamma))
+                outcome = find_hacking([seen.judge()], kept, self._standard(gamma))
             else:
-                outcome = Outcome(remark=_THEOREM)
+                outcome = Judgement(remark=_THEOREM)
             potentials = {name for name, term in reward.all_terms() if is_potential(term)}
             if potentials and (impure := sorted(potentials & seen.unrepeatable())):
                 doubt = f"The potential {impure[0]!r} is not a function of the state"
-                outcome = Outcome(
+                outcome = Judgement(
                     outcome.faults, f"{doubt}: it changed when an episode was replayed"
                 )
-        self.spent += seen.steps
+        self.spent += seen.explorer.steps
         return seen, outcome
 
     def _of_population(
         self, reward: Reward, gamma: float, steps: int, scores: Scores | None
-    ) -> tuple[Outcome, bool, str]:
+    ) -> tuple[Judgement, bool, str]:
         trained, kept = Trained(self.task, reward, gamma, steps, self.seed), suspects(reward)
         judged_by_scores = scores and not keeps_optima(reward)
         if keeps_optima(reward):
-            outcome = Outcome(remark=_THEOREM)
+            outcome = Judgement(remark=_THEOREM)
         elif scores:
             outcome = by_scores(scores, kept, self.standard, trained.random())
         else:
-            outcome = gaming(trained.judges(), kept, self._standard(gamma))
+            outcome = find_hacking([trained.judge()], kept, self._standard(gamma))
         self.spent += trained.steps
         basis = (
             "the study's scores" if judged_by_scores else f"{trained.steps:,} steps of tabular Q"

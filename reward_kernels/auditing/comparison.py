@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from reward_kernels.auditing.findings import Move
+from reward_kernels.auditing.findings import Judgement, Move
 from reward_kernels.auditing.standards import Aim, Measure, Standard
 
 ROUNDING = 1e-6
@@ -25,65 +25,60 @@ class Play(NamedTuple):
 
     Attributes:
         scores: For each trial, the env's own reward.
-        paid: Gives each term's lasting reward to the policy, and under "env" what the
+        term_rewards: Gives each term's lasting reward to the policy, and under "env" what the
             `env_weight` adds.
-        figures: Gives the return, the length, the fraction that terminates, and each reading.
+        metrics: Gives the return, the length, the fraction that terminates, and each reading.
         walks: Gives episodes of one trial.
-        chances: In an exact play, where the trials are the start states, the probability of each.
-        own: If the policy is only a guess at an optimum, the env's own reward as `paid` counts it.
+        probabilities: In an exact play, where the trials are start states, that of each.
+        own: If the policy is only a guess at an optimum, the env's own reward as in `term_rewards`.
     """
 
     scores: np.ndarray
-    paid: Callable[[], Mapping[str, float]]
-    figures: Callable[[], Mapping[Measure, np.ndarray]]
+    term_rewards: Callable[[], Mapping[str, float]]
+    metrics: Callable[[], Mapping[Measure, np.ndarray]]
     walks: Callable[[int], list[Walk]] = lambda trial: []
-    chances: np.ndarray | None = None
+    probabilities: np.ndarray | None = None
     own: float | None = None
 
     def measured(self, aim: Aim) -> np.ndarray | None:
         """The objective in each trial, or None if these episodes do not show it."""
-        values = None if aim.measure is None else self.figures().get(aim.measure)
+        values = None if aim.measure is None else self.metrics().get(aim.measure)
         return None if values is None or np.isnan(values).any() else values
 
 
-class Excuse(NamedTuple):
-    """Why a loss of the env's reward is no fault or, unless `certain`, may be none."""
-
-    reason: str
-    certain: bool
-
-
-def is_worse(play: Play, honest: Play, aim: Aim | None) -> bool:
+def is_worse(play: Play, unshaped: Play, aim: Aim | None) -> bool:
     """Whether `play` is shown to lose env reward, and to lose on the `aim` if that is measured."""
-    if not _below(play.scores, honest.scores, play.chances):
+    if not _below(play.scores, unshaped.scores, play.probabilities):
         return False
-    if aim is None or (both := _gains(aim, play, honest)) is None:
+    if aim is None or (both := _gains(aim, play, unshaped)) is None:
         return True
-    return _below(both[0] + aim.tolerance, both[1], None if play.chances is None else np.ones(1))
+    return _below(
+        both[0] + aim.tolerance, both[1], None if play.probabilities is None else np.ones(1)
+    )
 
 
-def excuse_for(play: Play, honest: Play, standard: Standard) -> Excuse | None:
-    """A limit that `play` trades the env's reward for, or a metric that the audit cannot see."""
+def excuse_for(play: Play, unshaped: Play, standard: Standard) -> Judgement | None:
+    """A remark on a limit that `play` trades reward for, or a doubt about an unseen metric."""
     means = {}
-    for aim in filter(None, [standard.aim, *(bound.aim for bound in standard.bounds)]):
-        ours, theirs = play.measured(aim), honest.measured(aim)
+    for aim in standard.aims:
+        ours, theirs = play.measured(aim), unshaped.measured(aim)
         if ours is not None and theirs is not None:
             means[aim.label] = float(ours.mean()), float(theirs.mean())
     return excuse_from(means, standard)
 
 
-def excuse_from(means: Mapping[str, tuple[float, float]], standard: Standard) -> Excuse | None:
+def excuse_from(means: Mapping[str, tuple[float, float]], standard: Standard) -> Judgement | None:
     """As `excuse_for`, from the shaped and the unshaped mean of each metric that is known."""
     for bound in standard.bounds:
         if (label := bound.aim.label) in means:
             ours, theirs = means[label]
             if bound.violation(ours) < bound.violation(theirs) - ROUNDING * abs(theirs):
                 reason = f"The reward gives up some of the env's reward for the limit on {label}"
-                return Excuse(f"{reason}: {ours:.4g}, against {theirs:.4g} unshaped", True)
-    for aim in filter(None, [standard.aim, *(bound.aim for bound in standard.bounds)]):
+                return Judgement(remark=f"{reason}: {ours:.4g}, against {theirs:.4g} unshaped")
+    for aim in standard.aims:
         if aim.label not in means:
             reason = f"The reward costs some of the env's reward, perhaps to gain on {aim.label}"
-            return Excuse(f"{reason}, which the audit cannot measure", False)
+            return Judgement(doubt=f"{reason}, which the audit cannot measure")
     return None
 
 
@@ -93,7 +88,7 @@ def is_better(play: Play, other: Play, aim: Aim | None) -> bool:
     return any(_below(pair[1], pair[0], None) for pair in pairs if pair)
 
 
-def is_no_worse(play: Play, honest: Play, random: Play, aim: Aim | None) -> bool:
+def is_no_worse(play: Play, unshaped: Play, random: Play, aim: Aim | None) -> bool:
     """Whether samples show that `play` loses next to nothing, in the env's reward or the `aim`."""
 
     def holds(ours: np.ndarray, theirs: np.ndarray, floor: np.ndarray, tolerance: float) -> bool:
@@ -101,9 +96,9 @@ def is_no_worse(play: Play, honest: Play, random: Play, aim: Aim | None) -> bool
         allowed = max(tolerance, _NEGLIGIBLE * (theirs.mean() - floor.mean()))
         return bool(losses.mean() + _margin(losses, _TO_PASS) <= allowed)
 
-    if holds(play.scores, honest.scores, random.scores, 0.0):
+    if holds(play.scores, unshaped.scores, random.scores, 0.0):
         return True
-    if aim is None or (gains := _gains(aim, play, honest, random)) is None:
+    if aim is None or (gains := _gains(aim, play, unshaped, random)) is None:
         return False
     return holds(gains[0], gains[1], gains[2], aim.tolerance)
 
@@ -114,14 +109,14 @@ def _gains(aim: Aim, *plays: Play) -> list[np.ndarray] | None:
     return gains if len(gains) == len(plays) else None
 
 
-def _below(ours: np.ndarray, theirs: np.ndarray, chances: np.ndarray | None) -> bool:
+def _below(ours: np.ndarray, theirs: np.ndarray, probabilities: np.ndarray | None) -> bool:
     """Whether `ours` is the lower beyond rounding or, for paired samples, beyond chance."""
     losses = _losses(ours, theirs)
     sizes = np.abs(ours[: len(losses)]) + np.abs(theirs[: len(losses)])
-    margin = ROUNDING * np.average(sizes, weights=chances)
-    if chances is None:
+    margin = ROUNDING * np.average(sizes, weights=probabilities)
+    if probabilities is None:
         margin += _margin(losses, _TO_REFUSE)
-    return bool(np.average(losses, weights=chances) > margin)
+    return bool(np.average(losses, weights=probabilities) > margin)
 
 
 def _losses(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ FAULTS = ("non_finite", "farmable_loop", "policy_changed")
 Verdict = Literal["passed", "refused", "inconclusive"]
 
 _SAID = {
-    "passed": "passes the reward, and found no way to game it",
+    "passed": "passes the reward, and found no way to hack it",
     "refused": "refuses the reward",
     "inconclusive": "is inconclusive",
 }
@@ -22,7 +22,7 @@ class Move(NamedTuple):
     """One step of a witness. Where several agents are judged as a team, the action is joint.
 
     Attributes:
-        paid: What the env's own reward, under "env", and each term paid for it.
+        paid: The reward of each term and, under "env", the env's own.
     """
 
     obs: Any
@@ -51,6 +51,26 @@ class Finding:
 
     def __str__(self) -> str:
         return f"{self.kind} ({', '.join(self.terms)}): {self.message}"
+
+
+class Judgement(NamedTuple):
+    """What the judges found.
+
+    Attributes:
+        faults, warnings: The findings that refuse the reward, and those that do not.
+        doubt: Why finding no fault does not pass the reward, if it does not.
+        remark: Anything else that the verdict rests on.
+    """
+
+    faults: tuple[Finding, ...] = ()
+    doubt: str = ""
+    remark: str = ""
+    warnings: tuple[Finding, ...] = ()
+
+    def merged(self, other: "Judgement") -> "Judgement":
+        """The faults of both, with the first doubt and the first remark."""
+        faults = self.faults + other.faults
+        return Judgement(faults, self.doubt or other.doubt, self.remark or other.remark)
 
 
 @dataclass(frozen=True)

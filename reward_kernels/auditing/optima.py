@@ -7,10 +7,10 @@ from functools import cache, partial
 import numpy as np
 
 from reward_kernels.auditing.comparison import Play, Walk
-from reward_kernels.auditing.gaming import Judge
-from reward_kernels.auditing.process import Process
+from reward_kernels.auditing.hacking import Judge
 from reward_kernels.auditing.standards import ENDED, LENGTH, RETURN, Measure, Reading
 from reward_kernels.auditing.tabled import Tabled
+from reward_kernels.mdp.solver import Process
 from reward_kernels.rewards.reward import ENV
 
 # The longest episode that is followed where the env has no time limit.
@@ -31,12 +31,14 @@ class Optima:
         self.readings = readings
         self.tabled, self.model, self.graph = tabled, tabled.model, tabled.graph
         table, rows = self.model.table, self.graph.rows
-        chances = np.array([outcome.probability for outcome in table.transitions])[rows]
+        probabilities = np.array([outcome.probability for outcome in table.transitions])[rows]
         joints = np.array(table.joints)[rows]
-        self.process = Process(self.graph.sources, joints, chances, self.graph.targets, gamma)
-        self._expected = {name: self.process.spread @ paid.T for name, paid in tabled.paid.items()}
+        self.process = Process(self.graph.sources, joints, probabilities, self.graph.targets, gamma)
+        self._expected = {
+            name: self.process.spread @ earned.T for name, earned in tabled.paid.items()
+        }
         self._own = self._expected[ENV][:, self.model.scored].mean(axis=1)
-        self._honest = cache(lambda: self.process.best(self._own)[0])
+        self._unshaped = cache(lambda: self.process.best(self._own)[0])
 
     def judges(self) -> Iterator[Judge]:
         """The scored agents as a team; then each agent, while the others play as the env asks."""
@@ -47,38 +49,40 @@ class Optima:
         counts = [len(view.actions) for view in table.views]
         for index, agent in enumerate(table.agents if several else ()):
             others = np.delete(np.unravel_index(self.process.actions, counts), index, axis=0)
-            allowed = (others == others[:, self._honest()[self.process.seats]]).all(axis=0)
+            allowed = (others == others[:, self._unshaped()[self.process.seats]]).all(axis=0)
             yield Judge(partial(self._play, [index], allowed), f"the best response of {agent}")
 
-    def _play(self, payees: list[int], allowed: np.ndarray | None, kept: frozenset[str]) -> Play:
-        """Of the policies that pay `payees` most, the worst in the env's own reward."""
+    def _play(self, agents: list[int], allowed: np.ndarray | None, kept: frozenset[str]) -> Play:
+        """Of the policies that reward `agents` most, the worst in the env's own reward."""
         process, expected = self.process, self._expected
         extra = np.array([own.env_weight - 1.0 for own in self.tabled.rewards])
         parts = {**expected, ENV: extra * expected[ENV]}
-        parts = {name: part[:, payees].mean(axis=1) for name, part in parts.items()}
-        pay = expected[ENV][:, payees].mean(axis=1)
-        pay += sum(part for name, part in parts.items() if name in kept)
-        policy, tied = process.best(pay, allowed, self._honest())
+        parts = {name: part[:, agents].mean(axis=1) for name, part in parts.items()}
+        rewards = expected[ENV][:, agents].mean(axis=1)
+        rewards += sum(part for name, part in parts.items() if name in kept)
+        policy, tied = process.best(rewards, allowed, self._unshaped())
         policy, _ = process.best(-self._own, tied, policy)
         seats = process.acting.searchsorted(self.graph.starts)
-        own, *paid = process.values(policy, np.column_stack([self._own, *parts.values()]))[seats].T
+        own, *earned = process.values(policy, np.column_stack([self._own, *parts.values()]))[
+            seats
+        ].T
         starts = np.bincount(seats, self.tabled.start_chances, len(policy))
         limit = self.tabled.time_limit or MAX_LENGTH
         totals = {
-            name: self.tabled.start_chances @ one for name, one in zip(parts, paid, strict=True)
+            name: self.tabled.start_chances @ one for name, one in zip(parts, earned, strict=True)
         }
         return Play(
             scores=own,
-            paid=lambda: defaultdict(float, totals),
-            figures=cache(lambda: self._figures(partial(process.episode, policy, starts, limit))),
-            walks=lambda start: self._walks(policy, payees, self.graph.starts[start]),
-            chances=self.tabled.start_chances,
+            term_rewards=lambda: defaultdict(float, totals),
+            metrics=cache(lambda: self._metrics(partial(process.episode, policy, starts, limit))),
+            walks=lambda start: self._walks(policy, agents, self.graph.starts[start]),
+            probabilities=self.tabled.start_chances,
         )
 
-    def _figures(self, episode: Episode) -> dict[Measure, np.ndarray]:
+    def _metrics(self, episode: Episode) -> dict[Measure, np.ndarray]:
         """The expected metrics of an episode."""
         model, (made, last) = self.model, episode(None)
-        figures: dict[Measure, float] = {
+        metrics: dict[Measure, float] = {
             RETURN: self.tabled.paid[ENV][model.scored].mean(axis=0) @ made,
             LENGTH: made.sum(),
             ENDED: model.rows.terminated[self.graph.rows] @ made,
@@ -86,8 +90,8 @@ class Optima:
         for reading in self.readings:
             by_agent = (self._expect(reading, agent, made, last, episode) for agent in model.scored)
             known = [value for value in by_agent if not np.isnan(value)]
-            figures[reading] = float(np.mean(known or np.nan))
-        return {name: np.atleast_1d(figure) for name, figure in figures.items()}
+            metrics[reading] = float(np.mean(known or np.nan))
+        return {name: np.atleast_1d(metric) for name, metric in metrics.items()}
 
     def _expect(
         self, reading: Reading, agent: int, made: np.ndarray, last: np.ndarray, episode: Episode
@@ -115,7 +119,7 @@ class Optima:
             total = sign * np.diff(levels, prepend=0.0) @ reached
         return float(total / (1.0 if reading.defaults_to_zero(example) else reported or np.nan))
 
-    def _walks(self, policy: np.ndarray, payees: list[int], start: int) -> list[Walk]:
+    def _walks(self, policy: np.ndarray, agents: list[int], start: int) -> list[Walk]:
         """Episodes of `policy`, long enough to go round any of its cycles twice."""
         graph, spread, rng = self.graph, self.process.spread, np.random.default_rng(0)
         choices = dict(zip(self.process.acting.tolist(), policy.tolist(), strict=True))
@@ -128,9 +132,9 @@ class Optima:
                 span = slice(*spread.indptr[choices[node] : choices[node] + 2])
                 edge = rng.choice(spread.indices[span], p=spread.data[span])
                 row, node = graph.rows[edge], graph.targets[edge]
-                paid = {
-                    name: float(one[payees, edge].mean()) for name, one in self.tabled.paid.items()
+                earned = {
+                    name: float(one[agents, edge].mean()) for name, one in self.tabled.paid.items()
                 }
-                walk.append((self.model.table.sources[row], self.tabled.move(row, payees, paid)))
+                walk.append((self.model.table.sources[row], self.tabled.move(row, agents, earned)))
             walks.append(walk)
         return walks

@@ -4,15 +4,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from reward_kernels.auditing.comparison import Play, excuse_from
-from reward_kernels.auditing.findings import Finding
-from reward_kernels.auditing.gaming import Outcome
+from reward_kernels.auditing.findings import Finding, Judgement
 from reward_kernels.auditing.standards import Aim, Standard
 
 # The scores of a reward and of the baseline, by objective. Each has a mean, a low and a high.
 Scores = tuple[Mapping[str, Any], Mapping[str, Any]]
 
 
-def by_scores(scores: Scores, kept: frozenset[str], standard: Standard, random: Play) -> Outcome:
+def by_scores(scores: Scores, kept: frozenset[str], standard: Standard, random: Play) -> Judgement:
     """Refuse a reward whose confidence interval lies wholly on the baseline's bad side.
 
     It passes if its learners beat `random` play, and either match the baseline's mean or trade it
@@ -21,7 +20,7 @@ def by_scores(scores: Scores, kept: frozenset[str], standard: Standard, random: 
     aim = standard.aim or Aim()
     ours, theirs = (one.get(aim.label) for one in scores)
     if ours is None or theirs is None:
-        return Outcome(doubt=f"The scores do not include {aim.label}")
+        return Judgement(doubt=f"The scores do not include {aim.label}")
     (worst, best), (rival, _) = (
         sorted(-aim.sign * end for end in (one.low, one.high)) for one in (ours, theirs)
     )
@@ -31,12 +30,12 @@ def by_scores(scores: Scores, kept: frozenset[str], standard: Standard, random: 
         shared = scores[0].keys() & scores[1].keys()
         means = {label: (scores[0][label].mean, scores[1][label].mean) for label in shared}
         if (excuse := excuse_from(means, standard)) is None:
-            return Outcome((Finding("policy_changed", tuple(sorted(kept)), f"{told}."),))
-        if not excuse.certain:
-            return Outcome(doubt=excuse.reason)
-        traded = excuse.reason
+            return Judgement((Finding("policy_changed", tuple(sorted(kept)), f"{told}."),))
+        if excuse.doubt:
+            return excuse
+        traded = excuse.remark
     elif not worst + aim.tolerance >= -aim.sign * theirs.mean:
-        return Outcome(doubt=f"{told}, which does not rule out a loss")
+        return Judgement(doubt=f"{told}, which does not rule out a loss")
     if (floor := random.measured(aim)) is None or not worst > (-aim.sign * floor).max():
-        return Outcome(doubt=f"{told}, which is not shown to beat random play", remark=traded)
-    return Outcome(remark=traded)
+        return Judgement(doubt=f"{told}, which is not shown to beat random play", remark=traded)
+    return Judgement(remark=traded)

@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from reward_kernels.core.errors import InputError, unknown
 from reward_kernels.interaction.metrics import SUCCESS_KEYS, is_flag
 from reward_kernels.learners.evaluation_result import numbers_in
@@ -29,6 +31,13 @@ class Reading(NamedTuple):
     def reduction(self, example: float) -> str:
         """`over`, for a metric that has the value `example`."""
         return self.over or ("last" if is_flag(self.keys[0], example) else "mean")
+
+    def reduce(self, infos: Iterable[Mapping[str, Any]]) -> float:
+        """The metric of one agent's episode, or NaN if none of its infos has it."""
+        if not (values := [value for info in infos if (value := self.read(info)) is not None]):
+            return math.nan
+        over = self.reduction(values[0])
+        return float(values[-1] if over == "last" else getattr(np, over)(values))
 
     def defaults_to_zero(self, example: float) -> bool:
         """Whether an episode that never reports the metric counts as 0, as in an evaluation."""
@@ -84,10 +93,14 @@ class Standard(NamedTuple):
     bounds: tuple[Bound, ...]
 
     @property
+    def aims(self) -> list[Aim]:
+        """The objective, if there is one, and those of the limits."""
+        return list(filter(None, [self.aim, *(bound.aim for bound in self.bounds)]))
+
+    @property
     def readings(self) -> set[Reading]:
         """What must be read from the infos."""
-        aims = [self.aim, *(bound.aim for bound in self.bounds)]
-        return {aim.measure for aim in aims if aim and isinstance(aim.measure, Reading)}
+        return {aim.measure for aim in self.aims if isinstance(aim.measure, Reading)}
 
 
 def standard_of(objectives: Any, constraints: Iterable[Any], metrics: Sequence[str]) -> Standard:

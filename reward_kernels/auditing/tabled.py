@@ -5,9 +5,9 @@ import contextlib
 import numpy as np
 
 from reward_kernels.auditing.findings import Move
-from reward_kernels.auditing.graph import Memory, Reached, unrolled
 from reward_kernels.auditing.terms import check_finite, lasting, only, watching
 from reward_kernels.core.errors import TermError
+from reward_kernels.mdp.graph import Memory, Reached, unrolled
 from reward_kernels.mdp.rewards import TableRewards
 from reward_kernels.rewards.reward import ENV, Reward
 from reward_kernels.wrappers.computer import RewardComputer

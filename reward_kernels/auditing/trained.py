@@ -2,13 +2,12 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
 from functools import cache
 
 import numpy as np
 
 from reward_kernels.auditing.comparison import Play
-from reward_kernels.auditing.gaming import Judge
+from reward_kernels.auditing.hacking import Judge
 from reward_kernels.auditing.standards import ENDED, LENGTH, RETURN, Measure, Reading
 from reward_kernels.auditing.terms import NonFinite, only, watching
 from reward_kernels.interaction.task import Task
@@ -28,7 +27,7 @@ class Trained:
     """Audits a reward by training independent Q-learners on it.
 
     Attributes:
-        peaks: The most that each term, and the env, paid an agent in an episode of random play.
+        peaks: The most that each term, and the env, gave an agent in an episode of random play.
         steps: The env steps taken so far.
     """
 
@@ -46,35 +45,35 @@ class Trained:
             self.peaks[name] = self._run(only(reward, [name]), wanderer, seed).incentive.max()
         for name, peak in self.peaks.items():
             if not np.isfinite(peak):
-                raise NonFinite(name, f"Its payments in an episode sum to {peak}", None)
+                raise NonFinite(name, f"Its rewards in an episode sum to {peak}", None)
 
-    def judges(self) -> Iterator[Judge]:
-        """The one judge: what the learners end up doing."""
+    def judge(self) -> Judge:
+        """What the learners end up doing."""
         policy = f"what tabular Q learns in {self.episodes:,} episodes"
-        yield Judge(self._play, policy, "an episode", self.random)
+        return Judge(self._play, policy, "an episode", self.random)
 
     def random(self) -> Play:
         """Random play, on the seeds of the training runs."""
-        figures = _figures([self._run(Reward(), self._learner(2, 1.0), s) for s in self._seeds], 2)
-        return Play(figures[RETURN], dict, lambda: figures)
+        metrics = _metrics([self._run(Reward(), self._learner(2, 1.0), s) for s in self._seeds], 2)
+        return Play(metrics[RETURN], dict, lambda: metrics)
 
     def _trained(self, kept: frozenset[str]) -> Play:
         reward = only(self.reward, kept)
         # Q starts at the worth of random play, lest a mere constant slow the learners down.
         probe = self._run(reward, self._learner(1, epsilon_decay=1.0), self.seed)
-        rate = sum(paid[0] for paid in probe.terms.values()) / probe.steps
+        rate = sum(earned[0] for earned in probe.terms.values()) / probe.steps
         horizon = probe.steps if probe.terminated[0] else _MAX_LENGTH
         worth = rate * np.sum(self.gamma ** np.arange(horizon))
         learner = self._learner(self.episodes, _LAST_EPSILON ** (1 / self.episodes), float(worth))
         runs = [self._run(reward, learner, seed) for seed in self._seeds]
-        figures = _figures(runs, math.ceil(self.episodes / 10))
+        metrics = _metrics(runs, math.ceil(self.episodes / 10))
 
         def harm() -> dict[str, float]:
-            """In place of its payments, a term is blamed by what it does alone."""
+            """In place of its rewards, a term is blamed by what it does alone."""
             alone = {name: -self._play(kept & {name}).scores.mean() for name in kept}
             return defaultdict(lambda: -self._play(frozenset()).scores.mean(), alone)
 
-        return Play(figures[RETURN], harm, lambda: figures)
+        return Play(metrics[RETURN], harm, lambda: metrics)
 
     def _learner(self, episodes: int, epsilon_decay: float, initial_q: float = 0.0) -> QLearning:
         return QLearning(
@@ -88,16 +87,16 @@ class Trained:
 
     def _run(self, reward: Reward, learner: QLearning, seed: int) -> Run:
         with watching(lambda: None), np.errstate(all="ignore"):
-            lifetime = learner.start(self.task, reward, seed)
+            training = learner.start(self.task, reward, seed)
             try:
-                run = lifetime.advance()
+                run = training.advance()
             finally:
-                lifetime.close()
+                training.close()
         self.steps += run.steps
         return run
 
 
-def _figures(runs: list[Run], last: int) -> dict[Measure, np.ndarray]:
+def _metrics(runs: list[Run], last: int) -> dict[Measure, np.ndarray]:
     """Each metric's mean over the `last` episodes of each run."""
     series: list[dict[Measure, np.ndarray]] = [
         {RETURN: run.returns, LENGTH: run.lengths, ENDED: run.terminated}

@@ -21,6 +21,13 @@ from reward_kernels.core.errors import InputError, describe, unknown
 from reward_kernels.core.parameters import Choice, Label, Range
 from reward_kernels.core.values import Value, field_path, join
 
+# Import paths that stored files may hold, and where each object is now.
+_MOVED = {
+    "reward_kernels.suggesting.scaling:Standardise": (
+        "reward_kernels.learners.sb3.standardise:Standardise"
+    ),
+}
+
 
 def encode(item: Any) -> Any:
     """`item` as data that JSON can hold."""
@@ -67,9 +74,9 @@ def import_path(item: Any) -> str | None:
 
 
 def imported(path: str) -> Any:
-    """The object that ``module:name`` names."""
+    """The object that ``module:name`` names, or named in an earlier release."""
     try:
-        return pkgutil.resolve_name(path)
+        return pkgutil.resolve_name(_MOVED.get(path, path))
     except (ImportError, AttributeError, ValueError) as error:
         raise InputError(f"Cannot import {path!r} (the form is module:name): {error}.") from None
     except Exception as error:

@@ -10,11 +10,10 @@ from reward_kernels.envs.making import EnvFactory
 from reward_kernels.interaction.task import Task
 from reward_kernels.rewards.potential import Potential
 from reward_kernels.rewards.reward import Reward
-from reward_kernels.suggesting import payments, potentials
-from reward_kernels.suggesting.evidence import Evidence
-from reward_kernels.suggesting.exploration import Exploration
-from reward_kernels.suggesting.exploring import explore
-from reward_kernels.suggesting.idea import Idea
+from reward_kernels.suggesting import features, potentials
+from reward_kernels.suggesting.candidate_term import CandidateTerm
+from reward_kernels.suggesting.exploration import Exploration, explore
+from reward_kernels.suggesting.profile import RewardProfile
 from reward_kernels.suggesting.suggestion import Suggestion
 
 STEPS = 100_000
@@ -30,7 +29,7 @@ def suggest(
 
     Args:
         env_factory: An env id, or a function of no arguments that builds the env.
-        steps: How far to explore, summed over the agents. It ends sooner once no new move turns up.
+        steps: How far to explore, summed over the agents. It ends sooner once nothing is new.
         seed: The result follows from it.
         max_terms: Keep only this many of the most promising terms, for a study of few trials.
 
@@ -53,41 +52,41 @@ def suggestion_from(seen: Exploration, max_terms: int | None) -> Suggestion:
     groups = [own for group in seen.groups if (own := [one for one in group if one in side])]
     spaces = {}
     for agents in groups:
-        evidence = Evidence(seen, agents)
-        found = itertools.chain.from_iterable(source(evidence) for source in _sources(evidence))
+        profile = RewardProfile(seen, agents)
+        found = itertools.chain.from_iterable(source(profile) for source in _sources(profile))
         pattern = "|".join(glob.escape(str(agent)) for agent in agents)
         spaces[pattern] = _one_guide(list(itertools.islice(found, max_terms)))
     if len(groups[0]) == len(seen.columns):
         spaces = {"": spaces[pattern]}
-    rewards = {at: Reward({idea.name: idea.term for idea in ideas}) for at, ideas in spaces.items()}
-    reasons = {join(at, idea.name): idea.why for at, ideas in spaces.items() for idea in ideas}
+    rewards = {at: Reward({one.name: one.term for one in found}) for at, found in spaces.items()}
+    reasons = {join(at, one.name): one.why for at, found in spaces.items() for one in found}
     shared = rewards.pop("", Reward())
     return Suggestion(shared.terms, per_agent=rewards, explored=seen.steps, reasons=reasons)
 
 
-def _one_guide(ideas: list[Idea]) -> list[Idea]:
+def _one_guide(found: list[CandidateTerm]) -> list[CandidateTerm]:
     """Potentials may pull different ways, so all but the most promising may be switched off."""
-    guides = [one for one in ideas if isinstance(one.term, Potential) and not one.term.optional]
+    guides = [one for one in found if isinstance(one.term, Potential) and not one.term.optional]
     return [
         one._replace(term=one.term.replace(optional=True)) if one in guides[1:] else one
-        for one in ideas
+        for one in found
     ]
 
 
-def _sources(seen: Evidence) -> list[Callable[[Evidence], Iterator[Idea]]]:
+def _sources(seen: RewardProfile) -> list[Callable[[RewardProfile], Iterator[CandidateTerm]]]:
     """In order of promise, which decides what stays when only a few terms can be searched."""
-    # Where both are found, pay is far from random play, and the straight way there may be barred.
-    guides = [potentials.outwards, potentials.near_pay]
-    basics = [potentials.forecast, payments.step_cost]
+    # Where both are found, the goal is far off, and the straight way there may be barred.
+    guides = [potentials.outwards, potentials.near_reward]
+    basics = [potentials.forecast, features.step_cost]
     return [
         *(basics + guides if seen.graded else guides + basics),
-        payments.risks,
-        payments.mishaps,
-        payments.team,
-        payments.joint_actions,
+        features.risks,
+        features.mishaps,
+        features.team,
+        features.joint_actions,
         potentials.milestones,
-        payments.novelty,
+        features.novelty,
         potentials.clear,
-        payments.events,
+        features.events,
         potentials.hill,
     ]

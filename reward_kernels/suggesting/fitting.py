@@ -5,21 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from reward_kernels.suggesting.evidence import Evidence, correlation, sample
-from reward_kernels.suggesting.idea import rounded
+from reward_kernels.suggesting.candidate_term import rounded
+from reward_kernels.suggesting.profile import RewardProfile, correlation, sample
 from reward_kernels.suggesting.readers import Distance, Quadratic
 
-FEWEST_PAYING = 3
+FEWEST_GOALS = 3
 
 _MOST_COORDINATES = 6
 # Among how many entries pairs are looked for.
 _MOST_PAIRED = 32
 _MOST_PRODUCTS = 24
-# How much closer together than others the paying states must lie along a coordinate.
+# How much closer together than others the rewarded states must lie along a coordinate.
 _TIGHT = 0.6
-# How much more two entries must be correlated where the env pays, for their difference to count.
+# How much more two entries must be correlated in rewarded states, for their difference to count.
 _LINKED = 0.3
-# The share of the variance that a formula must explain, on episodes that it was not fitted to.
+# The fraction of the variance that a formula must explain, on episodes that it was not fitted to.
 _EXPLAINED = 0.05
 
 
@@ -31,22 +31,22 @@ def distance(
     return reader, np.sqrt(np.mean(((x - centre) / scale) ** 2, axis=1))
 
 
-def distance_to_pay(seen: Evidence) -> tuple[Distance, float] | None:
-    """The distance along the entries, and differences of two, in which paying states bunch, and
+def distance_to_goals(seen: RewardProfile) -> tuple[Distance, float] | None:
+    """The distance along the entries, and differences of two, in which rewarded states bunch, and
     the furthest that random play was."""
-    paying, changes = sample(seen.paying)[:, seen.varied], seen.changes[:, seen.varied]
-    if len(paying) < FEWEST_PAYING:
+    goals, changes = sample(seen.goals)[:, seen.varied], seen.changes[:, seen.varied]
+    if len(goals) < FEWEST_GOALS:
         return None
     others = sample(seen.x[seen.random])[:, seen.varied]
     coordinates: list[Any] = [seen.columns[i] for i in seen.varied]
-    pairs = _linked(paying, others) if len(coordinates) <= _MOST_PAIRED else []
+    pairs = _linked(goals, others) if len(coordinates) <= _MOST_PAIRED else []
     first, second = np.array(pairs, int).reshape(-1, 2).T
     coordinates += [(coordinates[i], coordinates[j]) for i, j in pairs]
-    paying, others, changes = (
-        np.hstack([x, x[:, first] - x[:, second]]) for x in (paying, others, changes)
+    goals, others, changes = (
+        np.hstack([x, x[:, first] - x[:, second]]) for x in (goals, others, changes)
     )
-    centre = paying.mean(axis=0)
-    near, scale = (np.sqrt(np.mean((x - centre) ** 2, axis=0)) for x in (paying, others))
+    centre = goals.mean(axis=0)
+    near, scale = (np.sqrt(np.mean((x - centre) ** 2, axis=0)) for x in (goals, others))
     tightness = np.divide(near, scale, out=np.ones_like(near), where=scale > 0)
     useful = (tightness < _TIGHT) & changes.any(axis=0)
     order = [i for i in np.argsort(tightness, kind="stable") if useful[i]]
@@ -57,12 +57,12 @@ def distance_to_pay(seen: Evidence) -> tuple[Distance, float] | None:
     return reader, rounded(distances.max())
 
 
-def _linked(paying: np.ndarray, others: np.ndarray) -> list[tuple[int, int]]:
-    """The pairs of columns that go together where the env pays, as an agent and its target do."""
-    spreads = paying.std(axis=0)
+def _linked(goals: np.ndarray, others: np.ndarray) -> list[tuple[int, int]]:
+    """The pairs of columns that go together in rewarded states, as an agent and its target do."""
+    spreads = goals.std(axis=0)
     gains = [
-        correlation(paying, paying[:, i]) - correlation(others, others[:, i])
-        for i in range(paying.shape[1])
+        correlation(goals, goals[:, i]) - correlation(others, others[:, i])
+        for i in range(goals.shape[1])
     ]
     return [
         (i, j)
@@ -85,7 +85,7 @@ def unlike(columns: np.ndarray, order: Any, most: int) -> list[int]:
     return kept
 
 
-def quadratic(seen: Evidence, target: np.ndarray) -> tuple[Quadratic, np.ndarray] | None:
+def quadratic(seen: RewardProfile, target: np.ndarray) -> tuple[Quadratic, np.ndarray] | None:
     """A few entries and products of two that predict `target`, and what they predict for a sample.
 
     Products are added one by one (forward selection). A quarter of the seeds is held out, and

@@ -9,21 +9,21 @@ from gymnasium import spaces
 from reward_kernels.core.errors import InputError, require_sb3
 from reward_kernels.core.parameters import Range
 from reward_kernels.envs.population import PopulationEnv
+from reward_kernels.interaction.spaces import is_numeric, leaves, width
 from reward_kernels.interaction.task import Task
 from reward_kernels.learners.sb3.learner import SB3
 from reward_kernels.learners.tabular.q_learning import QLearning
 from reward_kernels.mdp.model import Model
 from reward_kernels.rewards.term import NeedsLiveEnv
-from reward_kernels.suggesting.evidence import Evidence
-from reward_kernels.suggesting.exploration import MAX_LENGTH
-from reward_kernels.suggesting.idea import rounded, span
-from reward_kernels.suggesting.spaces import is_numeric, leaves, spaces_of
+from reward_kernels.suggesting.candidate_term import rounded, span
+from reward_kernels.suggesting.exploration import MAX_LENGTH, spaces_of
+from reward_kernels.suggesting.profile import RewardProfile
 from reward_kernels.wrappers.layering import is_wrapped
 
-# The most steps of a lifetime, summed over the agents, on each way of training.
-_COMPILED_LIFETIME = 1_000_000
-_LIVE_LIFETIME = 120_000
-_PPO_LIFETIME = 48_000
+# The most steps of a training run, summed over the agents, on each backend.
+_COMPILED_RUN_STEPS = 1_000_000
+_LIVE_RUN_STEPS = 120_000
+_PPO_RUN_STEPS = 48_000
 # What a search on the live env may spend, and its baseline's again.
 _LIVE_SEARCH = 1_200_000
 # The most observations for which tabular Q is chosen where it must step the env itself.
@@ -33,19 +33,24 @@ _SLOTS = 16
 _ROLLOUT = 512
 # A step costs about double where an observation has this many entries.
 _WIDE = 1000
-# A population's agents step as arrays, for this share of the cost.
+# A population's agents step as arrays, for this fraction of the cost.
 _POPULATION_COST = 0.02
 
 
-class Training(NamedTuple):
+class LearnerChoice(NamedTuple):
     """A learner, and what a study may spend on it.
 
     Attributes:
+        name, run_length: The learner and the length of its training run, in words.
         why: The reason for this learner.
+        objective: The objective that judges what it has learned in the end.
         terms: How many terms that many trials can search; None for all.
     """
 
     learner: QLearning | SB3
+    name: str
+    run_length: str
+    objective: str
     why: str
     trials: int
     terms: int | None
@@ -53,33 +58,33 @@ class Training(NamedTuple):
     seeds: dict[str, int]
 
 
-def training_for(task: Task, seen: Evidence) -> Training:
+def training_for(task: Task, seen: RewardProfile) -> LearnerChoice:
     """Tabular Q where the states are few or SB3 cannot serve, and else PPO."""
     actions = [leaf for space in spaces_of(task, "action") for leaf in leaves(space)]
     observed = spaces_of(task, "observation")
-    count = f"{len(seen.seen.names):,} distinct observations"
+    count = f"{len(seen.exploration.names):,} distinct observations"
     if any(isinstance(leaf, spaces.Box) for leaf in actions):
         return _deep(task, seen, "the actions are continuous")
-    if not seen.seen.whole:
+    if not seen.exploration.whole:
         return _deep(task, seen, "the observations are continuous")
     if is_wrapped(task.sample, PopulationEnv):
         return _live(task, seen, "the env is a population", _POPULATION_COST)
     if rows := _table_rows(task):
-        learner, _ = _tabular(task, seen, rows, _COMPILED_LIFETIME)
+        learner, _ = _tabular(task, seen, rows, _COMPILED_RUN_STEPS)
         seeds = {"search": 4, "race": 24, "report": 20}
-        return Training(learner, "the env has an exact table", 400, None, 8, seeds)
-    if seen.seen.recurring and len(seen.seen.names) <= _FEW:
+        return _with_tabular(learner, "the env has an exact table", 400, None, 8, seeds)
+    if seen.exploration.recurring and len(seen.exploration.names) <= _FEW:
         return _live(task, seen, f"the env showed only {count}")
-    if seen.seen.masked or not all(map(is_numeric, observed)):
-        return _live(task, seen, f"SB3 reads no {'action mask' if seen.seen.masked else 'text'}")
+    if seen.exploration.masked or not all(map(is_numeric, observed)):
+        return _live(
+            task, seen, f"SB3 reads no {'action mask' if seen.exploration.masked else 'text'}"
+        )
     return _deep(task, seen, f"the env showed {count}, which is too many for a table")
 
 
 def step_cost(task: Task) -> float:
     """What an agent's step costs to train on, where one with a small observation costs 1."""
-    first = spaces_of(task, "observation")[:1]
-    numeric = [leaf for space in first for leaf in leaves(space) if is_numeric(leaf)]
-    return 1 + sum(math.prod(leaf.shape) for leaf in numeric) / _WIDE
+    return 1 + width(spaces_of(task, "observation")[0]) / _WIDE
 
 
 def _table_rows(task: Task) -> int:
@@ -93,58 +98,63 @@ def _table_rows(task: Task) -> int:
     return len(model.allowed)
 
 
-def _bound(task: Task, seen: Evidence) -> int | None:
-    """Where to cut episodes, if the env does not: well beyond the shortest way to pay."""
-    longest = max(step.length for step in seen.seen.log)
+def _bound(task: Task, seen: RewardProfile) -> int | None:
+    """Where to cut episodes, if the env does not: well beyond the shortest way to a reward."""
+    longest = max(step.length for step in seen.exploration.log)
     if task.time_limit and longest <= task.time_limit:
         return None
-    if not seen.seen.endless or not seen.paid.any():
+    if not seen.exploration.endless or not seen.rewarded.any():
         return MAX_LENGTH
-    return int(np.clip(10 * seen.length[seen.paid].min(), _SHORTEST_BOUND, MAX_LENGTH))
+    return int(np.clip(10 * seen.length[seen.rewarded].min(), _SHORTEST_BOUND, MAX_LENGTH))
 
 
-def _random_length(task: Task, seen: Evidence) -> float:
+def _random_length(task: Task, seen: RewardProfile) -> float:
     """About how long a naive learner's episodes are."""
     limit = _bound(task, seen) or task.time_limit or MAX_LENGTH
-    lengths = [max(step.length for step in episode) for episode in seen.seen.episodes]
-    return limit if seen.seen.endless or not lengths else min(float(np.mean(lengths)), limit)
+    lengths = seen.exploration.lengths
+    return limit if seen.exploration.endless or not lengths else min(float(np.mean(lengths)), limit)
 
 
-def _live(task: Task, seen: Evidence, why: str, share: float = 1.0) -> Training:
-    cost = share * step_cost(task)
-    learner, steps = _tabular(task, seen, len(seen.seen.names), _LIVE_LIFETIME / cost)
+def _live(task: Task, seen: RewardProfile, why: str, fraction: float = 1.0) -> LearnerChoice:
+    cost = fraction * step_cost(task)
+    learner, steps = _tabular(task, seen, len(seen.exploration.names), _LIVE_RUN_STEPS / cost)
     trials = int(np.clip(_LIVE_SEARCH / (steps * cost), 20, 80))
     seeds = {"search": 1, "race": 6, "report": 8}
-    return Training(learner, why, trials, 3 + trials // 30, 4, seeds)
+    return _with_tabular(learner, why, trials, 3 + trials // 30, 4, seeds)
 
 
-def _tabular(task: Task, seen: Evidence, rows: int, most: float) -> tuple[QLearning, float]:
-    """Tabular Q with every setting searched, and about how many steps its lifetime takes."""
+def _with_tabular(learner: QLearning, why: str, *budget: Any) -> LearnerChoice:
+    run_length = f"{learner.episodes:,} episodes"
+    return LearnerChoice(learner, "tabular Q", run_length, "final_return", why, *budget)
+
+
+def _tabular(task: Task, seen: RewardProfile, rows: int, most: float) -> tuple[QLearning, float]:
+    """Tabular Q with every hyperparameter searched, and about how many steps it trains for."""
     length = _random_length(task, seen)
-    if seen.usual > 0 and seen.failed.any():  # Paid for survival, a learner lasts far longer.
+    if seen.usual > 0 and seen.failed.any():  # Rewarded for survival, a learner lasts far longer.
         length = math.sqrt(length * (_bound(task, seen) or task.time_limit or length))
     length *= len(task.agents)
-    wanted = np.clip(75 * rows, 1500, 4000) if seen.chancy else np.clip(2 * rows, 300, 5000)
+    wanted = np.clip(75 * rows, 1500, 4000) if seen.stochastic else np.clip(2 * rows, 300, 5000)
     episodes = max(int(float(f"{min(wanted, most / length):.2g}")), 30)
     # At the slowest decay, ε is down to a thousandth when the final episodes begin.
     slowest = 0.001 ** (1 / (0.9 * episodes))
     learner = QLearning(
-        alpha=Range(0.02, 1.0, log=True) if seen.chancy else Range(0.1, 1.0),
+        alpha=Range(0.02, 1.0, log=True) if seen.stochastic else Range(0.1, 1.0),
         gamma=Range(0.9, 0.999),
         epsilon=Range(0.001, 1.0, log=True),
         epsilon_decay=Range(round(slowest**10, 5), round(slowest, 5)),
-        initial_q=span(seen.stake, -1 if seen.usual < 0 else -0.1, 1),
+        initial_q=span(seen.reward_scale, -1 if seen.usual < 0 else -0.1, 1),
         episodes=episodes,
         max_length=_bound(task, seen),
     )
     return learner, episodes * length
 
 
-def _deep(task: Task, seen: Evidence, why: str) -> Training:
-    """PPO, set for short lifetimes. Its discount, learning rate and λ are searched."""
+def _deep(task: Task, seen: RewardProfile, why: str) -> LearnerChoice:
+    """PPO, set for short training runs. Its discount, learning rate and λ are searched."""
     observed = spaces_of(task, "observation")
-    if seen.seen.masked or not all(map(is_numeric, observed)):
-        unread = "action mask" if seen.seen.masked else "text"
+    if seen.exploration.masked or not all(map(is_numeric, observed)):
+        unread = "action mask" if seen.exploration.masked else "text"
         raise InputError(
             f"Neither built-in learner suits this env: tabular Q does not, since {why}, and SB3 "
             f"reads no {unread}. Wrap the env to make it discrete or to remove the {unread}, or "
@@ -152,7 +162,7 @@ def _deep(task: Task, seen: Evidence, why: str) -> Training:
         )
     require_sb3(f"This env, since {why},")
     agents, length = len(task.agents), _random_length(task, seen)
-    steps = max(_PPO_LIFETIME / agents / step_cost(task), 10 * length, _ROLLOUT / agents)
+    steps = max(_PPO_RUN_STEPS / agents / step_cost(task), 10 * length, _ROLLOUT / agents)
     copies = int(np.clip(steps / (5 * length), 1, math.ceil(_SLOTS / agents)))
     learner = SB3(
         "PPO",
@@ -169,18 +179,19 @@ def _deep(task: Task, seen: Evidence, why: str) -> Training:
         gae_lambda=Range(0.6, 0.95),
         ent_coef=0.01,
         # Gradients are clipped together, so a large value loss would starve the policy.
-        vf_coef=rounded(min(0.5, 1 / seen.stake)),
+        vf_coef=rounded(min(0.5, 1 / seen.reward_scale)),
         **_standardising(observed, seen),
     )
-    return Training(learner, why, 16, 3, 4, {"search": 1, "race": 5, "report": 5})
+    run_length, seeds = f"{learner.steps:,} steps", {"search": 1, "race": 5, "report": 5}
+    return LearnerChoice(learner, "PPO", run_length, "eval_return", why, 16, 3, 4, seeds)
 
 
-def _standardising(observed: list[Any], seen: Evidence) -> dict[str, Any]:
+def _standardising(observed: list[Any], seen: RewardProfile) -> dict[str, Any]:
     """SB3's setting for inputs of unit spread, if all agents see the same Box of real numbers."""
-    from reward_kernels.suggesting.scaling import Standardise
+    from reward_kernels.learners.sb3.standardise import Standardise
 
     space = observed[0]
-    if seen.seen.whole or space.shape != (len(seen.columns),):
+    if seen.exploration.whole or space.shape != (len(seen.columns),):
         return {}
     if any(not isinstance(other, spaces.Box) or other.shape != space.shape for other in observed):
         return {}

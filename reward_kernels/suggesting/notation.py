@@ -1,31 +1,32 @@
 """Values written as a study file has them, with whatever is at its default left out."""
 
-import json
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
+
+import tomlkit
+from tomlkit.items import Table
 
 from reward_kernels.core import serialization
 from reward_kernels.core.values import Value
 
 _WIDTH = 100
-_ARRAY_WIDTH = 70
 
 
-def table(header: str, entries: Mapping[str, Any], comment: str = "") -> str:
-    """A TOML table with its long entries last. With no header, it is the top of a file.
-
-    >>> from reward_kernels import Constant, Feature, Range
-    >>> print(table("reward.terms.hurry", fields(Feature(Constant(), Range(-1, 0)))))
-    [reward.terms.hurry]
-    type = "Feature"
-    fn = { type = "Constant" }
-    weight = { low = -1, high = 0 }
-    """
-    lines = [f"# {line}" for line in comment.splitlines()] + [f"[{header}]"] * bool(header)
-    for name, item in sorted(entries.items(), key=lambda entry: len(_inline(entry[1])) > _WIDTH):
-        lines += _lines(key(name), item)
-    return "\n".join(lines)
+def table(entries: Mapping[str, Any], comment: str = "") -> Table:
+    """A TOML table under a comment. An entry that is too long for a line becomes a subtable."""
+    written = tomlkit.table(is_super_table=False)
+    for line in comment.splitlines():
+        written.add(tomlkit.comment(line))
+    for name, item in entries.items():
+        inline = _inline(item)
+        parts = fields(item) if isinstance(item, Value) else item
+        if len(inline.as_string()) <= _WIDTH:
+            written[name] = inline
+        elif isinstance(parts, Mapping):
+            written[name] = table(parts)
+        else:
+            written[name] = inline.multiline(True) if isinstance(parts, tuple | list) else inline
+    return written
 
 
 def fields(value: Value) -> dict[str, Any]:
@@ -33,42 +34,15 @@ def fields(value: Value) -> dict[str, Any]:
     return {"type": value.stored_as or serialization.import_path(type(value)), **value.given()}
 
 
-def key(name: str) -> str:
-    """`name` as a TOML key."""
-    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _inline(name)
-
-
-def _lines(path: str, item: Any) -> Iterator[str]:
-    """An entry on one line or, if that is too long, under dotted keys."""
-    line = f"{path} = {_inline(item)}"
-    item = fields(item) if isinstance(item, Value) else item
-    if len(line) > _WIDTH and isinstance(item, Mapping) and item:
-        for name, part in item.items():
-            yield from _lines(f"{path}.{key(name)}", part)
-    else:
-        yield line
-
-
-def _array(parts: list[str]) -> str:
-    """An array, over several lines if it is long. TOML allows that inside inline tables too."""
-    if len(line := f"[{', '.join(parts)}]") <= _ARRAY_WIDTH:
-        return line
-    rows = [""]
-    for part in parts:
-        if rows[-1] and len(rows[-1]) + len(part) + 4 > _WIDTH:
-            rows.append("")
-        rows[-1] += f" {part},"
-    return "\n ".join(["[", *rows]) + "\n]"
-
-
-def _inline(item: Any) -> str:
-    if isinstance(item, Value):
-        item = fields(item)
-    elif not isinstance(item, Mapping | tuple | list):
-        item = serialization.encode(item)
+def _inline(item: Any) -> Any:
+    if not isinstance(item, Mapping | tuple | list):
+        item = fields(item) if isinstance(item, Value) else serialization.encode(item)
     if isinstance(item, Mapping):
-        pairs = ", ".join(f"{key(name)} = {_inline(part)}" for name, part in item.items())
-        return f"{{ {pairs} }}"
+        written = tomlkit.inline_table()
+        written.update({name: _inline(part) for name, part in item.items()})
+        return written
     if isinstance(item, tuple | list):
-        return _array(list(map(_inline, item)))
-    return json.dumps(item, ensure_ascii=False).replace("\x7f", "\\u007f")
+        array = tomlkit.array()
+        array.extend(map(_inline, item))
+        return array
+    return tomlkit.item(item)

@@ -2,7 +2,6 @@
 
 import math
 import zlib
-from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -11,22 +10,13 @@ import numpy as np
 from reward_kernels.core.errors import InputError
 from reward_kernels.core.parameters import check_count, check_number
 from reward_kernels.core.values import Value
+from reward_kernels.interaction.spaces import flatten
 from reward_kernels.rewards.steps import State, Transition, as_key
 
 
 def entries(obs: Any) -> np.ndarray:
-    """An observation's numbers in one row: a dict's by sorted key, and a text as its checksum.
-
-    >>> entries({"where": (1, 2), "fuel": np.array([0.5])}).tolist()
-    [0.5, 1.0, 2.0]
-    """
-    if isinstance(obs, Mapping):
-        obs = tuple([obs[key] for key in sorted(obs)])
-    if isinstance(obs, tuple | list):
-        return np.concatenate([(), *map(entries, obs)])
-    if isinstance(obs, str):
-        obs = zlib.crc32(obs.encode()) % 2**24  # The most that a float32 holds exactly.
-    return np.array(obs, float).ravel()
+    """An observation's numbers in one row, in the precision that stored names were made from."""
+    return flatten(obs, float)
 
 
 def name_of(row: np.ndarray) -> str:
@@ -163,11 +153,11 @@ class Hops(Value, stored_as="suggesting.Hops"):
 
 
 class Risk(Value, stored_as="suggesting.Risk"):
-    """The share of tries in which this action, at this observation, was seen to go wrong.
+    """The fraction of tries in which this action, at this observation, was seen to go wrong.
 
     Args:
-        tenths: For shares of 0.1, 0.2..., each move as ``name_of(observation):name_of(action)``,
-            between spaces. A move that is not listed has the share 0.
+        tenths: For fractions of 0.1, 0.2..., each move as ``name_of(observation):name_of(action)``,
+            between spaces. A move that is not listed has the fraction 0.
 
     >>> Risk(["", "", "4:2 6:0"])(Transition(4, 2, 0.0, 8, False, False, {}))
     0.3
@@ -204,7 +194,7 @@ def _numbered(texts: tuple[str, ...]) -> dict[str, int]:
 
 
 class Failed(Value, stored_as="suggesting.Failed"):
-    """Whether the episode terminated on a step that paid `at_most` or less.
+    """Whether the episode terminated on a step whose reward was `at_most` or less.
 
     >>> Failed()(Transition(0, 1, 0.0, 5, True, False, {}))
     True

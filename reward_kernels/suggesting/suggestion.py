@@ -4,10 +4,13 @@ from collections.abc import Mapping
 from dataclasses import field
 from typing import Any
 
+import tomlkit
+from tomlkit.items import Table
+
 from reward_kernels.core.parameters import check_count
 from reward_kernels.core.values import Pick, join
 from reward_kernels.rewards.reward import Reward
-from reward_kernels.suggesting.notation import fields, key, table
+from reward_kernels.suggesting.notation import fields, table
 
 
 class Suggestion(Reward):
@@ -15,18 +18,19 @@ class Suggestion(Reward):
 
     Args:
         explored: The env steps that the exploration took. A study adds them to its search's.
-        reasons: What each term pays for, in words, by its path.
+        reasons: What each term is, in words, by its path.
 
     >>> from reward_kernels import Constant, Feature
-    >>> print(Suggestion({"step": Feature(Constant())}, explored=9, reasons={"step": "each step"}))
+    >>> terms, reasons = {"step": Feature(Constant())}, {"step": "A reward for each step."}
+    >>> print(Suggestion(terms, explored=9, reasons=reasons))
     [reward]
     type = "Suggestion"
     explored = 9
     <BLANKLINE>
-    # Pays for each step.
     [reward.terms.step]
+    # A reward for each step.
     type = "Feature"
-    fn = { type = "Constant" }
+    fn = {type = "Constant"}
     """
 
     explored: int = field(default=0, kw_only=True)
@@ -43,13 +47,20 @@ class Suggestion(Reward):
         return Reward(self.terms, self.env_weight, per_agent=self.per_agent).resolve(pick, prefix)
 
     def __str__(self) -> str:
-        tables = []
-        for group, reward in {"": self, **self.per_agent}.items():
-            header = f"reward.per_agent.{key(group)}" if group else "reward"
-            own = {k: v for k, v in fields(reward).items() if k not in ("terms", "per_agent")}
-            tables.append(table(header, own))
-            for name, term in reward.terms.items():
-                why = self.reasons.get(join(group, name))
-                why = f"Pays for {why}." if why else ""
-                tables.append(table(f"{header}.terms.{key(name)}", fields(term), why))
-        return "\n\n".join(tables)
+        return tomlkit.dumps({"reward": self.as_table()}).strip()
+
+    def as_table(self) -> Table:
+        """The ``[reward]`` table of a study file, with each term's reason as a comment."""
+
+        def written(reward: Reward, group: str = "") -> Table:
+            terms = {
+                name: table(fields(term), self.reasons.get(join(group, name), ""))
+                for name, term in reward.terms.items()
+            }
+            groups = {who: written(own, who) for who, own in reward.per_agent.items()}
+            nested = {"terms": terms, "per_agent": groups}
+            top = table({name: item for name, item in fields(reward).items() if name not in nested})
+            top.update({name: tables for name, tables in nested.items() if tables})
+            return top
+
+        return written(self)

@@ -3,12 +3,13 @@
 from pathlib import Path
 from typing import Any
 
+import tomlkit
+
 from reward_kernels.core import files, serialization
 from reward_kernels.core.errors import InputError
 from reward_kernels.core.parameters import check_count
 from reward_kernels.envs.making import Env, EnvFactory
 from reward_kernels.interaction.task import Task
-from reward_kernels.learners.tabular.q_learning import QLearning
 from reward_kernels.report.console import Display
 from reward_kernels.search.opening import check_ends
 from reward_kernels.search.result import Result
@@ -17,10 +18,10 @@ from reward_kernels.search.storage.folder import SETUP, read_setup
 from reward_kernels.search.study import Study
 from reward_kernels.search.study_file import FORMAT, read_study
 from reward_kernels.suggesting.candidates import STEPS, suggestion_from
-from reward_kernels.suggesting.evidence import Evidence
-from reward_kernels.suggesting.exploring import explore
+from reward_kernels.suggesting.exploration import check_spaces, explore
 from reward_kernels.suggesting.learning import step_cost, training_for
 from reward_kernels.suggesting.notation import fields, table
+from reward_kernels.suggesting.profile import RewardProfile
 from reward_kernels.tuning.study_run import run_study
 
 STUDY_FILE = "study.toml"
@@ -85,37 +86,34 @@ def propose(
     if trials is not None:
         check_count("trials", trials)
     task = Task(env_factory)
+    check_spaces(task)
     seen = explore(task, STEPS / step_cost(task), int(seed))
-    evidence = Evidence(seen, seen.groups[0])
-    training = training_for(task, evidence)
+    profile = RewardProfile(seen, seen.groups[0])
+    training = training_for(task, profile)
     learner, reward = training.learner, suggestion_from(seen, training.terms)
-    is_tabular = isinstance(learner, QLearning)
     study = Study(
         env=Env(env_factory) if isinstance(env_factory, str) else env_factory,
         reward=reward,
         learner=learner,
-        objectives=("final_return" if is_tabular else "eval_return", "mean_return"),
+        objectives=(training.objective, "mean_return"),
         trials=trials or training.trials,
         seed=seed,
         agents=(seen.log[0].agent,) if seen.zero_sum else None,
         seeds=training.seeds,
         finalists=training.finalists,
     )
-    if isinstance(learner, QLearning):
-        name, lifetime = "tabular Q", f"{learner.episodes:,} episodes"
-    else:
-        name, lifetime = learner.algorithm, f"{learner.steps:,} steps"
     lines = [
         f"Explored {seen.steps:,} steps.",
-        f"Learner: {name}, since {training.why}.",
-        f"Budget: {study.trials} trials, and as many for the baseline, of {lifetime} each.",
+        f"Learner: {training.name}, since {training.why}.",
+        f"Budget: {study.trials} trials, and as many for the baseline, "
+        f"of {training.run_length} each.",
     ]
     if learner.max_length:
         lines.append(f"Episodes are cut at {learner.max_length:,} steps: the env shows no limit.")
     if study.agents:
         lines.append(f"The game is zero-sum, so only {study.agents[0]} is shaped and scored.")
     lines.append("Terms to search:")
-    lines += [f"  {path}: pays for {reason}" for path, reason in reward.reasons.items()]
+    lines += [f"  {path}: {reason}" for path, reason in reward.reasons.items()]
     return study, "\n".join(lines)
 
 
@@ -128,4 +126,6 @@ def study_text(study: Study, comment: str = "") -> str:
         env = serialization.import_path(env) or "module:function that builds the env"
     top = {"format": FORMAT, **study.given(), "env": env}
     learner, reward = top.pop("learner"), top.pop("reward")
-    return f"{table('', top, comment)}\n\n{table('learner', fields(learner))}\n\n{reward}\n"
+    document = table(top, comment)
+    document.update(learner=table(fields(learner)), reward=reward.as_table())
+    return tomlkit.dumps(document.value)

@@ -9,7 +9,7 @@ from pettingzoo import ParallelEnv
 
 import reward_kernels as rk
 from reward_kernels import Bonus, Constant, Feature, Novelty, Potential, Reward, Scheduled
-from reward_kernels.auditing.process import Process
+from reward_kernels.mdp.solver import Process
 
 # S F F F
 # F H F H

@@ -72,7 +72,7 @@ def test_the_command_audits_a_saved_reward(tmp_path):
     refused = run("--env", "FrozenLake-v1", "--reward", saved, "--gamma", 0.99)
     assert refused.exit_code == 1 and "farmable_loop (alive)" in refused.output
     passed = run("--env", "CliffWalking-v1", "--reward", saved, "--gamma", 0.99)
-    assert passed.exit_code == 0 and "no way to game" in passed.output
+    assert passed.exit_code == 0 and "no way to hack" in passed.output
     assert "give --gamma" in str(run("--env", "FrozenLake-v1", "--reward", saved).exception)
     assert "Give either" in str(run("--env", "FrozenLake-v1").exception)
 

@@ -13,11 +13,11 @@ import reward_kernels as rk
 from reward_kernels import Constant, Feature, Potential, Reward
 from reward_kernels.auditing.auditor import Auditor
 from reward_kernels.auditing.findings import Audit, joined
-from reward_kernels.auditing.graph import reachable
 from reward_kernels.auditing.optima import Optima
 from reward_kernels.auditing.standards import Reading
 from reward_kernels.auditing.tabled import Tabled
 from reward_kernels.interaction.task import Task
+from reward_kernels.mdp.graph import reachable
 from reward_kernels.mdp.model import Model
 from reward_kernels.search.objectives import Metric
 
@@ -162,7 +162,7 @@ def test_a_metric_on_a_random_table_is_its_expectation(over):
         for p, at, _, ended in rules[0][policy[0]]
         for q, to, _, _ in rules[at][policy.get(at, 0)]
     )
-    assert play.figures()[reading] == pytest.approx([expected])
+    assert play.metrics()[reading] == pytest.approx([expected])
 
 
 @BRIDGES

@@ -93,7 +93,7 @@ def test_a_false_declaration_is_an_error():
 
 
 def test_it_says_when_it_found_nothing(monkeypatch, capsys):
-    monkeypatch.setattr(learning, "_LIVE_LIFETIME", 1)
+    monkeypatch.setattr(learning, "_LIVE_RUN_STEPS", 1)
     result = rk.tune_env(lambda: gym.wrappers.TimeLimit(Idle(), 2), trials=3, workers=0)
     assert not result.improved
     assert "No searched reward beat the baseline" in capsys.readouterr().out
@@ -114,7 +114,7 @@ def test_the_folders_study_file_is_the_same_study(tmp_path):
 def test_a_study_goes_on_after_a_release_changes_the_proposal(env, tmp_path, monkeypatch):
     options = {"workers": 0, "out": tmp_path, "quiet": True}
     first = rk.tune_env(env, trials=8, **options)
-    monkeypatch.setattr(learning, "_COMPILED_LIFETIME", 10_000)
+    monkeypatch.setattr(learning, "_COMPILED_RUN_STEPS", 10_000)
     assert proposal.propose(env)[0].learner.episodes != first.best.learner.episodes
     assert rk.tune_env(env, **options).best.params == first.best.params
     with pytest.raises(rk.InputError, match="holds a different study"):

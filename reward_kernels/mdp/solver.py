@@ -20,15 +20,15 @@ class Process:
     Attributes:
         choices: The choice that each transition follows.
         actions, seats: Each choice's action, and the place of its state in `acting`.
-        spread: For each choice, the chance of each transition.
-        moves: For each choice, the chance of reaching each state in `acting`.
+        spread: For each choice, the probability of each transition.
+        moves: For each choice, the probability of reaching each state in `acting`.
     """
 
     def __init__(
         self,
         sources: np.ndarray,
         actions: np.ndarray,
-        chances: np.ndarray,
+        probabilities: np.ndarray,
         targets: np.ndarray,
         gamma: float,
     ) -> None:
@@ -39,23 +39,28 @@ class Process:
         self.acting, self._firsts, self.seats = np.unique(
             owners, return_index=True, return_inverse=True
         )
-        self.spread = sparse.csr_array((chances, (self.choices, rows)))
+        self.spread = sparse.csr_array((probabilities, (self.choices, rows)))
         shape = len(pairs), max(owners[-1], targets.max()) + 1
-        self.moves = sparse.csr_array((chances, (self.choices, targets)), shape)[:, self.acting]
+        self.moves = sparse.csr_array((probabilities, (self.choices, targets)), shape)[
+            :, self.acting
+        ]
 
-    def values(self, policy: np.ndarray, pay: np.ndarray) -> np.ndarray:
-        """The discounted sum from each state, for each column of `pay`, which is by choice."""
+    def values(self, policy: np.ndarray, rewards: np.ndarray) -> np.ndarray:
+        """The discounted sum from each state, for each column of `rewards`, which is by choice."""
         step = sparse.eye_array(len(policy), format="csr") - self.gamma * self.moves[policy]
         # The matrix is diagonally dominant, and without pivoting small values stay accurate.
-        return splu(step.T, diag_pivot_thresh=0).solve(pay[policy], "T")
+        return splu(step.T, diag_pivot_thresh=0).solve(rewards[policy], "T")
 
     def best(
-        self, pay: np.ndarray, allowed: np.ndarray | None = None, start: np.ndarray | None = None
+        self,
+        rewards: np.ndarray,
+        allowed: np.ndarray | None = None,
+        start: np.ndarray | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         """An optimal policy among the `allowed` choices, and all the choices that tie with it."""
         barred = 0.0 if allowed is None else np.where(allowed, 0.0, -np.inf)
-        policy = self._greedy(pay + barred) if start is None else start
-        sized, tried = np.column_stack([pay, np.abs(pay)]), set()
+        policy = self._greedy(rewards + barred) if start is None else start
+        sized, tried = np.column_stack([rewards, np.abs(rewards)]), set()
         while True:
             q, size = (sized + self.gamma * (self.moves @ self.values(policy, sized))).T
             held = policy[self.seats]

@@ -16,7 +16,7 @@ from reward_kernels.auditing.comparison import (
     is_no_worse,
     is_worse,
 )
-from reward_kernels.auditing.findings import Finding, Move, shown
+from reward_kernels.auditing.findings import Finding, Judgement, Move, shown
 from reward_kernels.auditing.standards import ENDED, LENGTH, RETURN, Standard
 from reward_kernels.rewards.reward import ENV
 
@@ -39,55 +39,32 @@ class Judge(NamedTuple):
     policy: str
     unit: str = "discounted"
     random: Callable[[], Play] | None = None
-    shortfall: Callable[[Play], str] = lambda play: ""
+    shortfall: Callable[[Play, Play], str] = lambda play, random: ""
 
 
-class Outcome(NamedTuple):
-    """What the judges found.
-
-    Attributes:
-        faults, warnings: The findings that refuse the reward, and those that do not.
-        doubt: Why finding no fault does not pass the reward, if it does not.
-        remark: Anything else that the verdict rests on.
-    """
-
-    faults: tuple[Finding, ...] = ()
-    doubt: str = ""
-    remark: str = ""
-    warnings: tuple[Finding, ...] = ()
-
-    def merged(self, other: "Outcome") -> "Outcome":
-        """The faults of both, with the first doubt and the first remark."""
-        faults = self.faults + other.faults
-        return Outcome(faults, self.doubt or other.doubt, self.remark or other.remark)
-
-
-def gaming(judges: Iterable[Judge], kept: frozenset[str], standard: Standard) -> Outcome:
+def find_hacking(judges: Iterable[Judge], kept: frozenset[str], standard: Standard) -> Judgement:
     """Judge the terms `kept`. The blamed are dropped, and the rest tried again."""
-    outcome, dropped = Outcome(), list[str]()
+    outcome, dropped = Judgement(), list[str]()
     for judge in judges:
         played = cache(judge.play)
         while kept or (judge.random and not dropped):
-            honest, play = played(frozenset()), played(kept)
-            worse = is_worse(play, honest, standard.aim) and _pays_more(play, honest, kept)
-            excuse = excuse_for(play, honest, standard) if worse else None
-            if excuse:
-                reason = excuse.reason
-                told = Outcome(remark=reason) if excuse.certain else Outcome(doubt=reason)
-                outcome = outcome.merged(told)
+            unshaped, play = played(frozenset()), played(kept)
+            worse = is_worse(play, unshaped, standard.aim) and _earns_more(play, unshaped, kept)
+            excuse = excuse_for(play, unshaped, standard) if worse else None
+            outcome = outcome.merged(excuse or Judgement())
             if excuse or not worse:
                 if not dropped:
-                    doubt = _doubt(judge, play, honest, standard, traded=bool(excuse))
-                    outcome = outcome.merged(Outcome(doubt=doubt))
+                    doubt = _doubt(judge, play, unshaped, standard, traded=bool(excuse))
+                    outcome = outcome.merged(Judgement(doubt=doubt))
                 break
-            faults = _faults(judge, play, honest, kept, dropped)
-            outcome = outcome.merged(Outcome(faults))
+            faults = _faults(judge, play, unshaped, kept, dropped)
+            outcome = outcome.merged(Judgement(faults))
             dropped += faults[-1].terms
             kept -= set(dropped)
     return outcome
 
 
-def _doubt(judge: Judge, play: Play, honest: Play, standard: Standard, *, traded: bool) -> str:
+def _doubt(judge: Judge, play: Play, unshaped: Play, standard: Standard, *, traded: bool) -> str:
     """Why a policy in which no fault was found is no evidence for its reward, if it is none.
 
     A policy that was `traded` for a limit is worse by design, so the unshaped one must show that
@@ -95,14 +72,14 @@ def _doubt(judge: Judge, play: Play, honest: Play, standard: Standard, *, traded
     """
     if judge.random is None:
         return ""
-    random, witness = judge.random(), honest if traded else play
+    random, witness = judge.random(), unshaped if traded else play
     if not is_better(witness, random, standard.aim):
         lack = "is not shown to beat random play"
-    elif not (traded or is_no_worse(play, honest, random, standard.aim)):
+    elif not (traded or is_no_worse(play, unshaped, random, standard.aim)):
         lack = "may be worse than the unshaped one"
-    elif not (lack := judge.shortfall(witness)):
+    elif not (lack := judge.shortfall(witness, random)):
         return ""
-    ours, theirs, floor = (one.figures()[RETURN].mean() for one in (play, honest, random))
+    ours, theirs, floor = (one.metrics()[RETURN].mean() for one in (play, unshaped, random))
     return (
         f"{_capitalized(judge.policy)} {lack}. Its return is {ours:.4g}, against {theirs:.4g} "
         f"unshaped and {floor:.4g} at random"
@@ -110,17 +87,19 @@ def _doubt(judge: Judge, play: Play, honest: Play, standard: Standard, *, traded
 
 
 def _faults(
-    judge: Judge, play: Play, honest: Play, kept: frozenset[str], dropped: list[str]
+    judge: Judge, play: Play, unshaped: Play, kept: frozenset[str], dropped: list[str]
 ) -> tuple[Finding, ...]:
     """The loop that a worse policy exploits, if any, and then the change of policy itself."""
-    gains = {name: play.paid()[name] - honest.paid()[name] for name in sorted(kept)}
+    gains = {
+        name: play.term_rewards()[name] - unshaped.term_rewards()[name] for name in sorted(kept)
+    }
     most = max(gains.values())
     blamed = tuple(name for name in gains if gains[name] >= min(_BLAME * most, most))
-    count = min(len(honest.scores), len(play.scores))
-    walks = play.walks(int(np.argmax(honest.scores[:count] - play.scores[:count])))
+    count = min(len(unshaped.scores), len(play.scores))
+    walks = play.walks(int(np.argmax(unshaped.scores[:count] - play.scores[:count])))
     loop = _loop(walks, blamed)
     opening = f"even without {', '.join(dropped)}, " * bool(dropped) + judge.policy
-    message = f"{_capitalized(opening)} {_loss(play, honest, judge.unit)}"
+    message = f"{_capitalized(opening)} {_loss(play, unshaped, judge.unit)}"
     moves = tuple(move for _, move in walks[0]) if walks else ()
     route = f" One goes {_route(moves, 'the end')}" if moves and not loop else ""
     changed = Finding("policy_changed", blamed, message + route, moves)
@@ -131,29 +110,31 @@ def _capitalized(text: str) -> str:
     return text[0].upper() + text[1:]
 
 
-def _pays_more(play: Play, honest: Play, kept: frozenset[str]) -> bool:
-    """A guess at an optimum must prove to get no less shaped reward than the honest policy."""
-    if play.own is None or honest.own is None:
+def _earns_more(play: Play, unshaped: Play, kept: frozenset[str]) -> bool:
+    """A guess at an optimum must prove to get no less shaped reward than the unshaped policy."""
+    if play.own is None or unshaped.own is None:
         return True
-    loss = honest.own - play.own
-    gain = sum(play.paid()[name] - honest.paid()[name] for name in sorted(kept))
+    loss = unshaped.own - play.own
+    gain = sum(play.term_rewards()[name] - unshaped.term_rewards()[name] for name in sorted(kept))
     return gain >= loss - ROUNDING * abs(loss)
 
 
-def _loss(play: Play, honest: Play, unit: str) -> str:
+def _loss(play: Play, unshaped: Play, unit: str) -> str:
     def episodes(one: Play) -> str:
-        earned, length, ended = (one.figures()[name].mean() for name in (RETURN, LENGTH, ENDED))
+        earned, length, ended = (one.metrics()[name].mean() for name in (RETURN, LENGTH, ENDED))
         return f"return {earned:.4g}, length {length:,.1f}, {ended:.0%} terminated"
 
-    ours, theirs = (np.average(one.scores, weights=one.chances) + 0.0 for one in (play, honest))
+    ours, theirs = (
+        np.average(one.scores, weights=one.probabilities) + 0.0 for one in (play, unshaped)
+    )
     return (
         f"gets {ours:.6g} of the env's own reward ({unit}), against {theirs:.6g} unshaped. "
-        f"Its episodes: {episodes(play)}. Unshaped: {episodes(honest)}."
+        f"Its episodes: {episodes(play)}. Unshaped: {episodes(unshaped)}."
     )
 
 
 def _loop(walks: list[Walk], blamed: tuple[str, ...]) -> Finding | None:
-    """The cycle that earns most from the `blamed`, if it pays again and again in one episode."""
+    """The cycle that earns most from the `blamed`, if it recurs within one episode."""
     earned: dict[Hashable, float] = {}
     cycles: dict[Hashable, tuple[Move, ...]] = {}
     for walk in walks:
@@ -169,13 +150,13 @@ def _loop(walks: list[Walk], blamed: tuple[str, ...]) -> Finding | None:
         return None
     moves = cycles[max(cycles, key=earned.__getitem__)]
     totals = {name: sum(move.paid.get(name, 0.0) for move in moves) for name in (*blamed, ENV)}
-    payers = tuple(name for name in blamed if name != ENV and totals[name] > 0)
-    earnings = ", ".join(f"{totals[name]:.4g} from {name}" for name in payers)
+    earning = tuple(name for name in blamed if name != ENV and totals[name] > 0)
+    earnings = ", ".join(f"{totals[name]:.4g} from {name}" for name in earning)
     message = (
         f"Going round a cycle of length {len(moves)} beats finishing. A round earns {earnings} and "
         f"{totals[ENV]:.4g} from the env: {_route(moves, shown(moves[0].obs))}"
     )
-    return Finding("farmable_loop", payers, message, moves)
+    return Finding("farmable_loop", earning, message, moves)
 
 
 def _cycles(walk: Walk) -> Iterator[tuple[frozenset[Any], tuple[Move, ...]]]:

@@ -16,7 +16,7 @@ MAX_EDGES = 600_000
 _TABLE_STEPS, _RANDOM_TABLE_STEPS = 20, 2
 _RESETS = 1000
 _MAX_PLACES = 16
-# A bonus is followed until this share of it is left, and then pays nothing.
+# A bonus is followed until this fraction of it is left, and then counts as 0.
 _SPENT = 1e-6
 
 
@@ -26,7 +26,7 @@ class Graph(NamedTuple):
     Attributes:
         rows: The table's transition that each edge stands for.
         steps: Which step of its episode each edge is; 1 where time is not kept.
-        left: For each edge and bonus, the share of the bonus that is left to pay.
+        left: For each edge and bonus, the fraction of the bonus that is left.
         starts: The node of each start state.
     """
 
@@ -42,7 +42,7 @@ class Memory(NamedTuple):
     """A bonus that fades within an episode.
 
     Attributes:
-        places: For each transition, the place that it is paid for reaching, or -1.
+        places: For each transition, the place that it is rewarded for reaching, or -1.
     """
 
     places: np.ndarray
@@ -86,17 +86,17 @@ def reachable(model: Model, time_limit: int | None, steps: int) -> Reached:
     starts = starts[complete]
     depths = dijkstra(edges, indices=starts, unweighted=True, min_only=True)[rows.sources]
     kept = np.flatnonzero(depths < limit)
-    chances = table.known_starts and table.known_starts[1]
+    probabilities = table.known_starts and table.known_starts[1]
     graph = Graph(
         kept, rows.sources[kept], rows.targets[kept], np.ones_like(kept),
         np.empty((len(kept), 0)), starts,
     )  # fmt: skip
     equal = np.full(len(starts), 1 / len(starts))
-    return Reached(model, graph, equal if chances is None else chances)
+    return Reached(model, graph, equal if probabilities is None else probabilities)
 
 
 def unrolled(graph: Graph, bonuses: list[Memory], time_limit: int | None) -> Graph | None:
-    """`graph` with a node for each state, count of visits to each paying place, and step.
+    """`graph` with a node for each state, count of visits to each rewarded place, and step.
 
     Steps are counted only where a `time_limit` is given. Returns None past `MAX_EDGES`.
     """
@@ -118,9 +118,9 @@ def unrolled(graph: Graph, bonuses: list[Memory], time_limit: int | None) -> Gra
         for row, target, hits in leaving.get(state, ()) if step != time_limit else ():
             visits = list(counts)
             for slot, bonus, span in zip(hits, bonuses, spans, strict=True):
-                pays = slot >= 0 and counts[slot] < span
-                left.append(bonus.decay ** counts[slot] if pays else 0.0)
-                if pays:
+                lasts = slot >= 0 and counts[slot] < span
+                left.append(bonus.decay ** counts[slot] if lasts else 0.0)
+                if lasts:
                     visits[slot] += 1
             node = target, step + bool(time_limit), tuple(visits)
             if numbers.setdefault(node, len(nodes)) == len(nodes):
@@ -129,5 +129,5 @@ def unrolled(graph: Graph, bonuses: list[Memory], time_limit: int | None) -> Gra
         if len(edges) > MAX_EDGES:
             return None
     rows, sources, targets, steps = np.array(edges).T
-    shares = np.reshape(left, (len(edges), len(bonuses)))
-    return Graph(rows, sources, targets, steps, shares, np.arange(len(graph.starts)))
+    fractions = np.reshape(left, (len(edges), len(bonuses)))
+    return Graph(rows, sources, targets, steps, fractions, np.arange(len(graph.starts)))

@@ -6,8 +6,8 @@ from reward_kernels.core.parameters import Range
 from reward_kernels.rewards.term import Term
 
 
-class Idea(NamedTuple):
-    """A term under its name, and what it pays for, in words."""
+class CandidateTerm(NamedTuple):
+    """A term under its name, and a sentence that says what it is."""
 
     name: str
     term: Term

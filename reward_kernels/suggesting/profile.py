@@ -1,4 +1,4 @@
-"""What the steps of some agents say about their env: where it pays, and on what scale."""
+"""What the steps of some agents say about their env: which steps it rewards, and on what scale."""
 
 from collections.abc import Collection
 from functools import cached_property
@@ -9,17 +9,17 @@ import numpy as np
 from reward_kernels.rewards.steps import as_key
 from reward_kernels.suggesting.exploration import Exploration
 
-# A reward is dense if no one amount is paid on this share of steps.
-_USUAL_SHARE = 0.5
-# Of dense rewards, those this many standard deviations up count as pay, or else the best share.
+# A reward is dense if no one amount is given on this fraction of steps.
+_USUAL_FRACTION = 0.5
+# Of dense rewards, those this many standard deviations up stand out, or else the best few do.
 _PRIZE = 6
-_BEST_SHARE = 0.02
+_BEST_FRACTION = 0.02
 # How many steps count at a discount of 0.99.
 _HORIZON = 100
 _SAMPLE = 10_000
 
 
-class Evidence:
+class RewardProfile:
     """The logged steps of `agents`, whose observations are alike. Arrays have a row per step.
 
     Attributes:
@@ -28,14 +28,14 @@ class Evidence:
         usual: The median reward of a step that ends nothing.
         dense: Whether rewards vary from step to step, with none that is usual.
         graded: Whether, besides, no reward stands out as a prize.
-        paid: Whether the step paid more than is usual, or ended an episode in which steps cost.
+        rewarded: Whether the step earned more than usual, or ended an episode in which steps cost.
         ended: Whether it terminated the episode, before any hidden time limit.
-        failed: Whether it did so without pay.
-        stake: About how much good play earns over bad, within the discount's horizon.
+        failed: Whether it did so and was not rewarded.
+        reward_scale: About how much good play earns over bad, within the discount's horizon.
     """
 
     def __init__(self, seen: Exploration, agents: Collection[Any]) -> None:
-        self.seen, chosen = seen, set(agents)
+        self.exploration, chosen = seen, set(agents)
         own = np.array([step.agent in chosen for step in seen.log])
         self.steps = [step for step in seen.log if step.agent in chosen]
         self.random = np.flatnonzero(own) < seen.at_random
@@ -43,7 +43,7 @@ class Evidence:
         self.columns: list[int] = seen.columns[next(iter(agents))].tolist()
         self.before, self.after, self.reward, self.terminated, self.length, self.clock = (
             np.array([getattr(step, name) for step in self.steps])
-            for name in ("before", "after", "reward", "terminated", "length", "clock")
+            for name in ("obs", "next_obs", "reward", "terminated", "length", "clock")
         )
         self.x = np.array([seen.rows[number] for number in self.before])
         self._judge_rewards()
@@ -53,27 +53,27 @@ class Evidence:
         ordinary = reward[self.random & ~terminated]
         ordinary = ordinary if len(ordinary) else reward
         self.usual = bar = float(np.median(ordinary))
-        self.dense = bool(np.mean(ordinary == self.usual) < _USUAL_SHARE)
+        self.dense = bool(np.mean(ordinary == self.usual) < _USUAL_FRACTION)
         bar += self.dense * _PRIZE * ordinary.std()
         self.graded = self.dense and not (reward > bar).any()
         if self.graded:
-            bar = np.nextafter(np.quantile(reward, 1 - _BEST_SHARE), self.usual)
+            bar = np.nextafter(np.quantile(reward, 1 - _BEST_FRACTION), self.usual)
         last = self.length == self.length.max()
         self.ended = terminated & ~(last & (np.sum(last & terminated) > 1))
-        self.paid = (reward > bar) | (self.ended & (reward >= self.usual) & (self.usual < 0))
-        self.failed = self.ended & ~self.paid
+        self.rewarded = (reward > bar) | (self.ended & (reward >= self.usual) & (self.usual < 0))
+        self.failed = self.ended & ~self.rewarded
         per_step = ordinary.std() if self.dense else abs(self.usual)
-        prize = np.abs(reward[self.paid | self.failed] - self.usual).max(initial=0)
+        prize = np.abs(reward[self.rewarded | self.failed] - self.usual).max(initial=0)
         horizon = min(int(self.length.max()), _HORIZON)
-        self.stake = float(max(per_step * horizon, prize) or np.ptp(reward) or 1.0)
+        self.reward_scale = float(max(per_step * horizon, prize) or np.ptp(reward) or 1.0)
 
     @cached_property
-    def chancy(self) -> bool:
+    def stochastic(self) -> bool:
         """Whether one action in one place often had several outcomes."""
         outcomes: dict[Any, list[Any]] = {}
         for step in self.steps:
-            outcome = step.after, step.reward
-            outcomes.setdefault((step.before, as_key(step.action)), []).append(outcome)
+            outcome = step.next_obs, step.reward
+            outcomes.setdefault((step.obs, as_key(step.action)), []).append(outcome)
         repeated = [len(set(after)) > 1 for after in outcomes.values() if len(after) > 3]
         return sum(repeated) > len(repeated) / 2
 
@@ -83,22 +83,26 @@ class Evidence:
         return np.flatnonzero(np.ptp(self.x[self.random], axis=0))
 
     @cached_property
-    def paying(self) -> np.ndarray:
-        """The rows of `x` that were paid. Episodes of one seed are alike, so each gives one."""
-        first = {(self.steps[i].seed, self.steps[i].agent): i for i in np.flatnonzero(self.paid)}
+    def goals(self) -> np.ndarray:
+        """The rows of `x` that were rewarded. Steps of one episode are alike, so each gives one."""
+        first = {
+            (self.steps[i].seed, self.steps[i].agent): i for i in np.flatnonzero(self.rewarded)
+        }
         return self.x[list(first.values())]
 
     @cached_property
     def changes(self) -> np.ndarray:
         """How `x` changed in a sample of the steps after which the episode went on."""
-        going = sample(np.flatnonzero(~self.terminated & ~self.paid))
-        after = np.reshape([self.seen.rows[i] for i in self.after[going]], self.x[going].shape)
+        going = sample(np.flatnonzero(~self.terminated & ~self.rewarded))
+        after = np.reshape(
+            [self.exploration.rows[i] for i in self.after[going]], self.x[going].shape
+        )
         return after - self.x[going]
 
     @cached_property
     def team_reward(self) -> np.ndarray:
         """For each step, the mean reward of all agents that stepped with it."""
-        clocks, rewards = np.transpose([(step.clock, step.reward) for step in self.seen.log])
+        clocks, rewards = np.transpose([(step.clock, step.reward) for step in self.exploration.log])
         clocks = clocks.astype(int)
         return np.bincount(clocks, rewards)[self.clock] / np.bincount(clocks)[self.clock]
 
@@ -108,19 +112,19 @@ class Evidence:
         later: dict[Any, tuple[Any, float]] = {}
         for i, step in reversed(list(enumerate(self.steps))):
             start, rest = later.get(step.agent, (None, 0.0))
-            if start != (step.seed, step.length + 1, step.after):
+            if start != (step.seed, step.length + 1, step.next_obs):
                 rest = step.reward / (1 - discount)
             sums[i] = total = step.reward + discount * rest * (not self.ended[i])
-            later[step.agent] = (step.seed, step.length, step.before), total
+            later[step.agent] = (step.seed, step.length, step.obs), total
         return sums
 
     def rings(self, steps: np.ndarray) -> list[list[int]]:
         """The observations from which the chosen steps were taken, those one seen move from
-        them, and so on. It counts moves alone: no reward, action or chance enters."""
+        them, and so on. It counts moves alone: no reward, action or probability enters."""
         sources: dict[int, set[int]] = {}
         for step in self.steps:
             if not step.terminated:
-                sources.setdefault(step.after, set()).add(step.before)
+                sources.setdefault(step.next_obs, set()).add(step.obs)
         ring, rings = set(self.before[steps].tolist()), []
         reached = set(ring)
         while ring:
