@@ -10,6 +10,7 @@ import pytest
 
 import reward_kernels as rk
 from reward_kernels.core.values import centre
+from reward_kernels.search.evidence.settings import settings
 from reward_kernels.search.study_file import read_study
 from reward_kernels.suggesting import learning
 from reward_kernels.tuning import proposal
@@ -143,3 +144,15 @@ def test_the_command_needs_no_extra_and_finds_a_sooner_reward(tmp_path):
     assert best["mean_return"]["low"] > baseline["mean_return"]["high"]
     assert best["final_return"]["high"] >= baseline["final_return"]["low"] - 1
     assert result["best"]["audit"]["ok"]
+
+
+def test_a_study_file_may_name_standardise_by_its_old_path(tmp_path):
+    study, _ = proposal.propose(Chase)
+    text = proposal.study_text(study)
+    old = text.replace("learners.sb3.standardise:", "suggesting.scaling:")
+    assert "reward_kernels.suggesting.scaling:Standardise" in old
+    (tmp_path / "study.toml").write_text(old, "utf-8")
+    read = read_study(tmp_path / "study.toml")
+    assert read.learner == study.learner
+    # A stored fingerprint holds the class by its bare name.
+    assert "Standardise" in settings(read).values()
