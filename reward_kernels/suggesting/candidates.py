@@ -48,7 +48,7 @@ def suggestion_from(seen: Exploration, max_terms: int | None) -> Suggestion:
 
     Where sides oppose each other only the first gets any, since its gain is another's loss.
     """
-    side = set(seen.first_side if seen.zero_sum else seen.columns)
+    side = set(seen.first_side)
     groups = [own for group in seen.groups if (own := [one for one in group if one in side])]
     spaces = {}
     for agents in groups:

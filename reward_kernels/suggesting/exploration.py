@@ -123,14 +123,10 @@ class Exploration:
         return list(by_size.values())
 
     @property
-    def zero_sum(self) -> bool:
-        """Whether the agents' rewards oppose each other."""
-        return len(self.sides) > 1
-
-    @property
     def first_side(self) -> list[Any]:
-        """The agent that acted first, and its allies."""
-        return next((side for side in self.sides if self.log[0].agent in side), list(self.columns))
+        """The agent that acted first and its allies, or all agents if none oppose each other."""
+        allies = (side for side in self.sides if len(self.sides) > 1 and self.log[0].agent in side)
+        return next(allies, list(self.columns))
 
     def _is_stale(self) -> bool:
         return len(self.log) >= 1.5 * self._last_news + _PATIENCE

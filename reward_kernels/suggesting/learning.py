@@ -42,8 +42,8 @@ class LearnerChoice(NamedTuple):
 
     Attributes:
         name, run_length: The learner and the length of its training run, in words.
-        why: The reason for this learner.
         objective: The objective that judges what it has learned in the end.
+        why: The reason for this learner.
         terms: How many terms that many trials can search; None for all.
     """
 
@@ -61,7 +61,6 @@ class LearnerChoice(NamedTuple):
 def training_for(task: Task, seen: RewardProfile) -> LearnerChoice:
     """Tabular Q where the states are few or SB3 cannot serve, and else PPO."""
     actions = [leaf for space in spaces_of(task, "action") for leaf in leaves(space)]
-    observed = spaces_of(task, "observation")
     count = f"{len(seen.exploration.names):,} distinct observations"
     if any(isinstance(leaf, spaces.Box) for leaf in actions):
         return _deep(task, seen, "the actions are continuous")
@@ -75,16 +74,21 @@ def training_for(task: Task, seen: RewardProfile) -> LearnerChoice:
         return _with_tabular(learner, "the env has an exact table", 400, None, 8, seeds)
     if seen.exploration.recurring and len(seen.exploration.names) <= _FEW:
         return _live(task, seen, f"the env showed only {count}")
-    if seen.exploration.masked or not all(map(is_numeric, observed)):
-        return _live(
-            task, seen, f"SB3 reads no {'action mask' if seen.exploration.masked else 'text'}"
-        )
+    if unread := _unread_by_sb3(task, seen):
+        return _live(task, seen, f"SB3 reads no {unread}")
     return _deep(task, seen, f"the env showed {count}, which is too many for a table")
 
 
 def step_cost(task: Task) -> float:
     """What an agent's step costs to train on, where one with a small observation costs 1."""
     return 1 + width(spaces_of(task, "observation")[0]) / _WIDE
+
+
+def _unread_by_sb3(task: Task, seen: RewardProfile) -> str:
+    """What the env shows that SB3 cannot read, if anything."""
+    if seen.exploration.masked:
+        return "action mask"
+    return "" if all(map(is_numeric, spaces_of(task, "observation"))) else "text"
 
 
 def _table_rows(task: Task) -> int:
@@ -152,9 +156,7 @@ def _tabular(task: Task, seen: RewardProfile, rows: int, most: float) -> tuple[Q
 
 def _deep(task: Task, seen: RewardProfile, why: str) -> LearnerChoice:
     """PPO, set for short training runs. Its discount, learning rate and λ are searched."""
-    observed = spaces_of(task, "observation")
-    if seen.exploration.masked or not all(map(is_numeric, observed)):
-        unread = "action mask" if seen.exploration.masked else "text"
+    if unread := _unread_by_sb3(task, seen):
         raise InputError(
             f"Neither built-in learner suits this env: tabular Q does not, since {why}, and SB3 "
             f"reads no {unread}. Wrap the env to make it discrete or to remove the {unread}, or "
@@ -180,7 +182,7 @@ def _deep(task: Task, seen: RewardProfile, why: str) -> LearnerChoice:
         ent_coef=0.01,
         # Gradients are clipped together, so a large value loss would starve the policy.
         vf_coef=rounded(min(0.5, 1 / seen.reward_scale)),
-        **_standardising(observed, seen),
+        **_standardising(spaces_of(task, "observation"), seen),
     )
     run_length, seeds = f"{learner.steps:,} steps", {"search": 1, "race": 5, "report": 5}
     return LearnerChoice(learner, "PPO", run_length, "eval_return", why, 16, 3, 4, seeds)

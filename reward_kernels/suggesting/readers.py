@@ -5,8 +5,6 @@ import zlib
 from functools import cached_property
 from typing import Any, ClassVar
 
-import numpy as np
-
 from reward_kernels.core.errors import InputError
 from reward_kernels.core.parameters import check_count, check_number
 from reward_kernels.core.values import Value
@@ -14,18 +12,14 @@ from reward_kernels.interaction.spaces import flatten
 from reward_kernels.rewards.steps import State, Transition, as_key
 
 
-def entries(obs: Any) -> np.ndarray:
-    """An observation's numbers in one row, in the precision that stored names were made from."""
-    return flatten(obs, float)
-
-
-def name_of(row: np.ndarray) -> str:
-    """A short name for an observation's `entries`: its one number, or else a checksum."""
+def name_of(item: Any) -> str:
+    """A short name for an observation or an action: its one number, or else a checksum."""
+    row = flatten(item, float)
     return f"{row[0]:.12g}" if len(row) == 1 else f"{zlib.crc32((row + 0.0).tobytes()):08x}"
 
 
 class Entry(Value, stored_as="suggesting.Entry"):
-    """One of the observation's `entries` or, given `equals`, whether it has that value.
+    """One of the observation's entries, as `flatten` orders them, or whether it `equals` a value.
 
     >>> Entry(1)(State((3, 5), {})), Entry(1, equals=4)(State((3, 5), {}))
     (5.0, False)
@@ -38,7 +32,7 @@ class Entry(Value, stored_as="suggesting.Entry"):
         check_count("index", self.index, low=0)
 
     def __call__(self, state: State) -> float:
-        number = float(entries(state.obs)[self.index])
+        number = float(flatten(state.obs, float)[self.index])
         return number if self.equals is None else number == self.equals
 
 
@@ -61,7 +55,7 @@ class _Scaled(Value, stored_as="suggesting.Scaled"):
             check_number("scale", scale, above=0)
 
     def _offsets(self, state: State) -> list[float]:
-        read = entries(state.obs).item
+        read = flatten(state.obs, float).item
         return [
             ((read(at[0]) - read(at[1]) if isinstance(at, tuple) else read(at)) - centre) / scale
             for at, centre, scale in zip(self.coordinates, self.centre, self.scale, strict=True)
@@ -71,7 +65,7 @@ class _Scaled(Value, stored_as="suggesting.Scaled"):
 class Distance(_Scaled, stored_as="suggesting.Distance"):
     """How far some coordinates are from `centre`: the root mean square, in units of `scale`.
 
-    A coordinate is the index of one of the observation's `entries`, or a pair of indices for their
+    A coordinate is the index of one of the observation's entries, or a pair of indices for their
     difference. The answer has two decimals, so that a kernel can remember its values.
 
     >>> Distance([0, [1, 2]], centre=[0, 0], scale=[1, 2])(State((3, 8, 2), {}))
@@ -146,7 +140,7 @@ class Hops(Value, stored_as="suggesting.Hops"):
         return _numbered(self.rings)
 
     def __call__(self, state: State) -> int:
-        return self._hops.get(name_of(entries(state.obs)), len(self.rings))
+        return self._hops.get(name_of(state.obs), len(self.rings))
 
     def __repr__(self) -> str:
         return f"Hops(<{len(self._hops):,} observations in {len(self.rings)} rings>)"
@@ -171,14 +165,14 @@ class Risk(Value, stored_as="suggesting.Risk"):
     @staticmethod
     def move(place: str, action: Any) -> str:
         """How a move is listed, given the `name_of` its observation."""
-        return f"{place}:{name_of(entries(action))}"
+        return f"{place}:{name_of(action)}"
 
     @cached_property
     def _tenth(self) -> dict[str, int]:
         return _numbered(self.tenths)
 
     def __call__(self, t: Transition) -> float:
-        return (self._tenth.get(self.move(name_of(entries(t.obs)), t.action), -1) + 1) / 10
+        return (self._tenth.get(self.move(name_of(t.obs), t.action), -1) + 1) / 10
 
     def __repr__(self) -> str:
         return f"Risk(<{len(self._tenth):,} moves>)"

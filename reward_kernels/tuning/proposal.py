@@ -98,7 +98,7 @@ def propose(
         objectives=(training.objective, "mean_return"),
         trials=trials or training.trials,
         seed=seed,
-        agents=(seen.log[0].agent,) if seen.zero_sum else None,
+        agents=(seen.log[0].agent,) if len(seen.sides) > 1 else None,
         seeds=training.seeds,
         finalists=training.finalists,
     )
