@@ -8,6 +8,7 @@ from numpy import ndarray
 
 from reward_kernels.core.errors import InputError, NotFiniteError, term_failed
 from reward_kernels.rewards.reward import ENV, FOREIGN, Reward
+from reward_kernels.rewards.single import payer_for
 from reward_kernels.rewards.steps import State, Transition, snapshot
 from reward_kernels.wrappers.info_keys import Info as Info
 from reward_kernels.wrappers.info_keys import set_aside, terms_of, without_ours
@@ -63,9 +64,9 @@ class RewardComputer:
         self.agent = agent
         self.env = env
         self.env_weight = float(own.env_weight)
-        self.payers = [(name, term.payer(term, gamma)) for name, term in own.in_paying_order()]
+        self.payers = [(name, payer_for(term, gamma)) for name, term in own.in_summing_order()]
         self.reads_transitions = any(term.reads is Transition for term in own.terms.values())
-        self.reads_states = any(term.reads is State for term in own.terms.values())
+        self.reads_states = any(term.reads is State or term.memory for term in own.terms.values())
         self.state = _CopyState if env is None else State
         self.transition = _CopyTransition if env is None else Transition
         self.obs: Any = None
@@ -151,12 +152,12 @@ class RewardComputer:
         Their rewards over the frames from s to s' then sum to γΦ(s') − Φ(s).
         """
         for _, payer in self.payers:
-            if payer.term.needs_gamma:
+            if payer.term.is_potential:
                 payer.before *= payer.gamma  # type: ignore[attr-defined]
 
     def schedules(self) -> list[tuple[str, Any]]:
         """The payers that follow a schedule, by name."""
-        return [(name, payer) for name, payer in self.payers if hasattr(payer, "move_to")]
+        return [(name, payer) for name, payer in self.payers if payer.term.reads_clock]
 
     def _received(self, reward: Any, info: Info) -> tuple[float, float, dict[str, float], Info]:
         """The env's own reward, the sum and terms before ours are added, and the info to keep."""

@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from reward_kernels.core.errors import InputError, term_failed
+from reward_kernels.rewards.single import payer_for
 from reward_kernels.rewards.steps import State, Transition
 from reward_kernels.wrappers.stack import Shaped
 
@@ -53,11 +54,11 @@ def recompute(layer: Shaped, steps: Sequence[Stored], copy: int) -> tuple[float,
     live: Any
     for name, live in account.payers:
         for row, step in enumerate(steps):
-            payer = live.term.payer(live.term, live.gamma)
+            payer: Any = payer_for(live.term, live.gamma)
             try:
                 payer.begin(_State(step.obs, None, agent))
-                if hasattr(payer, "move_to"):
-                    payer.move_to(*live.last_paid_at)
+                if live.term.reads_clock:
+                    payer.move_to(*live.last_clock)
                 reached = _State(step.next_obs, None, agent)
                 transition = _Transition(*step, info=None, agent=agent)
                 sums[row] += payer.pay(transition, reached, step.terminated)

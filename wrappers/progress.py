@@ -44,7 +44,7 @@ def resume_progress(env: Any, progress: Progress | None, steps: int) -> None:
 
 def _counts(layer: Shaped) -> list[tuple[str, str, int, int]]:
     return [
-        (name, str(account.agent), payer.steps, max(payer.episodes, 0))
+        (name, str(account.agent), payer.clock.steps, max(payer.clock.episodes, 0))
         for account in layer._computers.values()
         for name, payer in account.schedules()
     ]
@@ -59,10 +59,10 @@ def _resume(layer: Shaped, progress: Progress | None, steps: int) -> list[str]:
     lost = []
     for account in layer._computers.values():
         for name, payer in account.schedules():
-            if progress is None and payer.term.steps is None:
-                lost += [] if payer.steps else [name]
+            if progress is None and getattr(payer.term, "episodes", None):
+                lost += [] if payer.clock.steps else [name]
             elif progress is None or name in progress:  # A new term starts from its beginning.
                 done, episodes = (progress or {}).get(name, {}).get(str(account.agent), (0, 0))
-                if payer.steps != done + steps:
+                if payer.clock.steps != done + steps:
                     payer.move_to(done + steps, episodes)
     return lost

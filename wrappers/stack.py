@@ -23,7 +23,6 @@ from reward_kernels.wrappers.info_keys import (
 from reward_kernels.wrappers.inside import expose_own_reward
 from reward_kernels.wrappers.layering import layers
 from reward_kernels.wrappers.outside import WatchedStep, check_keeps_potential, resetting
-from reward_kernels.wrappers.weights import reweighed, weight_names
 
 T = TypeVar("T")
 
@@ -156,7 +155,7 @@ class Summary(NamedTuple):
 
 def summarise(layer: Shaped) -> Summary:
     """The names of a wrapper's terms and weights, and its gamma."""
-    return Summary(layer.shaping.names(), weight_names(layer.shaping), layer.shaping_gamma)
+    return Summary(layer.shaping.names(), layer.shaping.weights(), layer.shaping_gamma)
 
 
 def shaped_layers(env: Any) -> list[Shaped]:
@@ -212,7 +211,7 @@ def set_weights(env: Any, weights: Mapping[str, float]) -> None:
 
 
 def _reweigh(layer: Shaped, weights: Mapping[str, float]) -> None:
-    layer.shaping = reweighed(layer.shaping, weights)
+    layer.shaping = layer.shaping.reweighed(weights)
     for account in layer._computers.values():
         account.reweigh(layer.shaping)
 

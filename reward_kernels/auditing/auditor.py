@@ -13,7 +13,6 @@ from reward_kernels.auditing.standards import RETURN, Aim, Standard, standard_of
 from reward_kernels.auditing.tabled import Tabled
 from reward_kernels.auditing.terms import (
     NonFinite,
-    is_potential,
     keeps_optima,
     only,
     suspects,
@@ -195,7 +194,7 @@ class Auditor:
                 outcome = find_hacking([seen.judge()], kept, self._standard(gamma))
             else:
                 outcome = Judgement(remark=_THEOREM)
-            potentials = {name for name, term in reward.all_terms() if is_potential(term)}
+            potentials = {name for name, term in reward.all_terms() if term.is_potential}
             if potentials and (impure := sorted(potentials & seen.unrepeatable())):
                 doubt = f"The potential {impure[0]!r} is not a function of the state"
                 outcome = Judgement(

@@ -17,12 +17,11 @@ from reward_kernels.auditing.experience import Experience
 from reward_kernels.auditing.findings import Move
 from reward_kernels.auditing.hacking import Judge
 from reward_kernels.auditing.standards import ENDED, LENGTH, RETURN, SUCCESS, Reading
-from reward_kernels.auditing.terms import check_finite, lasting, only, watching
+from reward_kernels.auditing.terms import check_finite, decay_of, only, watching
 from reward_kernels.interaction.exploring import Chooser, ExploredStep, Explorer
 from reward_kernels.interaction.task import Task
 from reward_kernels.mdp.actions import finite_actions
 from reward_kernels.mdp.solver import HIGHEST_GAMMA
-from reward_kernels.rewards.fading import Bonus
 from reward_kernels.rewards.reward import ENV, Reward
 from reward_kernels.rewards.steps import as_key
 from reward_kernels.wrappers.shaping import shape
@@ -114,7 +113,7 @@ class Sampled:
     def _play(self, kept: frozenset[str]) -> Play:
         """The plan on mean rewards or, if it earns more, one that turns aside for each bonus."""
         plays = [self._played(kept, frozenset(), False)]
-        bonuses = {name for name, term in self._bare.all_terms() if isinstance(term, Bonus)}
+        bonuses = {name for name, term in self._bare.all_terms() if decay_of(term) is not None}
         if self.recurring and kept & bonuses:
             plays += [self._played(kept - bonuses, kept & bonuses, flag) for flag in (False, True)]
         return max(
@@ -136,7 +135,7 @@ class Sampled:
 
             def left(state: Any, name: str) -> float:
                 term = self._bare.for_agent(state[0]).terms.get(name)
-                fraction = term.decay ** visits[state] if isinstance(term, Bonus) else 0.0
+                fraction = 0.0 if (decay := decay_of(term)) is None else decay ** visits[state]
                 return fraction * self._factor(state[0], name, bonuses)
 
             def choose(state: Any, allowed: list[int]) -> int:
@@ -185,7 +184,7 @@ class Sampled:
         own = self.reward.for_agent(agent)
         if name == ENV:
             return own.env_weight - 1.0
-        return lasting(own.terms.get(name), recurring=self.recurring)
+        return own.terms[name].lasting_weight(self.recurring) if name in own.terms else 1.0
 
     def _metrics(self, played: Episode) -> dict[Any, Any]:
         """An episode's metrics, as means over its agents."""

@@ -5,7 +5,7 @@ import contextlib
 import numpy as np
 
 from reward_kernels.auditing.findings import Move
-from reward_kernels.auditing.terms import check_finite, lasting, only, watching
+from reward_kernels.auditing.terms import check_finite, only, watching
 from reward_kernels.core.errors import TermError
 from reward_kernels.mdp.graph import Memory, Reached, unrolled
 from reward_kernels.mdp.rewards import TableRewards
@@ -76,7 +76,10 @@ class Tabled:
         model, time_limit = self.model, self.time_limit
         factors = {
             name: np.array(
-                [lasting(own.terms[name]) if name in own.terms else 0 for own in self.rewards]
+                [
+                    own.terms[name].lasting_weight() if name in own.terms else 0
+                    for own in self.rewards
+                ]
             )
             for name in ledgers
         }

@@ -7,10 +7,7 @@ from typing import Any
 
 from reward_kernels.auditing.findings import Finding, Move, shown
 from reward_kernels.core.errors import NotFiniteError, TermError
-from reward_kernels.rewards.fading import Novelty
-from reward_kernels.rewards.potential import Potential
 from reward_kernels.rewards.reward import ENV, Reward
-from reward_kernels.rewards.schedule import Scheduled
 from reward_kernels.rewards.term import Term
 
 _DOMINANT = 10
@@ -45,26 +42,15 @@ def check_finite(move: Move) -> None:
             raise NonFinite(name, f"It pays {amount}", move)
 
 
-def lasting(term: Term | None, *, recurring: bool = True) -> float:
-    """The factor by which a term counts towards the optimum that training ends at.
-
-    A potential never counts (Ng, Harada and Russell 1999), whatever its size. Nor does a `Novelty`
-    that fades, where places recur.
-    """
-    if isinstance(term, Scheduled):
-        return term.end * lasting(term.term, recurring=recurring)
-    fades_out = isinstance(term, Novelty) and term.decay < 1 and recurring
-    return float(not (fades_out or is_potential(term)))
-
-
-def is_potential(term: Term | None) -> bool:
-    """Whether `term` is a potential, on a schedule or not."""
-    return is_potential(term.term) if isinstance(term, Scheduled) else type(term) is Potential
+def decay_of(term: Term | None) -> float | None:
+    """What an arrival leaves of a bonus that each episode refills; None for any other term."""
+    is_refilled = term and term.memory and term.memory.per_episode
+    return getattr(term, "decay", None) if is_refilled else None
 
 
 def suspects(reward: Reward, *, recurring: bool = True) -> frozenset[str]:
     """The terms that may move the optimum, with "env" if `env_weight` is not 1."""
-    names = {name for name, term in reward.all_terms() if lasting(term, recurring=recurring)}
+    names = {name for name, term in reward.all_terms() if term.lasting_weight(recurring)}
     reweighed = any(one.env_weight != 1 for one in (reward, *reward.per_agent.values()))
     return frozenset(names | {ENV} if reweighed else names)
 
@@ -78,7 +64,7 @@ def keeps_optima(reward: Reward) -> bool:
 def only(reward: Reward, names: Collection[str], *, unscheduled: bool = False) -> Reward:
     """`reward` with these terms alone. Unless "env" is among them, its `env_weight` is 1."""
     terms: dict[str, Any] = {
-        name: term.term if unscheduled and isinstance(term, Scheduled) else term
+        name: term.unscheduled() if unscheduled else term
         for name, term in reward.terms.items()
         if name in names
     }

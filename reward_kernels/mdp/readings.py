@@ -1,7 +1,6 @@
 """Users' functions, called once per row of a table and kept for every later trial."""
 
 import contextlib
-import random
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NoReturn
@@ -10,12 +9,11 @@ import numpy as np
 
 from reward_kernels.mdp.probe import Probe
 from reward_kernels.mdp.purity import EDITS
-from reward_kernels.mdp.table import UNFILLED, Table
-from reward_kernels.rewards.steps import State, Transition, as_key, snapshot
+from reward_kernels.mdp.table import Table
+from reward_kernels.rewards.steps import State, Transition, as_key
 from reward_kernels.rewards.term import Function, NeedsLiveEnv
 
 _KEPT = 256
-_WALK_STEPS, _WALK_LENGTH = 400, 100
 
 
 class _Asked(BaseException):
@@ -143,22 +141,6 @@ class Readings:
     def numbering(self, where: Function) -> Function:
         """A function that numbers the distinct answers of `where`, in the order met."""
         return self._numberings.setdefault(_key(where), _Numbering(where))
-
-    def walk(self) -> Iterator[tuple[int, State | None, Transition, State]]:
-        """Random episodes: each row, the start if it is the first, the step and the next state."""
-        table, index, rng = self.table, self.index, random.Random(0)
-        starts, state = [one for one in table.starts if one in table.leaving], UNFILLED
-        for count in range(_WALK_STEPS):
-            start = None
-            if state not in table.leaving or count % _WALK_LENGTH == 0:
-                way = table.starts[state := rng.choice(starts)]
-                obs, info = snapshot((way.observations[index], way.infos[index]))
-                start = _Arrival(obs, info, self.agent)
-            (step,) = self._steps(_Step, [row := rng.choice(table.leaving[state])], False)
-            for name in ("obs", "next_obs", "info", "actions"):
-                setattr(step, name, snapshot(getattr(step, name)))
-            yield row, start, step, _Arrival(step.next_obs, step.info, self.agent)
-            state = table.targets[row]
 
     @contextlib.contextmanager
     def _reading(

@@ -4,14 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reward_kernels.core.errors import term_failed
 from reward_kernels.interaction.metrics import reported_mean
-from reward_kernels.mdp.batch import TableBatch
+from reward_kernels.mdp.batch import TableComputer
 from reward_kernels.mdp.model import Model
-from reward_kernels.mdp.purity import check_formulas, has_own_formula
-from reward_kernels.rewards.fading import Fading
+from reward_kernels.mdp.purity import blaming
 from reward_kernels.rewards.reward import ENV, Reward
-from reward_kernels.rewards.term import NeedsLiveEnv, Term
 
 
 class Fades(NamedTuple):
@@ -81,15 +78,16 @@ class TableRewards:
         fades, timed = [], False
         for index, agent in enumerate(model.table.agents):
             own, scored = self.reward.for_agent(agent), index in model.scored
-            batch = TableBatch(model.readings[index], rows, truncated)
+            computer = TableComputer(model.readings[index], rows, truncated)
             paid[index] = own.env_weight * rows.rewards[index]
             recorded[1] += scored * paid[index]
-            for name, term in own.in_paying_order():
-                amounts, places = self._pay(name, term, agent, batch)
+            for name, term in own.in_summing_order():
+                with blaming(name, agent):
+                    amounts, fade = computer.rewards(term, self.gamma)
                 column = 1 + self.names.index(name)
-                if isinstance(term, Fading):
+                if fade:
                     column = column if scored else -1
-                    fades.append((amounts, places, index, column, term.decay, term.per_episode))
+                    fades.append((amounts, fade.places, index, column, *fade[1:]))
                     continue
                 if len(rows.entries) > len(amounts):
                     amounts = amounts[rows.entries]
@@ -97,24 +95,11 @@ class TableRewards:
                 if scored:
                     recorded[0] += np.abs(amounts)
                     recorded[column] += amounts
-            timed |= batch.timed
+            timed |= computer.timed
         columns = [*recorded, *rows.rewards[model.scored], *rows.tallies]
         # The loop is compiled for each width, so widths are rounded up to keep them few.
         columns += [np.zeros(paid.shape[1])] * (-len(columns) % 4)
         return paid.T.copy(), np.stack(columns, axis=1), _stacked(fades) if fades else None, timed
-
-    def _pay(self, name: str, term: Term, agent: Any, batch: TableBatch) -> tuple[np.ndarray, Any]:
-        try:
-            check_formulas(term)
-            if has_own_formula(term):
-                amounts = batch.checked_amounts(term, self.gamma)
-            else:
-                amounts = term.pay_batch(batch, self.gamma)
-            return amounts, batch.places(term.where) if isinstance(term, Fading) else None
-        except NeedsLiveEnv as reason:
-            raise NeedsLiveEnv(f"the term {name!r} {reason}") from None
-        except Exception as error:
-            raise term_failed(name, agent, error) from error
 
 
 def _stacked(fades: list[tuple[Any, ...]]) -> Fades:

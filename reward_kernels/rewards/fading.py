@@ -1,43 +1,19 @@
-"""Terms that pay on arrival, and less each time that the agent comes back."""
+"""Terms that reward an arrival, and less each time that the agent comes back."""
 
-from collections.abc import Hashable
 from dataclasses import field
-from typing import Any, ClassVar
-
-import numpy as np
+from typing import ClassVar
 
 from reward_kernels.core.parameters import Tunable, check_function, check_number
 from reward_kernels.core.values import FUNCTION
 from reward_kernels.rewards.readers import Observation
-from reward_kernels.rewards.steps import State, Transition, as_key, read
-from reward_kernels.rewards.term import Batch, Function, Payer, Term
-
-
-class _FadingPayer(Payer):
-    def __init__(self, term: "Fading", gamma: Any) -> None:
-        super().__init__(term, gamma)
-        self.left: dict[Hashable, float] = {}
-
-    def begin(self, state: State) -> None:
-        if self.term.per_episode:
-            self.left.clear()
-
-    def pay(self, transition: Transition, reached: State, terminated: bool) -> float:
-        term = self.term
-        place = as_key(term.where(reached))
-        left = self.left.get(place, 1.0)
-        self.left[place] = left * term.decay
-        return term.weight * read(term.fn, reached) * left
+from reward_kernels.rewards.steps import State
+from reward_kernels.rewards.term import Function, Inputs, Memory, Numbers, Term
 
 
 class Fading(Term):
-    """Pays ``weight * fn(state) * decay ** n`` on an agent's arrival after n earlier ones.
-
-    `pay_batch` gives the payment for a first arrival.
-    """
+    """Adds ``weight * fn(state) * decay ** n`` on an agent's arrival after n earlier ones."""
 
     reads = State
-    payer = _FadingPayer
     per_episode: ClassVar[bool]
 
     fn: Function = field(metadata=FUNCTION)
@@ -54,22 +30,32 @@ class Fading(Term):
             check_function("place", self.place)
 
     @property
-    def where(self) -> Function:
-        """What tells two arrivals apart: `place`, a kernel's own, or the whole observation."""
-        return self.place or getattr(self.fn, "place", None) or Observation()
+    def memory(self) -> Memory:  # type: ignore[override]
+        """The fraction that is left at each `place`, kernel's position or observation."""
+        place = self.place or getattr(self.fn, "place", None) or Observation()
+        return Memory(1.0, self.per_episode, place)
 
-    def pay_batch(self, batch: Batch, gamma: float) -> np.ndarray:
-        return self.weight * batch.after(self.fn, terminal=True)
+    def formula(self, inputs: Inputs) -> Numbers:
+        left = inputs.memory
+        inputs.memory = left * self.decay
+        return self.weight * inputs.read(self.fn) * left
+
+    def lasting_weight(self, recurring: bool = True) -> float:
+        is_ours = type(self).formula is Fading.formula and not self.payer
+        return float(not (is_ours and recurring and self.decay < 1 and not self.per_episode))
 
 
 class Bonus(Fading):
     """GOV-REK's arrival bonus (Rana, Oesterle and Brinkmann 2024).
 
-    It pays ``weight * fn(state)`` on arrival. Each payment multiplies that state's value by
-    `decay` until the episode ends, so 0 pays once and 1 never fades. Unlike a `Potential`, a bonus
+    It adds ``weight * fn(state)`` on arrival. Each arrival multiplies that state's value by
+    `decay` until the episode ends, so 0 adds once and 1 never fades. Unlike a `Potential`, a bonus
     can change the optimal policy: an agent may wander or stall to collect it.
 
     Args:
+        fn: A function of the `State` reached.
+        weight: What multiplies it.
+        decay: What an arrival leaves of that place's bonus, from 0 to 1.
         place: A function of the state that says which arrivals count as the same. By default it
             is a kernel's position, or else the observation.
 
@@ -85,6 +71,7 @@ class Novelty(Fading):
     """A `Bonus` that is never refilled: it fades over the whole of training.
 
     It remembers every place seen, so give a coarse `place` where observations are continuous.
+    Its arguments are those of `Bonus`.
 
     >>> from reward_kernels import Constant
     >>> Novelty(Constant(), weight=0.1, decay=0.9)

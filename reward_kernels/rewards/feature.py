@@ -1,36 +1,30 @@
-"""Terms that pay for what happens in a transition."""
+"""Terms that reward what happens in a transition."""
 
 from collections.abc import Mapping
 from dataclasses import field
-
-import numpy as np
+from typing import Self
 
 from reward_kernels.core.errors import InputError
 from reward_kernels.core.parameters import Tunable, check_function, check_number
 from reward_kernels.core.values import FUNCTION, NAMED
 from reward_kernels.rewards.readers import Info
-from reward_kernels.rewards.steps import State, Transition, read
-from reward_kernels.rewards.term import Batch, Function, Payer, Term
-
-
-class _FeaturePayer(Payer):
-    def pay(self, transition: Transition, reached: State, terminated: bool) -> float:
-        term = self.term
-        return term.weight * read(term.fn, transition) + 0.0  # Never -0.0, which prints oddly.
+from reward_kernels.rewards.term import Function, Inputs, Numbers, Term
 
 
 class Feature(Term):
-    """Pays ``weight * fn(transition)``, where `fn` is binary or real-valued.
+    """Adds ``weight * fn(transition)``, where `fn` is binary or real-valued.
 
     A sum of optional features is the reward space of Grunitzki (2018), equations 4.6 and 5.13.
+
+    Args:
+        fn: A function of the `Transition`.
+        weight: What multiplies it.
 
     >>> def fell(t):
     ...     return t.terminated and t.reward == 0
     >>> Feature(fell, weight=-0.1)
     Feature(fell, weight=-0.1)
     """
-
-    payer = _FeaturePayer
 
     fn: Function = field(metadata=FUNCTION)
     weight: Tunable = 1.0
@@ -40,35 +34,22 @@ class Feature(Term):
         check_function("fn", self.fn)
         check_number("weight", self.weight)
 
-    def pay_batch(self, batch: Batch, gamma: float) -> np.ndarray:
-        return self.weight * batch.during(self.fn)
-
-
-class _FirstActivePayer(Payer):
-    def pay(self, transition: Transition, reached: State, terminated: bool) -> float:
-        term = self.term
-        amount = float(term.otherwise)
-        for feature in term.features.values():
-            if active := read(feature.fn, transition):
-                amount = feature.weight * active
-                break
-        return amount * read(term.scale, transition) if term.scale else amount
+    def formula(self, inputs: Inputs) -> Numbers:
+        return self.weight * inputs.read(self.fn)
 
 
 class FirstActive(Term):
-    """The first feature that is not 0 pays, and no other (Grunitzki 2018, equation 5.12).
+    """The reward of the first feature that is not 0, and no other (Grunitzki 2018, equation 5.12).
 
     Args:
         features: Features by name, in order of precedence.
-        otherwise: What is paid when none is active, as for the event of a feature switched off.
-        scale: A function of the transition that multiplies the payment.
+        otherwise: The reward when none is active, as for the event of a feature switched off.
+        scale: A function of the transition that multiplies the reward.
 
     >>> from reward_kernels import Event
     >>> FirstActive({"home": Feature(Event("home"))}, otherwise=-0.1)
     FirstActive({'home': Feature(Event('home'))}, otherwise=-0.1)
     """
-
-    payer = _FirstActivePayer
 
     features: Mapping[str, Feature] = field(metadata=NAMED)
     otherwise: Tunable = 0.0
@@ -88,25 +69,30 @@ class FirstActive(Term):
         if self.scale is not None:
             check_function("scale", self.scale)
 
-    def pay_batch(self, batch: Batch, gamma: float) -> np.ndarray:
-        amounts = np.full(len(batch.terminated), float(self.otherwise))
-        for feature in reversed(list(self.features.values())):
-            active = batch.during(feature.fn)
-            np.multiply(feature.weight, active, out=amounts, where=active != 0)
-        return amounts * batch.during(self.scale) if self.scale else amounts
+    def formula(self, inputs: Inputs) -> Numbers:
+        amount, none_active = 0.0, True
+        for feature in self.features.values():
+            active = inputs.read(feature.fn)
+            amount = amount + feature.weight * active * none_active
+            none_active = none_active & (active == 0)
+            if none_active is False:
+                break
+        amount = amount + self.otherwise * none_active
+        return amount * inputs.read(self.scale) if self.scale else amount
+
+    def weights(self, name: str) -> list[str]:
+        return [f"{name}.{feature}" for feature in self.features]
+
+    def reweighed(self, name: str, weights: Mapping[str, float]) -> Self:
+        features = {k: one.reweighed(f"{name}.{k}", weights) for k, one in self.features.items()}
+        return self.replace(features=features)
 
     def size(self) -> int:
         return len(self.features) + 1
 
 
-class _DifferencePayer(Payer):
-    def pay(self, transition: Transition, reached: State, terminated: bool) -> float:
-        term = self.term
-        return term.formula(read(term.total, transition), read(term.without, transition))
-
-
 class Difference(Term):
-    """Pays an agent what it added to the whole: ``weight * (G(z) − G(z without the agent))``.
+    """Rewards what an agent added to the whole: ``weight * (G(z) − G(z without the agent))``.
 
     This is the difference reward of Wolpert and Tumer (Grunitzki 2018, equation 5.11).
 
@@ -114,6 +100,7 @@ class Difference(Term):
         total: G(z), as a function of the transition. By default the env supplies it, in each
             agent's ``info["global_reward"]``.
         without: G without `t.agent`. By default, that agent's ``info["counterfactual_reward"]``.
+        weight: What multiplies the difference.
 
     >>> def helpers(t):
     ...     return sum(t.actions.values())
@@ -122,8 +109,6 @@ class Difference(Term):
     >>> Difference(helpers, other_helpers)
     Difference(total=helpers, without=other_helpers)
     """
-
-    payer = _DifferencePayer
 
     total: Function = field(default=Info("global_reward"), metadata=FUNCTION)
     without: Function = field(default=Info("counterfactual_reward"), metadata=FUNCTION)
@@ -135,9 +120,5 @@ class Difference(Term):
         check_function("without", self.without)
         check_number("weight", self.weight)
 
-    def formula(self, total: Tunable, without: Tunable) -> Tunable:
-        """The payment, for one row or a batch."""
-        return self.weight * (total - without)
-
-    def pay_batch(self, batch: Batch, gamma: float) -> np.ndarray:
-        return self.formula(batch.during(self.total), batch.during(self.without))
+    def formula(self, inputs: Inputs) -> Numbers:
+        return self.weight * (inputs.read(self.total) - inputs.read(self.without))

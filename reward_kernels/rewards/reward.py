@@ -9,7 +9,6 @@ from reward_kernels.core import files, serialization
 from reward_kernels.core.errors import InputError, unknown
 from reward_kernels.core.parameters import Tunable, check_number, extremes
 from reward_kernels.core.values import NAMED, Value
-from reward_kernels.rewards.fading import Fading
 from reward_kernels.rewards.term import Function, Term
 
 FORMAT = 1
@@ -80,9 +79,20 @@ class Reward(Value):
         """The name of every term that some agent may be paid, once."""
         return list(dict(self.all_terms()))
 
-    def in_paying_order(self) -> list[tuple[str, Term]]:
-        """The terms in the order that every path sums them, so that all round alike."""
-        return sorted(self.terms.items(), key=lambda named: isinstance(named[1], Fading))
+    def in_summing_order(self) -> list[tuple[str, Term]]:
+        """The terms in the order that every backend sums them, so that all round alike."""
+        return sorted(self.terms.items(), key=lambda named: named[1].memory is not None)
+
+    def weights(self) -> list[str]:
+        """The names that `reweighed` takes."""
+        return [weight for name, term in self.all_terms() for weight in term.weights(name)]
+
+    def reweighed(self, weights: Mapping[str, float]) -> "Reward":
+        """This reward with those of `weights` that it has, for every agent."""
+        return self.replace(
+            terms={name: term.reweighed(name, weights) for name, term in self.terms.items()},
+            per_agent={group: own.reweighed(weights) for group, own in self.per_agent.items()},
+        )
 
     def save(self, path: files.StrPath) -> None:
         """Write this reward as JSON. Users' functions are saved by import path."""

@@ -1,56 +1,46 @@
 """A term whose weight follows a schedule over training."""
 
+from collections.abc import Mapping
 from dataclasses import field
-from typing import Any
+from typing import Any, Self
 
 from reward_kernels.core.errors import InputError
 from reward_kernels.core.parameters import Tunable, check_number, extremes
-from reward_kernels.rewards.potential import Potential, shaping
+from reward_kernels.rewards.single import FormulaPayer
 from reward_kernels.rewards.steps import State, Transition
-from reward_kernels.rewards.term import Payer, Term
+from reward_kernels.rewards.term import Clock, Inputs, Numbers, Term
 
 
-class _ScheduledPayer(Payer):
+class _ScheduledPayer(FormulaPayer):
+    """Runs the schedule of a term that has a payer of its own."""
+
     def __init__(self, term: "Scheduled", gamma: Any) -> None:
         super().__init__(term, gamma)
-        self.inner: Any = term.term.payer(term.term, gamma)
-        self.is_potential = isinstance(term.term, Potential)
-        self.steps, self.episodes, self.before = 0, -1, 0.0
-        self.last_paid_at = 0, 0
+        self.inner = term.term.payer(term.term, gamma)
 
     def begin(self, state: State) -> None:
-        self.episodes += 1
-        self.inner.term = self.term.term
         self.inner.begin(state)
-        if self.is_potential:
-            self.before = self.factor() * self.inner.before
+        super().begin(state)
 
     def pay(self, transition: Transition, reached: State, terminated: bool) -> float:
         self.inner.term = self.term.term
-        amount = self.factor() * self.inner.pay(transition, reached, terminated)
-        self.last_paid_at = self.steps, self.episodes
-        self.steps += 1
-        if not self.is_potential:
-            return amount
-        before, self.before = self.before, self.factor() * self.inner.before
-        return shaping(before, self.before, self.gamma)
+        self.inner_reward = self.inner.pay(transition, reached, terminated)
+        return super().pay(transition, reached, terminated)
 
-    def move_to(self, steps: int, episodes: int) -> None:
-        """Go on as if this many steps and episodes were complete."""
-        begun = self.episodes >= 0
-        self.steps, self.episodes = steps, episodes if begun else episodes - 1
-        if begun and self.is_potential:
-            self.before = self.factor() * self.inner.before
+    def _formula(self, reached: State) -> float:
+        return self.term.factor_at(self.clock) * self.inner_reward
 
-    def factor(self) -> float:
-        return self.term.factor(self.episodes if self.term.steps is None else self.steps)
+
+def _inner(trait: str) -> Any:
+    """A trait that a schedule has from its term."""
+    return property(lambda self: getattr(self.term, trait, getattr(Term, trait)))
 
 
 class Scheduled(Term):
     """`term`, times a factor that moves linearly from `start` to `end` and then stays.
 
     The move takes `steps` or `episodes`, counted for each agent in each copy of the env. Of a
-    `Potential`, Φ is scaled and not the payment, so optimal policies are kept throughout (Devlin
+    `Potential`, Φ is scaled and not the reward, so optimal policies are kept throughout (Devlin
     and Kudenko 2012).
 
     >>> from reward_kernels import Constant, Feature
@@ -58,7 +48,10 @@ class Scheduled(Term):
     0.75
     """
 
-    payer = _ScheduledPayer
+    reads = _inner("reads")
+    memory = _inner("memory")
+    is_potential = _inner("is_potential")
+    reads_clock = True
 
     term: Any
     start: Tunable = field(default=1.0, kw_only=True)
@@ -81,17 +74,42 @@ class Scheduled(Term):
         check_number(unit, getattr(self, unit), above=0)
 
     @property
-    def reads(self) -> Any:  # type: ignore[override]
-        return self.term.reads
+    def payer(self) -> Any:  # type: ignore[override]
+        return self.term.payer and _ScheduledPayer
 
     @property
-    def needs_gamma(self) -> bool:  # type: ignore[override]
+    def needs_gamma(self) -> bool:
         return any(term.needs_gamma for term in extremes(self.term))
 
-    def factor(self, count: int) -> float:
+    def factor(self, count: Numbers) -> Numbers:
         """The factor after `count` steps or episodes."""
-        share = min(count / (self.steps or self.episodes), 1.0)
-        return (1 - share) * self.start + share * self.end
+        length = self.steps or self.episodes
+        fraction = count / length * (count < length) + (count >= length)
+        return (1 - fraction) * self.start + fraction * self.end
+
+    def factor_at(self, clock: Clock) -> Numbers:
+        """The factor of a step's reward, which is that at its start, or of the Φ it reaches."""
+        steps = clock.steps - (not self.is_potential)
+        return self.factor(clock.episodes if self.steps is None else steps)
+
+    def formula(self, inputs: Inputs) -> Numbers:
+        return self.factor_at(inputs.clock) * self.term.formula(inputs)
+
+    def lasting_weight(self, recurring: bool = True) -> float:
+        return self.end * self.term.lasting_weight(recurring)
+
+    def unscheduled(self) -> Term:
+        return self.term
+
+    def offsets(self) -> list[float]:
+        factors = [*extremes(self.start), *extremes(self.end)]
+        return [k * end for term in extremes(self.term) for end in term.offsets() for k in factors]
+
+    def weights(self, name: str) -> list[str]:
+        return self.term.weights(name)
+
+    def reweighed(self, name: str, weights: Mapping[str, float]) -> Self:
+        return self.replace(term=self.term.reweighed(name, weights))
 
     def size(self) -> int:
         return self.term.size()

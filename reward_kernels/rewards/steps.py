@@ -83,16 +83,18 @@ _NUMBERS = frozenset({float, bool, int, np.float64, np.float32, np.bool_, np.int
 _IMMUTABLE = _NUMBERS | {str, bytes, type(None)}
 
 
-def read(fn: Callable[[Any], Any], shown: Any) -> float:
-    """What `fn` answers, as a float. Anything but one finite number is refused."""
-    answer = fn(shown)
-    if type(answer) is float and answer - answer == 0.0:  # The quickest test for a finite float.
-        return answer
+def as_number(fn: Callable[[Any], Any], answer: Any) -> float:
+    """The `answer` of `fn` as a float. Anything but one finite number is refused."""
     if type(answer) in _NUMBERS or _is_scalar(answer):
         number = float(answer)
         if math.isfinite(number):
             return number
     raise not_a_number(fn, answer)
+
+
+def read(fn: Callable[[Any], Any], shown: Any) -> float:
+    """What `fn` answers for `shown`, `as_number`."""
+    return as_number(fn, fn(shown))
 
 
 def not_a_number(fn: Callable[[Any], Any], answer: Any) -> InputError:

@@ -1,16 +1,16 @@
-"""What every term offers: a payer for one step at a time, and payments for a batch of steps."""
+"""What a term is: one formula, the memory that it declares, and its traits."""
 
-from collections.abc import Callable
-from dataclasses import field
-from typing import Any, ClassVar, Protocol
-
-import numpy as np
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 from reward_kernels.core.parameters import check_flag
 from reward_kernels.core.values import Value
 from reward_kernels.rewards.steps import State, Transition
 
 Function = Callable[[Any], Any]
+# A number for one step, or an array with an entry for each of many steps.
+Numbers = Any
 
 
 class NeedsLiveEnv(BaseException):
@@ -20,32 +20,54 @@ class NeedsLiveEnv(BaseException):
     """
 
 
-class Batch(Protocol):
-    """Many transitions at once. Each method gives one entry per transition.
+class Memory(NamedTuple):
+    """The number that a term remembers for each agent in each copy of the env.
 
-    A function with a method `combine(read)`, as a kernel has, is not called row by row: it is
-    given `read`, which returns the answers of any of its parts as one array, and computes its own
-    from those. So a study can vary a kernel without reading the positions again.
+    Args:
+        initial: What it is at first.
+        per_episode: Whether each episode starts from `initial` again.
+        place: A function of the state reached. If given, each of its answers has its own number.
     """
 
-    @property
-    def terminated(self) -> np.ndarray:
-        """Whether each transition ends its episode."""
+    initial: float = 0.0
+    per_episode: bool = True
+    place: Function | None = None
 
-    def during(self, fn: Function) -> np.ndarray:
-        """`fn` of each transition."""
 
-    def before(self, fn: Function) -> np.ndarray:
-        """`fn` of the state that each transition leaves."""
+@dataclass(slots=True)
+class Clock:
+    """How far an agent's training has come.
 
-    def after(self, fn: Function, *, terminal: bool) -> np.ndarray:
-        """`fn` of the state reached. Unless `terminal`, it is 0 at terminal states, uncalled."""
+    Attributes:
+        steps: Its steps so far, the present one included.
+        episodes: The episodes before the present one.
+    """
+
+    steps: Numbers = 0
+    episodes: Numbers = -1
+
+
+class Inputs(Protocol):
+    """What a formula is given, for one step or for many.
+
+    Attributes:
+        memory: What the term remembers. The formula assigns to it what it is to remember next.
+        clock: How far training has come, for a term that `reads_clock`.
+    """
+
+    memory: Numbers
+    clock: Clock
+
+    def read(self, fn: Function) -> Numbers:
+        """`fn` of the transition or of the state reached, whichever the term `reads`."""
 
 
 class Payer:
-    """Pays one term to one agent, step by step, and holds what the term remembers.
+    """Computes one term for one agent, step by step, and holds what the term remembers.
 
-    `term` may be replaced between steps; what is remembered stays.
+    Args:
+        term: The term. It may be replaced between steps; what is remembered stays.
+        gamma: The learner's discount.
     """
 
     def __init__(self, term: Any, gamma: Any) -> None:
@@ -56,29 +78,88 @@ class Payer:
         """Start an episode in `state`."""
 
     def pay(self, transition: Transition, reached: State, terminated: bool) -> float:
-        """The payment for one step. Only what the term `reads` is given; the other is None."""
+        """The reward for one step. Only what the term `reads` is given; the other may be None."""
         raise NotImplementedError
 
 
 class Term(Value):
-    """One named part of a reward.
+    """One named part of a reward. A subclass writes `formula`, or else names a `payer`.
+
+    A formula is arithmetic that serves a number and an array alike, so the same code runs on one
+    step, on a batch and on a table. A payer is any Python code, and runs one step at a time.
 
     Args:
         optional: Let a study switch the term off.
+
+    Attributes:
+        reads: Whether its functions take the `Transition` or the `State` reached.
+        payer: A subclass of `Payer`, which then takes the place of the formula.
+        memory: What the formula remembers between steps, if anything.
+        reads_clock: Whether the formula reads ``inputs.clock``.
+        is_potential: Whether the formula gives Φ of a state, so that the reward is γΦ(s') − Φ(s).
+
+    >>> from reward_kernels import Constant, QLearning, Reward, train
+    >>> class Impatience(Term):
+    ...     memory = Memory()
+    ...     def formula(self, inputs):
+    ...         inputs.memory = inputs.memory + inputs.read(Constant())
+    ...         return -inputs.memory
+    >>> learner = QLearning(episodes=1, max_length=3)
+    >>> train("CliffWalking-v1", Reward({"wait": Impatience()}), learner).terms["wait"].tolist()
+    [-6.0]
     """
 
     reads: ClassVar[type[State] | type[Transition]] = Transition
-    payer: ClassVar[type[Payer]]
-    needs_gamma: ClassVar[bool] = False
+    payer: ClassVar[type[Payer] | None] = None
+    memory: ClassVar[Memory | None] = None
+    reads_clock: ClassVar[bool] = False
+    is_potential: ClassVar[bool] = False
 
     optional: bool = field(default=False, kw_only=True)
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        # A payer computes the whole reward, so nothing is known of it but that it may need γ.
+        if isinstance(cls.payer, type):
+            if cls.is_potential:
+                cls.needs_gamma = True  # type: ignore[assignment, method-assign]
+            cls.is_potential, cls.memory = False, None
 
     def check(self) -> None:
         check_flag("optional", self.optional)
 
-    def pay_batch(self, batch: Batch, gamma: float) -> np.ndarray:
-        """The payment for each transition of `batch`. Without it, learners step the live env."""
-        raise NeedsLiveEnv("pays one step at a time")
+    def formula(self, inputs: Inputs) -> Numbers:
+        """The reward or, for a potential, Φ."""
+        raise NotImplementedError(f"{type(self).__name__} needs a formula or a payer.")
+
+    @property
+    def needs_gamma(self) -> bool:
+        """Whether `shape` must be given the learner's discount."""
+        return self.is_potential
+
+    def lasting_weight(self, recurring: bool = True) -> float:
+        """The factor by which the term counts towards the optimal policy at the end of training.
+
+        Args:
+            recurring: Whether the env's states are met again and again.
+        """
+        return float(not self.is_potential)
+
+    def unscheduled(self) -> "Term":
+        """The term at its full weight, with no schedule."""
+        return self
+
+    def offsets(self) -> list[float]:
+        """The extremes of a searched constant in Φ, which acts like an initial Q value."""
+        return []
+
+    def weights(self, name: str) -> list[str]:
+        """The names under which `reweighed` takes the weights of this term, which has `name`."""
+        return [name] if hasattr(self, "weight") else []
+
+    def reweighed(self, name: str, weights: Mapping[str, float]) -> Self:
+        """This term, which has `name`, with those of `weights` that are its own."""
+        return self.replace(weight=weights[name]) if name in weights else self
 
     def size(self) -> int:
         """How many features this term counts as, for the objective `terms`."""
@@ -88,3 +169,8 @@ class Term(Value):
         arguments = super().arguments()
         arguments["optional"] = arguments.pop("optional")
         return arguments
+
+
+def shaping(before: Numbers, after: Numbers, gamma: float) -> Numbers:
+    """F = γΦ(s') − Φ(s) (Ng, Harada and Russell 1999), where Φ(s') is 0 after termination."""
+    return gamma * after - before

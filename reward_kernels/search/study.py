@@ -18,10 +18,7 @@ from reward_kernels.envs.making import Env
 from reward_kernels.learners.evaluation import as_evaluation
 from reward_kernels.learners.tabular.q_learning import QLearning
 from reward_kernels.learners.training import Learner, check_learner
-from reward_kernels.rewards.potential import Potential
 from reward_kernels.rewards.reward import Reward, as_reward
-from reward_kernels.rewards.schedule import Scheduled
-from reward_kernels.rewards.term import Term
 from reward_kernels.search.limits import as_limits
 from reward_kernels.search.objectives import as_objectives
 
@@ -121,7 +118,7 @@ class Study(Value):
         searched, the baseline's `initial_q` is searched as far.
         """
         learner = self.learner
-        offsets = [ends for _, term in self.reward.all_terms() if (ends := _offsets(term))]
+        offsets = [ends for _, term in self.reward.all_terms() if (ends := term.offsets())]
         if offsets and isinstance(learner, QLearning):
             starts = extremes(learner.initial_q)
             low = min(starts) + sum(min(0, *ends) for ends in offsets)
@@ -129,12 +126,3 @@ class Study(Value):
             if low < high:
                 learner = learner.replace(initial_q=Range(low, high))
         return Space(Reward(), learner)
-
-
-def _offsets(term: Term) -> list[float]:
-    """The extremes of a potential's offset, if it is searched."""
-    if isinstance(term, Scheduled):
-        factors = [*extremes(term.start), *extremes(term.end)]
-        return [k * end for one in extremes(term.term) for end in _offsets(one) for k in factors]
-    searched = isinstance(term, Potential) and isinstance(term.offset, Parameter)
-    return extremes(term.offset) if searched else []  # type: ignore[attr-defined]

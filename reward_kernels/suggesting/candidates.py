@@ -8,7 +8,6 @@ from reward_kernels.core.parameters import check_count
 from reward_kernels.core.values import join
 from reward_kernels.envs.making import EnvFactory
 from reward_kernels.interaction.task import Task
-from reward_kernels.rewards.potential import Potential
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.suggesting import features, potentials
 from reward_kernels.suggesting.candidate_term import CandidateTerm
@@ -66,7 +65,7 @@ def suggestion_from(seen: Exploration, max_terms: int | None) -> Suggestion:
 
 def _one_guide(found: list[CandidateTerm]) -> list[CandidateTerm]:
     """Potentials may pull different ways, so all but the most promising may be switched off."""
-    guides = [one for one in found if isinstance(one.term, Potential) and not one.term.optional]
+    guides = [one for one in found if one.term.is_potential and not one.term.optional]
     return [
         one._replace(term=one.term.replace(optional=True)) if one in guides[1:] else one
         for one in found

@@ -30,7 +30,7 @@ suggest = partial(rk.suggest, steps=3000)
 
 def phi(space, name):
     term = space.resolve(centre).terms[name]
-    return lambda obs: term.phi(term.fn(rk.State(obs, {})))
+    return lambda obs: term.weight * term.fn(rk.State(obs, {})) + term.offset
 
 
 @pytest.mark.parametrize("shown", ["discrete", "multi", "image", "tuple"])

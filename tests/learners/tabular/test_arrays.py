@@ -223,7 +223,7 @@ class Unbatched(Term):
     [
         (rk.Feature(lambda t: t.env.population.time), "the term 'a' reads the env"),
         (rk.Potential(rk.batched(lambda s: len(s.env.agents))), "the term 'a' reads the env"),
-        (Unbatched(), "the term 'a' pays one step at a time"),
+        (Unbatched(), "the term 'a' is computed one step at a time"),
     ],
 )
 def test_what_arrays_cannot_pay_runs_live(term, why):

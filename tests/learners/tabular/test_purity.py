@@ -269,8 +269,8 @@ class FirstArrival(rk.Bonus):
 
 
 class Squared(rk.Potential):
-    def phi(self, answer):
-        return answer**2
+    def formula(self, inputs):
+        return super().formula(inputs) ** 2
 
 
 class Doubled(Linear):
@@ -278,23 +278,25 @@ class Doubled(Linear):
         return 2 * super().__call__(step)
 
 
-class Careless(Term):
-    payer = FirstStepPayer
+class Centred(Term):
+    def formula(self, inputs):
+        action = inputs.read(lambda t: t.action)
+        return action - np.mean(action)
 
-    def pay_batch(self, batch, gamma):
-        return batch.during(rk.Constant())
+
+class Branching(Term):
+    def formula(self, inputs):
+        return 2.0 if inputs.read(lambda t: t.action) else 0.0
 
 
-class ActionPayer(Payer):
-    def pay(self, transition, reached, terminated):
-        return float(transition.action)
+class Shrinking(rk.Bonus):
+    def formula(self, inputs):
+        return super().formula(inputs) ** 2
 
 
 class Careful(Term):
-    payer = ActionPayer
-
-    def pay_batch(self, batch, gamma):
-        return batch.during(lambda t: t.action)
+    def formula(self, inputs):
+        return inputs.read(lambda t: t.action)
 
 
 @pytest.mark.parametrize("env", [lake, ladder])
@@ -303,9 +305,9 @@ class Careful(Term):
     [
         FirstStep(rk.Constant()),
         FirstArrival(rk.Constant()),
-        Squared(rk.Constant(), 3),
         rk.Potential(1 + Doubled(Position(lambda s: [np.sum(s.obs)], high=16), anchor=[16])),
-        Careless(),
+        Centred(),
+        Branching(),
     ],
 )
 def test_a_batch_formula_that_is_not_the_terms_own_is_not_used(env, term):
@@ -313,9 +315,19 @@ def test_a_batch_formula_that_is_not_the_terms_own_is_not_used(env, term):
     assert_equal(rk.train(env, reward, LEARNER), rk.train(hidden(env), reward, LEARNER))
 
 
-@pytest.mark.parametrize(("env", "path"), [(lake, "compiled"), (ladder, "arrays")])
-def test_a_users_batch_formula_that_agrees_is_used(env, path):
-    reward = rk.Reward({"own": Careful()})
+@pytest.mark.parametrize(
+    ("term", "env", "path"),
+    [
+        (Careful(), lake, "compiled"),
+        (Careful(), ladder, "arrays"),
+        (Squared(rk.Constant(), 3), lake, "compiled"),
+        (Squared(rk.Constant(), 3), ladder, "arrays"),
+        (Shrinking(rk.Constant(), decay=0.5), lake, "live"),
+        (Shrinking(rk.Constant(), decay=0.5), ladder, "arrays"),
+    ],
+)
+def test_a_users_formula_runs_on_the_fastest_backend_that_is_exact(term, env, path):
+    reward = rk.Reward({"own": term})
     run = rk.train(env, reward, LEARNER)
     assert run.path == path
     live = rk.train(hidden(env), reward, LEARNER)

@@ -1,84 +1,74 @@
-"""A population's step as the `Batch` that terms pay over: by distinct row, or by agent."""
+"""A population's step as the `Batch` that a formula reads."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
-from reward_kernels.envs.population import Columns, Step, per_row
-from reward_kernels.learners.tabular.arrays.views import (
-    ALL,
-    NeedsAgents,
-    Rows,
-    Scene,
-    States,
-    Transitions,
-)
-from reward_kernels.rewards.term import Function
-
-
-class RowBatch:
-    """One entry for each row of the present step, however many agents share it."""
-
-    def __init__(self, scene: Scene) -> None:
-        self.scene = scene
-
-    @property
-    def terminated(self) -> np.ndarray:
-        return self.scene.step.terminated
-
-    def during(self, fn: Function) -> np.ndarray:
-        return _numbers(fn, Transitions(self.scene, self.scene.step, ALL, None))
-
-    def before(self, fn: Function) -> np.ndarray:
-        raise NeedsAgents
-
-    def after(self, fn: Function, *, terminal: bool) -> np.ndarray:
-        raise NeedsAgents
+from reward_kernels.envs.memory import check_fits
+from reward_kernels.envs.population import Columns, Step
+from reward_kernels.learners.tabular.arrays.views import NeedsAgents, Rows, Scene
+from reward_kernels.rewards.steps import State, as_key
+from reward_kernels.rewards.term import Function, Memory, Numbers
 
 
 class AgentBatch:
-    """One entry for each agent at the places `who` among those who act.
+    """One entry for each agent at the positions `who` among those who act.
 
     A function is still called once for each distinct row, unless it asks for more than a row tells.
+
+    Args:
+        kind: Whether functions are shown the `States` reached or the `Transitions`.
+        rows: The row in `step` of each agent who acts.
     """
 
-    def __init__(self, scene: Scene, who: Any) -> None:
-        self.scene, self.who = scene, who
-        self.rows = scene.rows[who]
-        self.terminated = scene.step.terminated[self.rows]
+    def __init__(
+        self, scene: Scene, kind: type[Rows], step: Step, rows: np.ndarray, who: Any
+    ) -> None:
+        self.scene, self.kind, self.step, self.rows, self.who = scene, kind, step, rows, who
 
-    def during(self, fn: Function) -> np.ndarray:
-        return self._spread(fn, Transitions, self.scene.step, self.rows, self.who)
+    def select(self, chosen: np.ndarray) -> "AgentBatch":
+        who = np.arange(len(self.rows))[self.who][chosen]
+        return AgentBatch(self.scene, self.kind, self.step, self.rows, who)
 
-    def before(self, fn: Function) -> np.ndarray:
-        if not isinstance(step := self.scene.previous, Step):
-            step = start_as_step(*step)
-        goes_on = ~(step.terminated | step.truncated)
-        rows = np.flatnonzero(goes_on) if step.rows is None else step.rows[goes_on[step.rows]]
-        return self._spread(fn, States, step, rows[self.who], self.who)
-
-    def after(self, fn: Function, *, terminal: bool) -> np.ndarray:
-        step = self.scene.step
-        if terminal or not np.count_nonzero(self.terminated):
-            return self._spread(fn, States, step, self.rows, self.who)
-        values, alive = np.zeros(len(self.rows)), ~self.terminated
-        if np.count_nonzero(alive):
-            who = np.arange(len(self.scene.rows))[self.who][alive]
-            values[alive] = self._spread(fn, States, step, self.rows[alive], who)
-        return values
-
-    def _spread(
-        self, fn: Function, kind: type[Rows], step: Step, rows: np.ndarray, who: Any
-    ) -> np.ndarray:
+    def read(self, fn: Function) -> np.ndarray:
+        step, rows = self.step, self.rows[self.who]
         if step.rows is not None:
             values = np.empty(len(step.states))
             used = np.flatnonzero(np.bincount(rows))
             try:
-                values[used] = _numbers(fn, kind(self.scene, step, used, None))
+                values[used] = self.kind(self.scene, step, used, None).read(fn)
                 return values[rows]
             except NeedsAgents:
                 pass
-        return _numbers(fn, kind(self.scene, step, rows, who))
+        return self.kind(self.scene, step, rows, self.who).read(fn)
+
+
+class DensePlaces:
+    """A term's memory as one array, by place and agent."""
+
+    def __init__(self, memory: Memory, size: int) -> None:
+        self._place: Any = memory.place
+        self._initial, self._agents = memory.initial, np.arange(size)
+        self._numbers: dict[Hashable, int] = {}
+        self._memory = np.full((1, size), self._initial, float)
+
+    def take(self, who: Any, reached: AgentBatch) -> tuple[np.ndarray, Any]:
+        key = reached.read(self._number).astype(np.int64), self._agents[who]
+        if (more := len(self._numbers) - len(self._memory)) > 0:
+            check_fits(len(self._agents), np.array([2 * len(self._numbers)]))
+            added = (0, more + len(self._memory)), (0, 0)
+            self._memory = np.pad(self._memory, added, constant_values=self._initial)
+        return self._memory[key], key
+
+    def put(self, key: Any, memory: Numbers) -> None:
+        self._memory[key] = memory
+
+    def forget(self, who: Any) -> None:
+        self._memory[:, who] = self._initial
+
+    def _number(self, state: State) -> int:
+        return self._numbers.setdefault(as_key(self._place(state)), len(self._numbers))
 
 
 def start_as_step(states: np.ndarray, info: Columns) -> Step:
@@ -86,7 +76,3 @@ def start_as_step(states: np.ndarray, info: Columns) -> Step:
     if info:
         return Step(states, 0.0, info=info)
     return Step(np.arange(states.max() + 1), 0.0, rows=states)
-
-
-def _numbers(fn: Function, shown: Rows) -> np.ndarray:
-    return per_row("its function's answer", shown.answers(fn), len(shown), np.float64)

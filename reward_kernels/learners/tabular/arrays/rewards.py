@@ -1,47 +1,29 @@
 """A reward paid over a population's steps, and the sums that a `Run` records of it."""
 
-from collections.abc import Hashable
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from reward_kernels.core.errors import InputError, NotFiniteError, term_failed
-from reward_kernels.envs.memory import check_fits
+from reward_kernels.envs.population import Columns
 from reward_kernels.interaction.metrics import is_flag, reported_mean
 from reward_kernels.interaction.task import Task
 from reward_kernels.learners.tabular.arrays import loop
-from reward_kernels.learners.tabular.arrays.batch import AgentBatch, RowBatch
-from reward_kernels.learners.tabular.arrays.payers import PayerCheck
-from reward_kernels.learners.tabular.arrays.views import NeedsAgents, Scene
+from reward_kernels.learners.tabular.arrays.batch import AgentBatch, DensePlaces, start_as_step
+from reward_kernels.learners.tabular.arrays.views import (
+    ALL,
+    NeedsAgents,
+    Scene,
+    States,
+    Transitions,
+)
 from reward_kernels.learners.tabular.settings import Settings
-from reward_kernels.mdp.purity import check_formulas, has_own_formula
-from reward_kernels.rewards.fading import Fading
+from reward_kernels.mdp.purity import blaming, check_formulas, checked_formula
+from reward_kernels.rewards.batch import BatchComputer, BatchInputs
 from reward_kernels.rewards.reward import ENV, Reward
-from reward_kernels.rewards.steps import State, as_key
-from reward_kernels.rewards.term import NeedsLiveEnv, Term
-
-
-class _Fade:
-    """What is left of a fading term, for each place and agent."""
-
-    def __init__(self, term: Fading, size: int) -> None:
-        self.term, self.where = term, term.where
-        self.places: dict[Hashable, int] = {}
-        self.left = np.ones((1, size))
-
-    def take(self, batch: AgentBatch) -> np.ndarray:
-        """The share that each agent's arrival is paid."""
-        places = batch.after(self._number, terminal=True).astype(np.int64)
-        if (more := len(self.places) - len(self.left)) > 0:
-            check_fits(self.left.shape[1], np.array([2 * len(self.places)]))
-            self.left = np.pad(self.left, ((0, more + len(self.left)), (0, 0)), constant_values=1)
-        agents = batch.scene.agents[batch.who]
-        left = self.left[places, agents]
-        self.left[places, agents] = left * self.term.decay
-        return left
-
-    def _number(self, state: State) -> int:
-        return self.places.setdefault(as_key(self.where(state)), len(self.places))
+from reward_kernels.rewards.steps import State
+from reward_kernels.rewards.term import NeedsLiveEnv, Numbers, Term
 
 
 class _Group(NamedTuple):
@@ -49,7 +31,7 @@ class _Group(NamedTuple):
 
     members: np.ndarray | None
     env_weight: float
-    terms: list[tuple[str, Term, _Fade | None]]
+    terms: dict[str, BatchComputer]
 
 
 class PopulationRewards:
@@ -61,21 +43,14 @@ class PopulationRewards:
     def __init__(self, task: Task, reward: Reward, settings: Settings, scene: Scene) -> None:
         self.scene, self.gamma, self.metrics = scene, settings.gamma, task.metrics
         size = scene.env.population.size
-        for name, term in reward.all_terms():
-            try:
-                check_formulas(term)
-            except NeedsLiveEnv as reason:
-                raise NeedsLiveEnv(f"the term {name!r} {reason}") from None
-        self.groups = _groups(reward, task.agents)
+        self.groups = _groups(reward, task.agents, self._computer)
         self.names = [ENV, *reward.names()]
-        self.lines = [n for g in self.groups for n in (ENV, *(name for name, _, _ in g.terms))]
-        fades = [fade for group in self.groups for _, _, fade in group.terms if fade]
-        self.refilled = [fade for fade in fades if fade.term.per_episode]
-        self.by_agent = self.groups[0].members is not None or bool(fades)
-        self.by_row = RowBatch(scene)
+        self.lines = [name for group in self.groups for name in (ENV, *group.terms)]
+        self.by_agent = self.groups[0].members is not None or any(
+            term.reads is State or term.memory or term.reads_clock for _, term in reward.all_terms()
+        )
         self.scored = np.array([a in task.scored for a in task.agents] if task.scored else [], bool)
         self.everyone = np.arange(size, dtype=np.int32)
-        self.checks = self._checks()
         self.amounts = np.empty((len(self.lines) + 1, size))
         self.paid, self.ones = self.amounts[-1], np.ones(size, np.int32)
         self.sums = np.zeros((settings.episodes, 1 + 2 * len(self.lines)))
@@ -85,12 +60,21 @@ class PopulationRewards:
         self.flags: dict[str, list[float]] = {name: [] for name in self.metrics}
         self.last_flags: dict[str, np.ndarray] = {}
 
-    def open(self) -> None:
-        """Start an episode."""
+    def open(self, states: np.ndarray, info: Columns) -> None:
+        """Start an episode with what the population's reset gave."""
         self.episode = self.sums[len(self.tallies)]
         self.tallies.append([0.0, 0.0] * len(self.metrics))
-        for fade in self.refilled:
-            fade.left.fill(1.0)
+        if not self.by_agent:
+            return
+        scene, start = self.scene, start_as_step(states, info)
+        scene.agents, rows = self.everyone, self.everyone if start.rows is None else start.rows
+        for group in self.groups:
+            who: Any = slice(None) if group.members is None else np.flatnonzero(group.members)
+            for name, computer in group.terms.items() if len(rows[who]) else ():
+                try:
+                    computer.begin(who, AgentBatch(scene, States, start, rows, who))
+                except (Exception, NeedsLiveEnv):
+                    self._blame(name, who)
 
     def finish(self) -> None:
         """End an episode."""
@@ -104,7 +88,7 @@ class PopulationRewards:
         scene, rewards = self.scene, self.scene.step.rewards
         if not self.by_agent:
             try:
-                self._pay(self.groups[0], 0, self.by_row, rewards, slice(len(rewards)))
+                self._compute(self.groups[0], 0, rewards, slice(len(rewards)))
                 return self._record(rewards, scene.rows)
             except NeedsAgents:
                 self.by_agent = True
@@ -117,7 +101,7 @@ class PopulationRewards:
                 who = np.flatnonzero(group.members[scene.agents])
                 self.amounts[line : line + 1 + len(group.terms), : len(rewards)] = 0.0
             if len(own := rewards[who]):
-                self._pay(group, line, AgentBatch(scene, who), own, who)
+                self._compute(group, line, own, who)
             line += 1 + len(group.terms)
         return self._record(rewards, self.everyone[: len(rewards)])
 
@@ -137,32 +121,42 @@ class PopulationRewards:
             "metric_means": metrics,
         }
 
-    def _checks(self) -> list[tuple[int, PayerCheck]]:
-        """A check for each line whose term has a user's own `pay_batch`."""
-        checks, first = [], 1
-        for members, _, terms in self.groups:
-            for line, (name, term, _) in enumerate(terms, first):
-                if has_own_formula(term):
-                    agents = self.everyone if members is None else self.everyone[members]
-                    checks.append((line, PayerCheck(name, term, self.gamma, agents)))
-            first += 1 + len(terms)
-        return checks
+    def _computer(self, name: str, term: Term) -> BatchComputer:
+        size, memory = self.scene.env.population.size, term.memory
+        with blaming(name, None):
+            check_formulas(term)
+            places = DensePlaces(memory, size) if memory and memory.place else None
+            return BatchComputer(term, self.gamma, size, places, self._formula)
 
-    def _pay(self, group: _Group, line: int, batch: Any, rewards: np.ndarray, who: Any) -> None:
-        amounts = self.amounts
+    def _formula(self, term: Term, inputs: BatchInputs) -> Numbers:
+        return checked_formula(term, inputs) if self.scene.checking else term.formula(inputs)
+
+    def _compute(self, group: _Group, line: int, rewards: np.ndarray, who: Any) -> None:
+        """Fill a group's lines, for the agents at the positions `who`, or for the step's rows."""
+        scene, amounts, step = self.scene, self.amounts, self.scene.step
         amounts[line, who] = rewards if group.env_weight == 1 else group.env_weight * rewards
-        for name, term, fade in group.terms:
+        if self.by_agent:
+            moves = AgentBatch(scene, Transitions, step, scene.rows, who)
+            reached = AgentBatch(scene, States, step, scene.rows, who)
+            shown = scene.agents[who], moves, reached, step.terminated[scene.rows[who]]
+        else:
+            inputs = BatchInputs(Transitions(scene, step, ALL, None).read)
+        for name, computer in group.terms.items():
             line += 1
             try:
-                amount = term.pay_batch(batch, self.gamma)
-                amounts[line, who] = amount * fade.take(batch) if fade else amount
-            except NeedsLiveEnv as reason:
-                raise NeedsLiveEnv(f"the term {name!r} {reason}") from None
-            except Exception as error:
-                culprit = self.scene.culprit
-                if culprit is None:
-                    culprit = self.scene.env.possible_agents[self.scene.agents[who][0]]
-                raise term_failed(name, culprit, error) from error
+                if self.by_agent:
+                    amounts[line, who] = computer.step(*shown)
+                else:
+                    amounts[line, who] = self._formula(computer.term, inputs)
+            except (Exception, NeedsLiveEnv):
+                self._blame(name, who)
+
+    def _blame(self, name: str, who: Any) -> None:
+        """Raise the present exception again, with the term and the agent at fault."""
+        scene = self.scene
+        first = scene.env.possible_agents[scene.agents[who][0]]
+        with blaming(name, first if scene.culprit is None else scene.culprit):
+            raise
 
     def _record(self, rewards: np.ndarray, places: np.ndarray) -> np.ndarray:
         scene, tally = self.scene, self.tallies[-1]
@@ -176,8 +170,6 @@ class PopulationRewards:
         recorded = loop.settle(self.amounts, rewards, places, counts, size, self.episode)
         if recorded < 0:
             raise self._refusal(recorded, size, places)
-        for line, check in self.checks:
-            check.step(scene, self.amounts[line], places)
         for place, name in enumerate(self.metrics):
             if (values := scene.step.info.get(name)) is None:
                 continue
@@ -224,17 +216,18 @@ class PopulationRewards:
         return term_failed(self.lines[line], agent, cause)
 
 
-def _groups(reward: Reward, agents: list[Any]) -> list[_Group]:
-    rewards, owners = [reward], None
+def _groups(
+    reward: Reward, agents: list[Any], computer: Callable[[str, Term], BatchComputer]
+) -> list[_Group]:
+    rewards, owners = [reward, *reward.per_agent.values()], None
     if reward.per_agent:
-        rewards += reward.per_agent.values()
         numbers = {id(own): number for number, own in enumerate(rewards)}
         owners = np.array([numbers[id(reward.for_agent(agent))] for agent in agents])
-    groups = []
-    for number, own in enumerate(rewards):
-        terms = [
-            (name, term, _Fade(term, len(agents)) if isinstance(term, Fading) else None)
-            for name, term in own.in_paying_order()
-        ]
-        groups.append(_Group(None if owners is None else owners == number, own.env_weight, terms))
-    return groups
+    return [
+        _Group(
+            None if owners is None else owners == number,
+            own.env_weight,
+            {name: computer(name, term) for name, term in own.in_summing_order()},
+        )
+        for number, own in enumerate(rewards)
+    ]

@@ -95,8 +95,7 @@ class ArrayTraining:
             agents, actions, count, length = everyone, first_actions, size, 0
             if loop.begin(tables, bases, rng, self.epsilon, states, actions) < 0:
                 raise self._bad_state("reset")
-            ledger.open()
-            scene.previous = states, info
+            ledger.open(states, info)
             while True:
                 scene.step = step = population.step(agents, actions)
                 scene.agents, scene.states, scene.actions = agents, states, actions
@@ -124,7 +123,6 @@ class ArrayTraining:
                 if count <= 0:
                     break
                 agents, states, actions = onward[0, :count], onward[1, :count], onward[2, :count]
-                scene.previous = step
             if count < 0:
                 raise self._bad_state("step")
             ledger.finish()

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from reward_kernels.core.errors import InputError
-from reward_kernels.envs.population import PopulationEnv, Step, entries, select, split
+from reward_kernels.envs.population import PopulationEnv, Step, entries, per_row, select, split
 from reward_kernels.mdp.purity import EDITS, unrepeatable
 from reward_kernels.mdp.watch import Watch, is_ours
 from reward_kernels.rewards.steps import State, Transition, as_key, not_a_number
@@ -32,7 +32,6 @@ class Scene:
         final_actions: By agent, the last action of each whose episode is over.
         states: Where those who act were when they chose.
         rows: Their rows in `step`.
-        previous: The step before, or what `reset` gave.
         culprit: The agent for which a function failed, if that is known.
         foreign: Whether the reward has functions from outside this package.
         checking: Whether to check those functions on this step.
@@ -45,7 +44,6 @@ class Scene:
     actions: Any = None
     rows: Any = None
     step: Any = None
-    previous: Any = None
     culprit: Hashable = None
     foreign: bool = False
     checking: bool = False
@@ -102,6 +100,10 @@ class Rows:
     def __len__(self) -> int:
         return len(self._step.states if self._rows is ALL else self._rows)
 
+    def read(self, fn: Function) -> np.ndarray:
+        """`fn` of each row, as one float for each."""
+        return per_row("its function's answer", self.answers(fn), len(self), np.float64)
+
     def answers(self, fn: Function) -> Any:
         """`fn` of each row, or one answer for all. A part of a kernel may answer with vectors."""
         if not self._scene.foreign or is_ours(fn):
@@ -113,10 +115,6 @@ class Rows:
         if self._scene.checking and len(self) and np.shape(answers)[:1] in ((), (len(self),)):
             self._check(fn, answers)
         return answers
-
-    def first(self) -> Any:
-        """The first row, as a wrapper would show it."""
-        return self.one(_Listing(self), 0)
 
     def _picked(self, places: np.ndarray) -> "Rows":
         rows = places if self._rows is ALL else self._rows[places]

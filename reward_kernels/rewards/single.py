@@ -1,0 +1,78 @@
+"""Running a term's formula on one step at a time."""
+
+from collections.abc import Hashable
+from typing import Any
+
+from reward_kernels.rewards.steps import State, Transition, as_key, as_number
+from reward_kernels.rewards.term import Clock, Function, Payer, Term, shaping
+
+
+def payer_for(term: Term, gamma: float | None) -> Payer:
+    """What computes `term` for one agent."""
+    return (term.payer or FormulaPayer)(term, gamma)
+
+
+class FormulaPayer(Payer):
+    """The `Inputs` of a formula on one step, and the keeper of its memory, its clock and Φ.
+
+    Attributes:
+        before: Φ of the present state. It is kept, never recomputed, so that a potential may
+            change in training (Devlin and Kudenko 2012).
+        last_clock: The clock's counts before the latest step.
+    """
+
+    def __init__(self, term: Term, gamma: float | None) -> None:
+        super().__init__(term, gamma)
+        self.clock, self.last_clock, self.before = Clock(), (0, 0), 0.0
+        self.memory: Any = None
+        self._shown: Any = None
+        self._remembered: dict[Hashable, float] = {}
+        self._declared, self._reads_state = term.memory, term.reads is State
+        self._is_potential = term.is_potential
+        self._is_plain = not (term.memory or term.reads_clock)
+
+    def read(self, fn: Function) -> float:
+        """See `Inputs`."""
+        answer = fn(self._shown)
+        if (
+            type(answer) is float and answer - answer == 0.0
+        ):  # The quickest test of finiteness.
+            return answer
+        return as_number(fn, answer)
+
+    def begin(self, state: State) -> None:
+        self.clock.episodes += 1
+        if self._declared and self._declared.per_episode:
+            self._remembered.clear()
+        if self._is_potential:
+            self._shown = state
+            self.before = self._formula(state)
+
+    def pay(self, transition: Transition, reached: State, terminated: bool) -> float:
+        self._shown = reached if self._reads_state else transition
+        if self._is_plain:
+            value = 0.0 if terminated and self._is_potential else self.term.formula(self)
+        else:
+            self.last_clock = self.clock.steps, self.clock.episodes
+            self.clock.steps += 1
+            value = 0.0 if terminated and self._is_potential else self._formula(reached)
+        if not self._is_potential:
+            return value + 0.0  # Never -0.0, which prints oddly.
+        before, self.before = self.before, value
+        return shaping(before, value, self.gamma)
+
+    def move_to(self, steps: int, episodes: int) -> None:
+        """Go on as if this many steps and episodes were complete."""
+        begun = self.clock.episodes >= 0
+        self.clock.steps, self.clock.episodes = steps, episodes if begun else episodes - 1
+        if begun and self._is_potential:
+            self.before = self._formula(self._shown)
+
+    def _formula(self, reached: State) -> float:
+        if not (declared := self._declared):
+            return self.term.formula(self)
+        place = declared.place and as_key(declared.place(reached))
+        self.memory = self._remembered.get(place, declared.initial)
+        value = self.term.formula(self)
+        self._remembered[place] = self.memory
+        return value
