@@ -34,9 +34,7 @@ class FormulaPayer(Payer):
     def read(self, fn: Function) -> float:
         """See `Inputs`."""
         answer = fn(self._shown)
-        if (
-            type(answer) is float and answer - answer == 0.0
-        ):  # The quickest test of finiteness.
+        if type(answer) is float and answer - answer == 0.0:  # The quickest test of finiteness.
             return answer
         return as_number(fn, answer)
 

@@ -48,7 +48,9 @@ HILL = Linear(Position.grid(4, 4), anchor=[3, 3])
 TERMS = [
     rk.Feature(moved, -0.5),
     rk.FirstActive(
-        {"end": rk.Feature(lambda t: t.terminated, 3), "moved": rk.Feature(moved)}, -1, rk.Constant()
+        {"end": rk.Feature(lambda t: t.terminated, 3), "moved": rk.Feature(moved)},
+        -1,
+        rk.Constant(),
     ),
     rk.Difference(moved, lambda t: t.action, 2),
     rk.Potential(progress, 2, -0.5),
@@ -80,7 +82,9 @@ def test_a_new_term_is_searched_and_runs_on_a_population():
     options = {"trials": 2, "seeds": {"search": 1, "race": 2, "report": 2}, "workers": 0}
     result = rk.tune("FrozenLake-v1", space, rk.QLearning(episodes=5), quiet=True, **options)
     assert [list(trial.params) for trial in result.study.trials] == [["streak.weight"]] * 2
-    run = rk.train("reward_kernels/Dilemma-v0", rk.Reward({"a": Streak()}), rk.QLearning(episodes=2))
+    run = rk.train(
+        "reward_kernels/Dilemma-v0", rk.Reward({"a": Streak()}), rk.QLearning(episodes=2)
+    )
     assert run.path == "arrays"
 
 
