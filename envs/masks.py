@@ -56,6 +56,23 @@ class MaskMethod:
         return np.array(mask, np.int8)
 
 
+def masks_in(
+    obs: Any, info: Any, method: MaskMethod | None = None, agent: Hashable = None
+) -> list[Any]:
+    """The masks that the observation, the info and `method` hold, each as it was given."""
+    found = (
+        obs.get("action_mask") if isinstance(obs, dict) else None,
+        info.get("action_mask") if info else None,
+        method(agent) if method else None,
+    )
+    return [mask for mask in found if mask is not None]
+
+
+def is_by_part(mask: Any) -> bool:
+    """Whether `mask` holds one mask for each part of the action."""
+    return isinstance(mask, tuple) and np.ndim(mask[0]) > 0
+
+
 def mask_of(
     obs: Any, info: Any, method: MaskMethod | None = None, agent: Hashable = None
 ) -> bytes | None:
@@ -64,14 +81,8 @@ def mask_of(
     It is None where none of them has a mask.
     """
     allowed = None
-    for mask in (
-        obs.get("action_mask") if isinstance(obs, dict) else None,
-        info.get("action_mask") if info else None,
-        method(agent) if method else None,
-    ):
-        if mask is None:
-            continue
-        if isinstance(mask, tuple) and np.ndim(mask[0]):  # One for each part of the action.
+    for mask in masks_in(obs, info, method, agent):
+        if is_by_part(mask):
             mask = functools.reduce(np.logical_and.outer, mask)
         flags = np.asarray(mask, dtype=bool).ravel()
         if allowed is not None and len(allowed) != len(flags):

@@ -14,7 +14,7 @@ from reward_kernels.wrappers.hindsight import check_adds_terms, has_goals
 from reward_kernels.wrappers.info_keys import InfoForm, is_ours
 from reward_kernels.wrappers.layering import get_attribute, layers
 from reward_kernels.wrappers.stack import Shaped
-from reward_kernels.wrappers.views import declares_list, each, own_info, seats
+from reward_kernels.wrappers.views import agent_count, declares_list, each, own_info
 
 
 class ShapedEnv(Shaped, gym.Wrapper, gym.utils.RecordConstructorArgs):
@@ -35,7 +35,7 @@ class ShapedEnv(Shaped, gym.Wrapper, gym.utils.RecordConstructorArgs):
     ) -> None:
         gym.utils.RecordConstructorArgs.__init__(self, reward=reward, gamma=gamma, info=info)
         gym.Wrapper.__init__(self, env)
-        agents = list(range(seats(env)))
+        agents = list(range(agent_count(env)))
         self._adopt(env, reward, gamma, agents, info)
         # Tuple spaces may mean several agents or one. Unless the env or the reward says which,
         # both readings are kept up until the first step's reward does.

@@ -17,7 +17,7 @@ from reward_kernels.wrappers.stack import shaped_layers
 def as_parallel(env: Any) -> ParallelEnv:
     """`env` as a PettingZoo Parallel env, which it may be already.
 
-    A Gymnasium env has the one agent None or, if it pays a list of rewards, the agents 0 to n − 1.
+    A Gymnasium env has the one agent None or, if its reward is a list, the agents 0 to n − 1.
 
     >>> env = as_parallel(gym.make("CliffWalking-v1"))
     >>> env.reset(seed=0)[0], env.step({None: 0})[1]
@@ -26,7 +26,7 @@ def as_parallel(env: Any) -> ParallelEnv:
     if isinstance(env, ParallelEnv):
         return env
     if isinstance(env, gym.Env):
-        return _ListView(env) if pays_list(env) else _SingleView(env)
+        return _ListView(env) if returns_list(env) else _SingleView(env)
     raise InputError(f"Expected a Gymnasium env or a PettingZoo Parallel env, got {env!r}.")
 
 
@@ -35,7 +35,7 @@ def by_agent(env: Any) -> Any:
     return env if isinstance(env, AECEnv) else as_parallel(env)
 
 
-def seats(env: gym.Env) -> int:
+def agent_count(env: gym.Env) -> int:
     """How many agents the spaces allow for: the length of both, if both are tuples, or else 0."""
     observations, actions = (getattr(env, f"{of}_space", None) for of in ("observation", "action"))
     if isinstance(observations, gym.spaces.Tuple) and isinstance(actions, gym.spaces.Tuple):
@@ -44,14 +44,14 @@ def seats(env: gym.Env) -> int:
 
 
 def declares_list(env: gym.Env) -> bool:
-    """Whether `env` says that each of its `seats` is an agent, as lbforaging's `n_agents` does."""
-    count = seats(env)
+    """Whether `env` declares an agent for each part of its spaces, with an `n_agents`."""
+    count = agent_count(env)
     return count > 0 and any(getattr(layer, "n_agents", None) == count for layer in layers(env))
 
 
-def pays_list(env: gym.Env) -> bool:
-    """Whether `env` pays a list of rewards. Where only a step can tell, this takes one."""
-    if not seats(env):
+def returns_list(env: gym.Env) -> bool:
+    """Whether `env` returns a list of rewards. Where only a step can tell, this takes one."""
+    if not agent_count(env):
         return False
     if declares_list(env):
         return True
@@ -117,7 +117,7 @@ class _SingleView(_View):
 
 class _ListView(_View):
     def __init__(self, env: gym.Env) -> None:
-        super().__init__(env, list(range(seats(env))))
+        super().__init__(env, list(range(agent_count(env))))
         # The env takes an action for every agent, so one that has ended repeats its last.
         self._latest: ByAgent = {}
         self._shaped = bool(shaped_layers(env))

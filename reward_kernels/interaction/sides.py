@@ -1,6 +1,5 @@
 """The sides of a multi-agent task: groups of agents whose rewards oppose each other."""
 
-import copy
 import glob
 import itertools
 import os
@@ -13,7 +12,8 @@ import numpy as np
 from pettingzoo import AECEnv
 
 from reward_kernels.core.errors import InputError
-from reward_kernels.interaction.playing import Turn, rounds
+from reward_kernels.interaction.playing import rounds
+from reward_kernels.interaction.random_policy import RandomPolicy
 from reward_kernels.interaction.task import Task
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.wrappers.shaping import shape
@@ -94,9 +94,7 @@ def _random_episodes(env: Any, agents: list[Any], shapes: dict[Any, Any]) -> Ite
     Args:
         shapes: Is filled with the shape of each agent's observations.
     """
-    spaces = {agent: copy.deepcopy(env.action_space(agent)) for agent in agents}
-    for seed, space in enumerate(spaces.values()):
-        space.seed(seed)
+    policy = RandomPolicy(env)
     longest = max(_STEPS // len(agents), _FEWEST_STEPS)
     for seed in itertools.count():
         actions: dict[Any, Any] = {}
@@ -111,20 +109,9 @@ def _random_episodes(env: Any, agents: list[Any], shapes: dict[Any, Any]) -> Ite
                 own.append(reward)  # It came before the agent acted, as when the others fold.
             if not turn.over:
                 shapes[turn.agent] = getattr(turn.obs, "shape", None)
-                space = spaces[turn.agent] if turn.agent in spaces else env.action_space(turn.agent)
-                actions[turn.agent] = _random_action(space, turn)
+                actions[turn.agent] = policy(turn.obs, turn.info, turn.agent)
         rows = list(itertools.zip_longest(*rewards.values(), fillvalue=0.0))
         yield np.nan_to_num(np.array(rows or [(0.0,) * len(agents)], float), posinf=0, neginf=0)
-
-
-def _random_action(space: Any, turn: Turn) -> Any:
-    for source in (turn.obs, turn.info):
-        if isinstance(source, dict) and (mask := source.get("action_mask")) is not None:
-            if isinstance(mask, tuple) and np.ndim(mask[0]):
-                return space.sample(tuple(np.asarray(part, bool).astype(np.int8) for part in mask))
-            if np.shape(mask) == (getattr(space, "n", None),) and not space.shape:
-                return space.sample(np.asarray(mask, bool).astype(np.int8))
-    return space.sample()
 
 
 def _has_constant_sum(returns: np.ndarray) -> bool:

@@ -19,18 +19,18 @@ T = TypeVar("T")
 
 
 class Task:
-    """An env factory, shared by all the lifetimes of one `evaluate` call or one study's worker.
+    """An env factory, shared by all the training runs of one `evaluate` call or one study's worker.
 
     Args:
         agents: The agents to score: names, or patterns as in `Reward.per_agent`.
 
     Attributes:
-        sample: One env, to read spaces and declarations from. Lifetimes `make` their own.
+        sample: One env, to read spaces and declarations from. Training runs `make` their own.
         agents: Every agent that may appear: ``[None]`` in a single-agent env.
         scored: The agents whose mean a run records; None for all.
         metrics: The info keys that the env lists in ``metadata["metrics"]``.
         built: Each layer, by id, of the envs from `make` that are still in use.
-        searching: Whether new lifetimes only choose among candidates, and give no reported figure.
+        searching: Whether new training runs only choose among candidates, and are not reported.
             Their resets may then come from one large pool of seeds, whose starts a table keeps.
     """
 
@@ -58,7 +58,7 @@ class Task:
         return env
 
     def kept(self, key: Hashable, build: Callable[[], T]) -> T:
-        """What `build` gives, built once for all lifetimes: a learner's table of the env, say."""
+        """What `build` gives, built once for all training runs, such as a table of the env."""
         if key not in self._kept:
             self._kept[key] = build()
         return self._kept[key]

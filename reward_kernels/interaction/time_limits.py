@@ -1,7 +1,6 @@
 """Finding the step at which an env ends its episodes."""
 
 import contextlib
-import copy
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
@@ -9,10 +8,10 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from reward_kernels.envs.masks import MaskMethod, mask_of
 from reward_kernels.envs.minigrid import MiniGridState
 from reward_kernels.envs.toy_text import ToyText
 from reward_kernels.interaction.playing import rounds
+from reward_kernels.interaction.random_policy import RandomPolicy
 from reward_kernels.wrappers.layering import layers
 from reward_kernels.wrappers.views import by_agent
 
@@ -64,7 +63,7 @@ def _longest_episode(make: Callable[[], Any], enough: int) -> tuple[int, bool]:
     env = by_agent(make())
     # An env that cannot be played at random gives no evidence. Training reports a real fault.
     with contextlib.closing(env), contextlib.suppress(Exception):
-        method, spaces, rng = MaskMethod.of(layers(env)), {}, np.random.default_rng(0)
+        policy = RandomPolicy(env)
         for seed in range(_EPISODES):
             actions: dict[Any, Any] = {}
             turns: Counter[Any] = Counter()
@@ -73,14 +72,7 @@ def _longest_episode(make: Callable[[], Any], enough: int) -> tuple[int, bool]:
                 if turn.over:
                     truncated = not turn.terminated
                     continue
-                if turn.agent not in spaces:
-                    spaces[turn.agent] = copy.deepcopy(env.action_space(turn.agent))
-                    spaces[turn.agent].seed(len(spaces))
-                space, mask = spaces[turn.agent], mask_of(turn.obs, turn.info, method, turn.agent)
-                if mask and isinstance(space, gym.spaces.Discrete):
-                    actions[turn.agent] = space.start + rng.choice(np.flatnonzero(list(mask)))
-                else:
-                    actions[turn.agent] = space.sample()
+                actions[turn.agent] = policy(turn.obs, turn.info, turn.agent)
                 turns[turn.agent] += 1
                 left -= 1
                 if turns[turn.agent] == enough or left < -_STEPS:

@@ -95,12 +95,12 @@ def evaluated(run: Run, task: Task, evaluation: Evaluation, seed: int, learner: 
             f"this learner's run has {run.policy!r}."
         )
     rng = np.random.default_rng([seed, _STREAM])
-    chance_seed = int(rng.integers(2**32))
+    noise_seed = int(rng.integers(2**32))
     # While a study only chooses among candidates, a pool lets a table keep each seed's start.
     pool = RESET_POOL if task.searching else _SEED_COUNT
     seeds = _FIRST_SEED + rng.integers(pool, size=evaluation.episodes)
     played = evaluation_task(task, evaluation)
-    episodes = played, seeds, _max_length(run, played, learner), chance_seed
+    episodes = played, seeds, _max_length(run, played, learner), noise_seed
     if type(run.policy) is QPolicy and run.path == "compiled" and played is task:
         from reward_kernels.learners.tabular.compiled.evaluation import play_on_table
 

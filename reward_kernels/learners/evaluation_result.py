@@ -1,16 +1,16 @@
 """What an evaluation found, and how the numbers in its infos become one value per episode."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from reward_kernels.core.errors import InputError, unknown
+from reward_kernels.interaction.metrics import SUCCESS_KEYS
 
 REDUCTIONS = ("last", "sum", "mean", "max", "min")
-SUCCESS_KEYS = ("is_success", "success")
 _ADDED_KEYS = frozenset({"env_reward", "reward_terms", "TimeLimit.truncated"})
 
 
@@ -49,7 +49,7 @@ class EvaluationResult:
         agent_returns: Each agent's return, scored or not; NaN where it took no part. The agent of
             a single-agent env is None.
         seeds: The seed of the episode's reset.
-        path: How it ran: "compiled" or "live".
+        path: The backend: "compiled" or "live".
     """
 
     returns: np.ndarray
@@ -59,12 +59,12 @@ class EvaluationResult:
     path: str
     _series: Mapping[str, Series]
     _episode_of: np.ndarray  # By trajectory.
-    _declared: Sequence[str] = field(default=())
+    _declared: Sequence[str] = ()
 
     @cached_property
     def metrics(self) -> dict[str, np.ndarray]:
         """The last value in each episode of every number that the env's infos held."""
-        return {key: self.metric(key) for key in self._keys()}
+        return {key: self.metric(key) for key in dict.fromkeys([*self._declared, *self._series])}
 
     def metric(self, key: str, over: str = "last") -> np.ndarray:
         """One info key, reduced over each agent's steps, and then averaged over the scored agents.
@@ -96,9 +96,6 @@ class EvaluationResult:
             if key in self._series or key in self._declared:
                 return self.metric(key)
         raise self._never_reported("'is_success' or 'success'")
-
-    def _keys(self) -> list[str]:
-        return list(dict.fromkeys([*self._declared, *self._series]))
 
     def _never_reported(self, what: str) -> InputError:
         return InputError(

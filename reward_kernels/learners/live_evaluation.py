@@ -2,16 +2,14 @@
 
 import contextlib
 from array import array
-from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
 from itertools import chain
 from typing import Any
 
 import numpy as np
-from pettingzoo import AECEnv
 
 from reward_kernels.envs.masks import MaskMethod, with_mask
-from reward_kernels.interaction.playing import rounds
+from reward_kernels.interaction.playing import Game
 from reward_kernels.interaction.task import Task
 from reward_kernels.learners.evaluation_result import (
     EvaluationResult,
@@ -24,38 +22,41 @@ from reward_kernels.rewards.reward import Reward
 from reward_kernels.wrappers.layering import layers
 from reward_kernels.wrappers.shaping import shape
 from reward_kernels.wrappers.time_limit import limited
-from reward_kernels.wrappers.views import by_agent, playing_on
-
-_Act = Callable[[Any, Any, Any], Any]
+from reward_kernels.wrappers.views import by_agent
 
 
 def play_live(
-    policy: _Act,
+    policy: Callable[[Any, Any, Any], Any],
     reset: Callable[[], Any],
     task: Task,
     seeds: np.ndarray,
     max_length: int,
-    chance_seed: int,
+    noise_seed: int,
 ) -> EvaluationResult:
     """Play one episode from each seed, of at most `max_length` steps, calling `reset` before it.
 
-    The global generators are seeded with `chance_seed`, and restored afterwards.
+    The global generators are seeded with `noise_seed`, and restored afterwards.
     """
-    record, lengths, generators = _Record(task), [], GlobalGenerators(chance_seed)
+    record, lengths, generators = _Record(task), [], GlobalGenerators(noise_seed)
     with generators.swapped_in():
         env = by_agent(shape(limited(task.make(), max_length), Reward()))
     generators.include_spaces_of(env)
     masks = MaskMethod.of(layers(env))
-
-    def act(obs: Any, info: Any, agent: Any) -> Any:
-        return policy(obs, with_mask(obs, info, masks, agent), agent)
-
     with generators.swapped_in(), contextlib.closing(env):
-        play = _play_in_turns if isinstance(env, AECEnv) else _play_together
         for seed in seeds.tolist():
             reset()
             record.begin()
-            lengths.append(play(env, act, seed, record))
+            actions: dict[Hashable, Any] = {}
+            for turns in (game := Game(env, seed, actions)):
+                played = set(game.played)
+                for agent in game.rewards:
+                    # In an AEC env, the info of an agent's first turn may still be the reset's.
+                    is_step = agent in played and (agent in actions or turns[0].over)
+                    record.add(agent, game.infos[agent], is_step=is_step)
+                for agent, obs, info, _, over in turns:
+                    if not over:
+                        actions[agent] = policy(obs, with_mask(obs, info, masks, agent), agent)
+            lengths.append(game.length)
         reset()
     return record.result(np.array(lengths), seeds)
 
@@ -73,7 +74,7 @@ class _Record:
     def begin(self) -> None:
         self._returns.append({})
 
-    def add(self, agent: Hashable, info: Mapping[str, Any], *, is_step: bool = True) -> None:
+    def add(self, agent: Hashable, info: Mapping[str, Any], *, is_step: bool) -> None:
         """Count an agent's reward and, unless `info` may still be the reset's, its numbers."""
         returns, scored = self._returns[-1], self._task.scored
         returns[agent] = returns.get(agent, 0.0) + info["env_reward"]
@@ -106,31 +107,3 @@ class _Record:
         return EvaluationResult(
             returns, lengths, agent_returns, seeds, "live", series, episode_of, self._task.metrics
         )
-
-
-def _play_together(env: Any, policy: _Act, seed: int, record: _Record) -> int:
-    observations, infos = env.reset(seed=seed)
-    actions: dict[Hashable, Any] = {}
-    length, acting = 0, dict.fromkeys(env.agents)
-    while acting:
-        for agent in acting:
-            actions[agent] = policy(observations[agent], infos.get(agent), agent)
-        # Some envs go on listing an agent that has ended, which then repeats its last action.
-        joint = {agent: actions[agent] for agent in env.agents if agent in actions}
-        observations, rewards, terminations, truncations, infos = env.step(joint)
-        length += 1
-        for agent in rewards:
-            record.add(agent, infos[agent], is_step=agent in acting)
-        acting = dict.fromkeys(playing_on(env, observations, terminations, truncations))
-    return length
-
-
-def _play_in_turns(env: Any, policy: _Act, seed: int, record: _Record) -> int:
-    actions: dict[Hashable, Any] = {}
-    turns: Counter[Hashable] = Counter()
-    for agent, obs, info, _, over in chain.from_iterable(rounds(env, seed, actions)):
-        record.add(agent, info, is_step=over or agent in actions)
-        if not over:
-            actions[agent] = policy(obs, info, agent)
-            turns[agent] += 1
-    return max(turns.values(), default=0)

@@ -1,4 +1,4 @@
-"""The record of one lifetime, and the log that a learner on a live env fills to make one."""
+"""The record of one training run, and the log that a learner on a live env fills to make one."""
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from reward_kernels.interaction.metrics import is_flag
+from reward_kernels.interaction.metrics import EpisodeStatistics
 from reward_kernels.rewards.reward import ENV, Reward
 
 
@@ -27,25 +27,25 @@ class Policy(Protocol):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Run:
-    """One lifetime. Each array has one entry per finished episode.
+    """One training run. Each array has one entry per finished episode.
 
     Attributes:
         returns: The env's own reward, summed over the episode: the mean over the scored agents.
         lengths: The episode's steps; in an AEC env, the most turns that one agent took.
         terminated: Whether the episode ended by itself, not at a time limit.
-        terms: What each term paid, as `returns` is counted. The env's share is under "env".
-        incentive: What the terms paid, as absolute amounts.
+        terms: Each term's reward, as `returns` is counted. The env's own is under "env".
+        incentive: The sum of the absolute values of the terms' rewards.
         metrics: Each metric that the env declares: its mean over the infos that reported it.
             A flag (a metric of bools, or one named "is_success" or "success") counts by its last
             value instead, averaged over the scored agents.
         ends: The env steps taken, over all copies, when the episode ended.
         steps: The env steps taken in all.
-        step_budget: The steps that the whole lifetime is allowed. SB3 finishes its last rollout.
-        progress: The share of the lifetime that has been trained; 1 when it is over.
-        reward: What the learner was paid.
+        step_budget: The steps that the whole run is allowed. SB3 finishes its last rollout.
+        progress: The fraction of the training run that has been trained; 1 when it is over.
+        reward: The reward that the learner received.
         policy: ``policy(obs, info, agent)`` gives the learned action.
-        path: How it ran: "compiled", "arrays" or "live".
-        why: The reason for that path.
+        path: The backend: "compiled", "arrays" or "live".
+        why: The reason for that backend.
         budget_unit: What the learner's budget counts: "episodes" or "steps".
         metric_means: Each declared metric's mean over the infos that reported it, flags too.
         evaluation: How the trained policy played the unshaped env, if it was evaluated.
@@ -73,38 +73,6 @@ class Run:
         return f"Run({len(self.returns)} episodes, {self.steps} steps, {self.path}: {self.why})"
 
 
-class Episode:
-    """The sums of one episode in progress, read from a shaped env's infos."""
-
-    def __init__(self, scored: Collection[Hashable] | None, metrics: Sequence[str]) -> None:
-        self.scored = scored
-        self.returns: dict[Hashable, float] = {}
-        self.incentive = 0.0
-        self.terms: dict[str, float] = {}
-        self.metrics = {name: [0.0, 0] for name in metrics}
-        # Each agent's last value of each metric that has been a flag so far.
-        self.flags: dict[str, dict[Hashable, float]] = {name: {} for name in metrics}
-
-    def add(self, agent: Hashable, info: Mapping[str, Any]) -> None:
-        """Count one step of one agent."""
-        if self.scored is not None and agent not in self.scored:
-            return
-        self.returns[agent] = self.returns.get(agent, 0.0) + info["env_reward"]
-        terms = self.terms
-        for name, amount in info["reward_terms"].items():
-            terms[name] = terms.get(name, 0.0) + amount
-            if name != ENV:
-                self.incentive += abs(amount)
-        for name, tally in self.metrics.items():
-            if name in info:
-                tally[0] += info[name]
-                tally[1] += 1
-                if name in self.flags and is_flag(name, info[name]):
-                    self.flags[name][agent] = float(info[name])
-                else:
-                    self.flags.pop(name, None)
-
-
 class EpisodeLog:
     """Collects finished episodes into a `Run`.
 
@@ -123,12 +91,14 @@ class EpisodeLog:
     def __len__(self) -> int:
         return len(self._rows)
 
-    def begin(self) -> Episode:
+    def begin(self) -> EpisodeStatistics:
         """A new episode, to fill and then pass to `finish`. Several may be open at once."""
-        return Episode(self._scored, self._metrics)
+        return EpisodeStatistics(self._scored, self._metrics)
 
-    def finish(self, episode: Episode, *, length: int, terminated: bool, end: int) -> None:
-        """Record an episode that ended after `end` env steps of the lifetime."""
+    def finish(
+        self, episode: EpisodeStatistics, *, length: int, terminated: bool, end: int
+    ) -> None:
+        """Record an episode that ended after `end` env steps of the training run."""
         n = len(episode.returns) or 1
         mean_return = sum(episode.returns.values()) / n
         self._rows.append((mean_return, length, terminated, episode.incentive / n, end))
@@ -143,7 +113,7 @@ class EpisodeLog:
     def run(self, reward: Reward, **rest: Any) -> Run:
         """The episodes so far. `rest` gives the fields of `Run` from `steps` on."""
         returns, lengths, terminated, incentive, ends = np.reshape(self._rows, (-1, 5)).T
-        names = [ENV, *reward.names(), *(name for paid in self._terms for name in paid)]
+        names = [ENV, *reward.names(), *(name for sums in self._terms for name in sums)]
         columns = np.reshape(self._means, (len(self), len(self._metrics))).T
         means = dict(zip(self._metrics, columns, strict=True))
         return Run(
@@ -151,7 +121,7 @@ class EpisodeLog:
             lengths=lengths.astype(np.int64),
             terminated=terminated.astype(bool),
             terms={
-                name: np.array([paid.get(name, 0.0) for paid in self._terms])
+                name: np.array([sums.get(name, 0.0) for sums in self._terms])
                 for name in dict.fromkeys(names)
             },
             incentive=incentive,

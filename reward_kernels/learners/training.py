@@ -26,7 +26,7 @@ class Training(Protocol):
 
         Args:
             until: The fraction of the whole training run at which to pause.
-            max_steps: Pause sooner, at the first chance after this many env steps in all.
+            max_steps: Pause sooner, at the first opportunity after this many env steps in all.
         """
 
     def close(self) -> None:
@@ -121,12 +121,12 @@ def evaluate(
     runs = []
     for seed in seeds:
         check_count("seed", seed, low=0)
-        lifetime = learner.start(task, reward, int(seed))
+        training = learner.start(task, reward, int(seed))
         try:
-            run = lifetime.advance()
+            run = training.advance()
             runs.append(evaluated(run, task, evaluation, int(seed), learner) if evaluation else run)
         finally:
-            lifetime.close()
+            training.close()
     return runs
 
 

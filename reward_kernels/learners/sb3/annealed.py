@@ -1,4 +1,4 @@
-"""A schedule for SB3's settings that a study can search and save."""
+"""A schedule for SB3's hyperparameters that a study can search and save."""
 
 from reward_kernels.core.parameters import Tunable, check_number
 from reward_kernels.core.values import Value
@@ -10,8 +10,8 @@ class Annealed(Value):
     SB3 calls it with the progress remaining, from 1 to 0.
 
     Args:
-        to: The share of `start` that is left at the end.
-        over: The share of the lifetime that the fall takes.
+        to: The fraction of `start` that is left at the end.
+        over: The fraction of the training run that the fall takes.
 
     >>> rate = Annealed(8.0, to=0.25, over=0.5)
     >>> [rate(remaining) for remaining in (1, 0.75, 0.5, 0)]

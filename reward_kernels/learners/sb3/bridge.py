@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 from reward_kernels.core.errors import require_sb3
 from reward_kernels.core.parameters import check_count, check_function
 from reward_kernels.envs.making import EnvFactory
-from reward_kernels.learners.sb3.slots import Others
+from reward_kernels.interaction.copies import Copies
+from reward_kernels.interaction.slots import Others
 
 if TYPE_CHECKING:
     from reward_kernels.learners.sb3.vec_env import AgentVecEnv
@@ -22,7 +23,7 @@ def to_sb3(
     Args:
         env_factory: An env id, or a function of no arguments that builds the env, shaped or not.
         copies: How many copies of the env step together.
-        processes: How many processes share the copies. With 1, they run in this one.
+        processes: How many processes run the copies. With 1, they run in this one.
         others: A function from an observation to an action, which a turn-based env needs. Each slot
             then has a game of its own, in which `others` plays every agent but the slot's.
 
@@ -41,6 +42,9 @@ def to_sb3(
     if others is not None:
         check_function("others", others)
     require_sb3("to_sb3")
+    from reward_kernels.interaction.processes import CopiesInProcesses
     from reward_kernels.learners.sb3.vec_env import AgentVecEnv
 
-    return AgentVecEnv(env_factory, copies, processes, others)
+    if processes == 1:
+        return AgentVecEnv(Copies(env_factory, copies, others))
+    return AgentVecEnv(CopiesInProcesses(env_factory, copies, others, processes))

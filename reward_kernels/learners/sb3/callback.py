@@ -22,7 +22,7 @@ _PROGRESS = "shaping_progress"
 
 
 class ShapingCallback(BaseCallback):
-    """Logs what a shaped env pays, checks its gamma against the model's, and schedules weights.
+    """Logs a shaped env's rewards, checks its gamma against the model's, and schedules weights.
 
     It records ``shaping/env_return``, ``shaping/shaped_return`` and ``shaping/terms/NAME``, as
     means over the model's `stats_window_size` latest episodes. They come from the infos, so they

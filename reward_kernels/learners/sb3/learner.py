@@ -1,4 +1,4 @@
-"""The `SB3` learner: a value that names an algorithm and its settings."""
+"""The `SB3` learner: a value that names an algorithm and its hyperparameters."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -13,7 +13,7 @@ from reward_kernels.rewards.reward import Reward
 
 ALGORITHMS = ("PPO", "A2C", "DQN", "SAC")
 
-# The settings that SB3 takes as whole numbers, with the least that each may be.
+# The hyperparameters that SB3 takes as whole numbers, with the least that each may be.
 _WHOLE = {
     "batch_size": 1,
     "buffer_size": 1,
@@ -38,7 +38,7 @@ class SB3(Value):
 
     Args:
         algorithm: "PPO", "A2C", "DQN" or "SAC".
-        steps: The env steps of a lifetime, over all copies, rounded up to whole rollouts.
+        steps: The env steps of a training run, over all copies, rounded up to whole rollouts.
         copies: How many copies of the env step together.
         gamma: The discount, which the wrappers share.
         max_length: Where the learner cuts an episode, for an env that has no time limit.
@@ -91,7 +91,7 @@ class SB3(Value):
         return {**arguments, **settings}
 
     def start(self, task: Task, reward: Reward, seed: int) -> Training:
-        """A new lifetime, in which all randomness follows from `seed`."""
+        """A new training run, in which all randomness follows from `seed`."""
         require_sb3("The SB3 learner")
         from reward_kernels.learners.sb3.training import SB3Training
 

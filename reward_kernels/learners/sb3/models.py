@@ -1,10 +1,10 @@
-"""Building an SB3 model from a learner's settings."""
+"""Building an SB3 model from a learner's hyperparameters."""
 
 import copy
 import inspect
 import warnings
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Protocol
 
 import stable_baselines3
 import torch
@@ -13,10 +13,20 @@ from stable_baselines3.common.logger import Logger
 
 from reward_kernels.core.errors import InputError, unknown
 from reward_kernels.learners.sb3.extractor import DictExtractor, is_large_image, needs_own_extractor
-from reward_kernels.learners.sb3.learner import SB3
 
 
-def build_model(learner: SB3, env: Any, seed: int) -> Any:
+class ModelSpec(Protocol):
+    """What a model and its training run read of the `SB3` learner."""
+
+    algorithm: str
+    steps: int
+    copies: int
+    gamma: Any
+    max_length: int | None
+    settings: Mapping[str, Any]
+
+
+def build_model(learner: ModelSpec, env: Any, seed: int) -> Any:
     """The stock model that `learner` describes, with Adam in its quickest form."""
     algorithm = getattr(stable_baselines3, learner.algorithm)
     known = [name for name in inspect.signature(algorithm).parameters if not name.startswith("_")]
@@ -56,7 +66,7 @@ def _policy_for(space: Any) -> str:
 
 
 def _thawed(setting: Any, name: str = "") -> Any:
-    """A setting as SB3 expects it: its own copy, in dicts and lists that it may change."""
+    """A hyperparameter as SB3 expects it: its own copy, in dicts and lists that it may change."""
     if isinstance(setting, Mapping):
         return {key: _thawed(part, key) for key, part in setting.items()}
     if isinstance(setting, tuple) and name != "train_freq":

@@ -8,7 +8,7 @@ from stable_baselines3 import DQN
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
 from reward_kernels.core.errors import unknown
-from reward_kernels.learners.sb3.slots import Seating
+from reward_kernels.interaction.padding import SharedSpaces
 
 
 class SB3Policy:
@@ -20,8 +20,8 @@ class SB3Policy:
             a policy gradient over discrete actions samples.
     """
 
-    def __init__(self, model: Any, seating: Seating) -> None:
-        self.model, self._seating = model, seating
+    def __init__(self, model: Any, shared: SharedSpaces) -> None:
+        self.model, self._shared = model, shared
         continuous = isinstance(model.action_space, spaces.Box)
         self.evaluation_deterministic = continuous or not isinstance(model, OnPolicyAlgorithm)
 
@@ -36,15 +36,14 @@ class SB3Policy:
             agent: Who acts. It may be left out where all agents have the same spaces.
             deterministic: False samples an action, as in training. By default it is the best one.
         """
-        seating = self._seating
-        alike = seating.observations.as_given and seating.actions.as_given
-        if agent not in seating.seat and not (agent is None and alike):
-            raise unknown("agent", agent, seating.agents)
-        seat = seating.seat.get(agent, 0)
-        action = self._predict(
-            seating.observations.encode(seat, obs), deterministic in (None, True)
-        )
-        return seating.actions.decode(seat, action if action.ndim else action.item())
+        shared = self._shared
+        alike = shared.observations.as_given and shared.actions.as_given
+        if agent not in shared.index and not (agent is None and alike):
+            raise unknown("agent", agent, shared.agents)
+        index = shared.index.get(agent, 0)
+        encoded = shared.observations.encode(index, obs)
+        action = self._predict(encoded, deterministic in (None, True))
+        return shared.actions.decode(index, action if action.ndim else action.item())
 
     def reset(self) -> None:
         """Begin an episode. This policy has no memory, so nothing changes."""
@@ -54,6 +53,6 @@ class SB3Policy:
         # DQN's own predict would explore with the generator that its training goes on to use.
         if isinstance(model, DQN) and not deterministic:
             if np.random.random() < model.exploration_rate:
-                return np.array(np.random.randint(self._seating.actions.space.n))
+                return np.array(np.random.randint(self._shared.actions.space.n))
             deterministic = True
         return model.predict(obs, deterministic=deterministic)[0]

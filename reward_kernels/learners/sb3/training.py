@@ -8,24 +8,24 @@ from typing import Any
 import numpy as np
 import torch
 from pettingzoo import AECEnv
-from pettingzoo.utils import aec_to_parallel
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.type_aliases import TrainFrequencyUnit
 
 from reward_kernels.core.errors import InputError
+from reward_kernels.envs.masks import MaskMethod, masks_in
+from reward_kernels.interaction.copies import Copies
+from reward_kernels.interaction.slots import at_once, takes_turns
 from reward_kernels.interaction.task import Task
 from reward_kernels.learners.generators import GlobalGenerators
+from reward_kernels.learners.recording import recorded
 from reward_kernels.learners.run import EpisodeLog, Run
 from reward_kernels.learners.sb3.idle import SkipIdle
-from reward_kernels.learners.sb3.learner import SB3
-from reward_kernels.learners.sb3.models import build_model
-from reward_kernels.learners.sb3.recording import RecordedParallel, RecordedTurns
-from reward_kernels.learners.sb3.slots import takes_turns
+from reward_kernels.learners.sb3.models import ModelSpec, build_model
 from reward_kernels.learners.sb3.vec_env import AgentVecEnv
 from reward_kernels.rewards.reward import Reward
+from reward_kernels.wrappers.layering import layers
 from reward_kernels.wrappers.shaping import shape
 from reward_kernels.wrappers.time_limit import limited
-from reward_kernels.wrappers.views import as_parallel
 
 
 class _FiniteObservations(AgentVecEnv):
@@ -53,14 +53,14 @@ class _FiniteObservations(AgentVecEnv):
 class SB3Training:
     """Runs the loop of SB3's `learn`, one rollout and its update at a time."""
 
-    def __init__(self, learner: SB3, task: Task, reward: Reward, seed: int) -> None:
+    def __init__(self, learner: ModelSpec, task: Task, reward: Reward, seed: int) -> None:
         self._learner, self._task, self._reward = learner, task, reward
         self._log = EpisodeLog(task.scored, task.metrics)
         self._generators = GlobalGenerators(seed)
         seed %= 2**32  # The most that NumPy's global generator takes.
         others = self._play_other if takes_turns(task.sample) else None
         with self._own_globals():
-            self._env = _FiniteObservations(self._make, learner.copies, 1, others)
+            self._env = _FiniteObservations(Copies(self._make, learner.copies, others))
         try:
             self._env.apply(self._generators.include_spaces_of)
             with self._own_globals():
@@ -81,7 +81,6 @@ class SB3Training:
             step_budget=self._learner.steps,
             progress=min(self._steps / self._budget, 1.0),
             policy=self._env.policy(self._model),
-            path="live",
             why="SB3 trains on the live env",
             budget_unit="steps",
         )
@@ -137,14 +136,14 @@ class SB3Training:
 
     def _make(self) -> Any:
         env = self._task.make()
-        if isinstance(env, AECEnv) and not takes_turns(env):
-            env = aec_to_parallel(env)
+        if MaskMethod.of(layers(env)):
+            raise _masks_ignored("an action_masks() method")
+        if isinstance(env, AECEnv):
+            env = at_once(env)
         if self._learner.max_length:
             env = limited(env, self._learner.max_length)
         env = shape(env, self._reward, gamma=self._learner.gamma)
-        if isinstance(env, AECEnv):
-            return RecordedTurns(env, self._log, self._clock)
-        return RecordedParallel(as_parallel(env), self._log, self._clock)
+        return recorded(env, self._log, self._clock, _refuse_masks)
 
     def _clock(self) -> int:
         """The env steps taken once the step in progress is over."""
@@ -167,3 +166,18 @@ class SB3Training:
         finally:
             torch.set_num_threads(threads)
             distribution.set_default_validate_args(checks)
+
+
+def _refuse_masks(obs: Any, info: Any, agent: Any) -> None:
+    if masks_in(obs, None):
+        raise _masks_ignored("an action_mask in its observations")
+    # A single-agent env accepts every action, so a mask in its info, as Taxi's, is advice.
+    if agent is not None and masks_in(None, info):
+        raise _masks_ignored("an action_mask in its infos")
+
+
+def _masks_ignored(mask: str) -> InputError:
+    return InputError(
+        f"This env has {mask}. SB3's algorithms ignore masks, so they would play illegal moves. "
+        "Use QLearning, which honours them; or, if every action is harmless, remove the mask."
+    )

@@ -4,12 +4,12 @@ from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
-from pettingzoo import AECEnv
 
 from reward_kernels.core.jit import jit
 from reward_kernels.envs.masks import MaskMethod, with_mask
+from reward_kernels.interaction.playing import Game
 from reward_kernels.interaction.task import Task
-from reward_kernels.learners.run import Episode, EpisodeLog, Run
+from reward_kernels.learners.run import EpisodeLog, Run
 from reward_kernels.learners.tabular import rule
 from reward_kernels.learners.tabular.policy import QPolicy
 from reward_kernels.learners.tabular.settings import Settings
@@ -17,7 +17,7 @@ from reward_kernels.mdp.views import View
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.wrappers.layering import layers
 from reward_kernels.wrappers.shaping import shape
-from reward_kernels.wrappers.views import by_agent, playing_on
+from reward_kernels.wrappers.views import by_agent
 
 
 @jit()
@@ -88,21 +88,14 @@ class LiveTraining:
         self.reset_seeds = settings.reset_seeds()
         self.epsilon = settings.epsilon
         self.steps = 0
-        self.cut = settings.cut
         self.masks = MaskMethod.of(layers(bare))
 
     def advance(self, until: float = 1.0, max_steps: int | None = None) -> Run:
         settings, log = self.settings, self.log
-        play = self._play_in_turns if isinstance(self.env, AECEnv) else self._play_together
         episodes, steps = settings.pause_at(until, max_steps)
         while len(log) < episodes and self.steps < steps:
-            for agent in self.agents.values():
-                agent.action = None
-            episode = log.begin()
-            length, terminated = play(episode, int(self.reset_seeds[len(log)]))
-            self.steps += length
+            self._play(int(self.reset_seeds[len(log)]))
             self.epsilon *= settings.epsilon_decay
-            log.finish(episode, length=length, terminated=terminated, end=self.steps)
         policy = QPolicy(
             {name: agent.view for name, agent in self.agents.items()},
             {name: agent.q[: agent.known].copy() for name, agent in self.agents.items()},
@@ -113,58 +106,34 @@ class LiveTraining:
             step_budget=settings.step_budget,
             progress=len(log) / settings.episodes,
             policy=policy,
-            path="live",
             why=self.why,
         )
 
     def close(self) -> None:
         self.env.close()
 
-    def _agent(self, name: Hashable) -> _Agent:
-        if name not in self.agents:
-            self.agents[name] = _Agent(
-                name, View(self.env, name), self.masks, self.settings, self.rng
-            )
+    def _new_agent(self, name: Hashable) -> _Agent:
+        self.agents[name] = _Agent(name, View(self.env, name), self.masks, self.settings, self.rng)
         return self.agents[name]
 
-    def _play_together(self, episode: Episode, seed: int) -> tuple[int, bool]:
-        env, agents, epsilon = self.env, self.agents, self.epsilon
-        observations, infos = env.reset(seed=seed)
+    def _play(self, seed: int) -> None:
+        """Learn through one episode, and record it."""
+        agents, epsilon, episode = self.agents, self.epsilon, self.log.begin()
+        for agent in agents.values():
+            agent.action = None
         actions: dict[Hashable, Any] = {}
-        length, ended, acting = 0, {}, list(env.agents)
-        while acting and length < self.cut:
-            for name in acting:
-                if name not in actions:
-                    self._agent(name).observe(observations[name], 0.0, False, infos.get(name))
-            joint = actions = {name: agents[name].act(epsilon) for name in acting}
-            if len(acting) < len(env.agents):  # Some envs go on asking agents that have ended.
-                joint = {name: self._agent(name).view.actions[0] for name in env.agents} | actions
-            observations, rewards, ended, cut, infos = env.step(joint)
-            length += 1
-            for name in actions:
-                info = infos[name]
-                agents[name].observe(observations.get(name), rewards[name], ended[name], info)
-                episode.add(name, info)
-            acting = playing_on(env, observations, ended, cut)
-        return length, not acting and all(ended.values())
-
-    def _play_in_turns(self, episode: Episode, seed: int) -> tuple[int, bool]:
-        env: Any = self.env
-        env.reset(seed=seed)
-        turns: dict[Hashable, int] = {}
-        terminated = False
-        for name in env.agent_iter():
-            obs, reward, terminated, truncated, info = env.last()
-            agent = self._agent(name)
-            if "reward_terms" in info:
-                episode.add(name, info)
-            if agent.action is not None or not (terminated or truncated):
-                agent.observe(obs, float(reward), terminated, info)
-            if terminated or truncated:
-                env.step(None)
-            elif turns.get(name, 0) < self.cut:
-                turns[name] = turns.get(name, 0) + 1
-                env.step(agent.act(self.epsilon))
-            else:
-                break
-        return max(turns.values(), default=0), bool(terminated)
+        game = Game(self.env, seed, actions, self.settings.cut)
+        for turns in game:
+            for name in game.played:
+                episode.add(name, game.infos[name])
+            for name, obs, info, _, over in turns:
+                agent = agents.get(name) or self._new_agent(name)
+                if agent.action is not None:
+                    agent.observe(obs, float(game.rewards[name]), game.terminations[name], info)
+                elif not over:
+                    agent.observe(obs, 0.0, False, info)
+                # Some envs go on asking for the action of an agent that has ended.
+                actions[name] = agent.view.actions[0] if over else agent.act(epsilon)
+        self.steps += game.length
+        terminated = not game.cut and all(game.terminations.values())
+        self.log.finish(episode, length=game.length, terminated=terminated, end=self.steps)

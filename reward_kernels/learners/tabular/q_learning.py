@@ -1,4 +1,4 @@
-"""The tabular Q learner, and its choice of the fastest exact path."""
+"""The tabular Q learner, and its choice of the fastest exact backend."""
 
 from collections.abc import Callable
 
@@ -26,10 +26,10 @@ class QLearning(Value, kw_only=True):
     Args:
         alpha: The learning rate.
         gamma: The discount, which potentials share.
-        epsilon: The chance of exploring in the first episode.
+        epsilon: The probability of exploring in the first episode.
         epsilon_decay: What multiplies it after each episode.
         initial_q: Every action's value at the start.
-        episodes: The length of a lifetime.
+        episodes: The length of a training run.
         max_length: Where the learner cuts an episode. By default, at the env's time limit or, if
             it shows none, after 10,000 steps.
 
@@ -56,7 +56,7 @@ class QLearning(Value, kw_only=True):
             check_count("max_length", self.max_length)
 
     def start(self, task: Task, reward: Reward, seed: int) -> Training:
-        """A new lifetime. See `Learner`."""
+        """A new training run. See `Learner`."""
         from reward_kernels.learners.tabular.arrays.training import ArrayTraining
         from reward_kernels.learners.tabular.compiled.training import CompiledTraining
         from reward_kernels.learners.tabular.live import LiveTraining
@@ -82,22 +82,22 @@ class QLearning(Value, kw_only=True):
 
 
 class _FastOrLive:
-    """A lifetime on a fast path, which starts again on the live env if that proves inexact."""
+    """A training run on a fast backend, which restarts on the live env if that proves inexact."""
 
     def __init__(self, fast: Callable[[], Training], live: Callable[[str], Training]) -> None:
         self._live = live
         try:
-            self._lifetime = fast()
+            self._training = fast()
         except NeedsLiveEnv as reason:
-            self._lifetime = live(str(reason))
+            self._training = live(str(reason))
 
     def advance(self, until: float = 1.0, max_steps: int | None = None) -> Run:
         try:
-            return self._lifetime.advance(until, max_steps)
+            return self._training.advance(until, max_steps)
         except NeedsLiveEnv as reason:
-            self._lifetime.close()
-            self._lifetime = self._live(str(reason))
-        return self._lifetime.advance(until, max_steps)
+            self._training.close()
+            self._training = self._live(str(reason))
+        return self._training.advance(until, max_steps)
 
     def close(self) -> None:
-        self._lifetime.close()
+        self._training.close()

@@ -1,4 +1,4 @@
-"""The settings of one lifetime of tabular Q, as every path reads them."""
+"""The hyperparameters of one training run of tabular Q, as every backend reads them."""
 
 import math
 from typing import NamedTuple
@@ -9,7 +9,7 @@ RESET_POOL = 4096
 
 
 class Settings(NamedTuple):
-    """A `QLearning`'s fields as plain numbers, with the lifetime's seed.
+    """A `QLearning`'s fields as plain numbers, with the training run's seed.
 
     Attributes:
         max_length: The most steps of an episode, by the learner's limit or the env's.
@@ -29,7 +29,7 @@ class Settings(NamedTuple):
 
     @property
     def step_budget(self) -> int:
-        """The most steps that the lifetime could take."""
+        """The most steps that the training run could take."""
         return self.episodes * self.max_length
 
     def pause_at(self, until: float, max_steps: int | None) -> tuple[int, int]:

@@ -1,10 +1,7 @@
 """Playing an episode, in a form that can be stored and played again."""
 
-import contextlib
-import copy
 import json
-import random
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 import gymnasium as gym
@@ -22,7 +19,7 @@ def play(env: Any, seed: int, actor: Actor, taken: list[Any]) -> Iterator[Turn]:
     """Every turn of an episode. `taken` gets the actions of each step that the env completes."""
     actions: dict[Hashable, Any] = {}
     chosen: list[Any] = []
-    for turns in rounds(env, seed, actions):
+    for turns in rounds(env, seed, actions, as_listed=True):
         taken += chosen
         yield from turns
         acting = [turn for turn in turns if not turn.over]
@@ -47,37 +44,6 @@ def repeating(text: str) -> Actor:
         return chosen if len(chosen) == len(turns) else None
 
     return act
-
-
-def at_random(env: Any) -> Callable[..., Any]:
-    """A policy of random actions, among the legal ones where a mask tells which."""
-    copies: dict[int, tuple[gym.Space[Any], gym.Space[Any]]] = {}
-
-    def policy(obs: Any, info: Any, agent: Hashable) -> Any:
-        own = env.action_space(agent)
-        if id(own) not in copies:
-            copies[id(own)] = own, copy.deepcopy(own)
-            copies[id(own)][1].seed(len(copies))
-        space = copies[id(own)][1]
-        for holder in (obs, info):
-            if isinstance(holder, Mapping) and "action_mask" in holder:
-                return space.sample(np.asarray(holder["action_mask"], dtype=np.int8))
-        return space.sample()
-
-    return policy
-
-
-@contextlib.contextmanager
-def seeded_globally() -> Iterator[None]:
-    """Make noise from `random` and `np.random` repeat, and leave both as they were."""
-    python, numpy = random.getstate(), np.random.get_state()
-    random.seed(0)
-    np.random.seed(0)
-    try:
-        yield
-    finally:
-        random.setstate(python)
-        np.random.set_state(numpy)
 
 
 def _in_space(action: Any, space: Any) -> Any:

@@ -14,7 +14,9 @@ import numpy as np
 
 from reward_kernels.core.errors import InputError, TermError, describe
 from reward_kernels.interaction.playing import Turn
+from reward_kernels.interaction.random_policy import RandomPolicy
 from reward_kernels.interaction.task import Task
+from reward_kernels.learners.generators import GlobalGenerators
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.search.evidence import episodes
 from reward_kernels.search.evidence.episodes import Actor, Episode
@@ -138,7 +140,7 @@ class Replayer:
             found, seen = Recording(number, [], []), set(known)
             deadline, spent = time.monotonic() + _SECONDS, 0
             longest = max(_ACTIONS, _ACTIONS_PER_AGENT * len(self._tasks[number].agents))
-            choose = policy or episodes.at_random(env)
+            choose = policy or RandomPolicy(env)
 
             def act(turns: list[Turn]) -> list[Any] | None:
                 if len(taken) >= longest or (taken and time.monotonic() > deadline):
@@ -217,7 +219,7 @@ class Replayer:
 @contextlib.contextmanager
 def _seeded_env(task: Task, reward: Reward) -> Iterator[Any]:
     """A new env under `reward`, seen agent by agent, with the global generators seeded."""
-    with episodes.seeded_globally(), contextlib.closing(task.make()) as env:
+    with GlobalGenerators(0).swapped_in(), contextlib.closing(task.make()) as env:
         yield by_agent(shape(env, reward, gamma=_GAMMA))
 
 

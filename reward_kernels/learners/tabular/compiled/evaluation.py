@@ -1,7 +1,8 @@
 """Evaluation episodes of a greedy Q policy, played on the env's table."""
 
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import UserDict
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from reward_kernels.rewards.term import NeedsLiveEnv
 
 
 def play_on_table(
-    policy: QPolicy, task: Task, seeds: np.ndarray, max_length: int, chance_seed: int
+    policy: QPolicy, task: Task, seeds: np.ndarray, max_length: int, noise_seed: int
 ) -> EvaluationResult:
     """What `play_live` gives: exactly if steps are deterministic, and else in distribution.
 
@@ -35,10 +36,10 @@ def play_on_table(
     if table.known_starts and len(table.known_starts[0]) == 1:
         starts = table.known_starts[0].repeat(len(seeds))
     else:
-        with GlobalGenerators(chance_seed).swapped_in():
+        with GlobalGenerators(noise_seed).swapped_in():
             starts = np.array(table.reset(seeds.tolist()))
         model.refresh()
-    limit, rng = min(max_length, task.time_limit or max_length), rule.streams(chance_seed, 1)
+    limit, rng = min(max_length, task.time_limit or max_length), rule.streams(noise_seed, 1)
     while True:
         greedy = _greedy(policy, model)
         play = functools.partial(
@@ -115,7 +116,7 @@ def _play(
     return NOWHERE, returns, lengths
 
 
-class _ReplayedSeries(Mapping[str, Series]):
+class _ReplayedSeries(UserDict[str, Series]):
     """The numbers in the episodes' infos, found on first use by playing the same episodes again."""
 
     def __init__(
@@ -129,7 +130,7 @@ class _ReplayedSeries(Mapping[str, Series]):
         self._transitions, self._scored = transitions, scored
 
     @functools.cached_property
-    def _series(self) -> dict[str, Series]:
+    def data(self) -> dict[str, Series]:  # type: ignore[override]
         lengths, scored = self._lengths, self._scored
         trail = np.empty(lengths.sum(), np.int64)
         self._play(trail)
@@ -147,15 +148,6 @@ class _ReplayedSeries(Mapping[str, Series]):
             series[key] = Series(trajectories[reported], values[reported], is_flag)
         return series
 
-    def __getitem__(self, key: str) -> Series:
-        return self._series[key]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._series)
-
-    def __len__(self) -> int:
-        return len(self._series)
-
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the numbers, and not the table."""
-        return dict, (self._series,)
+        return dict, (self.data,)

@@ -1,26 +1,33 @@
-"""Wrappers that write a shaped env's episodes to an `EpisodeLog`, and refuse action masks."""
+"""Wrappers that write a shaped env's episodes to an `EpisodeLog` as another loop steps it."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
+from pettingzoo import AECEnv
 from pettingzoo.utils import BaseParallelWrapper, BaseWrapper
 
-from reward_kernels.core.errors import InputError
-from reward_kernels.envs.masks import MaskMethod
 from reward_kernels.learners.run import EpisodeLog
 from reward_kernels.wrappers.computer import Info
-from reward_kernels.wrappers.layering import layers
-from reward_kernels.wrappers.views import playing_on
+from reward_kernels.wrappers.views import by_agent, playing_on
+
+
+def recorded(env: Any, log: EpisodeLog, clock: Callable[[], int], check: Callable[..., Any]) -> Any:
+    """A shaped env as a Parallel or an AEC env that records its episodes.
+
+    Args:
+        env: The shaped env.
+        log: Where finished episodes go.
+        clock: Gives the env steps of the training run so far.
+        check: Is called as ``check(obs, info, agent)`` with what each reset shows.
+    """
+    kind = _RecordedTurns if isinstance(env, AECEnv) else _RecordedParallel
+    return kind(by_agent(env), log, clock, check)
 
 
 class _Recorder:
-    env: Any
-
-    def __init__(self, env: Any, log: EpisodeLog, clock: Callable[[], int]) -> None:
-        self.env, self._log, self._clock = env, log, clock
-        if MaskMethod.of(layers(env)):
-            raise _masks_ignored("an action_masks() method")
+    def __init__(self, env: Any, log: EpisodeLog, clock: Callable[[], int], check: Any) -> None:
+        self.env, self._log, self._clock, self._check = env, log, clock, check
 
     def _begin(self) -> None:
         self._episode = self._log.begin()
@@ -32,14 +39,11 @@ class _Recorder:
         self._log.finish(self._episode, length=length, terminated=not self._cut_off, end=end)
 
 
-class RecordedParallel(_Recorder, BaseParallelWrapper):
-    """Records a Parallel env. `clock` gives the env steps of the lifetime so far."""
-
+class _RecordedParallel(_Recorder, BaseParallelWrapper):
     def reset(self, seed: int | None = None, options: Info | None = None) -> tuple[Any, Any]:
         observations, infos = self.env.reset(seed=seed, options=options)
         for agent, obs in observations.items():
-            # A single-agent env accepts every action, so a mask in its info, as Taxi's, is advice.
-            _refuse_mask(obs, {} if agent is None else infos.get(agent, {}))
+            self._check(obs, infos.get(agent), agent)
         self._begin()
         return observations, infos
 
@@ -55,13 +59,11 @@ class RecordedParallel(_Recorder, BaseParallelWrapper):
         return results
 
 
-class RecordedTurns(_Recorder, BaseWrapper):
-    """Records an AEC env. `clock` gives the env steps of the lifetime so far."""
-
+class _RecordedTurns(_Recorder, BaseWrapper):
     def reset(self, seed: int | None = None, options: Info | None = None) -> None:
         self.env.reset(seed=seed, options=options)
         obs, *_, info = self.env.last()
-        _refuse_mask(obs, info)
+        self._check(obs, info, self.env.agent_selection)
         self._begin()
 
     def step(self, action: Any) -> None:
@@ -73,16 +75,3 @@ class RecordedTurns(_Recorder, BaseWrapper):
         self.env.step(action)
         if not self.env.agents:
             self._finish()
-
-
-def _refuse_mask(obs: Any, info: Info) -> None:
-    for where, shown in (("observations", obs), ("infos", info)):
-        if isinstance(shown, Mapping) and "action_mask" in shown:
-            raise _masks_ignored(f"an action_mask in its {where}")
-
-
-def _masks_ignored(mask: str) -> InputError:
-    return InputError(
-        f"This env has {mask}. SB3's algorithms ignore masks, so they would play illegal moves. "
-        "Use QLearning, which honours them; or, if every action is harmless, remove the mask."
-    )

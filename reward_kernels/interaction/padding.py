@@ -1,4 +1,4 @@
-"""One observation space and one action space that SB3 accepts, for agents whose own differ."""
+"""Padding agents' spaces to one observation space and one action space that a network can use."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -12,11 +12,26 @@ from reward_kernels.interaction.spaces import leaves
 _DISCRETE = spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
 
 
+class SharedSpaces:
+    """The agents of an env in order, and the spaces that they share."""
+
+    def __init__(self, env: Any) -> None:
+        self.agents = list(getattr(env, "possible_agents", ()))
+        if not self.agents:
+            raise InputError(
+                f"{env} has no possible_agents. Every agent that may appear needs a slot, "
+                "so list them all there."
+            )
+        self.index = {agent: index for index, agent in enumerate(self.agents)}
+        self.observations = Observations([env.observation_space(a) for a in self.agents])
+        self.actions = Actions([env.action_space(agent) for agent in self.agents])
+
+
 class Observations:
     """The space that agents share, and the way into it from each one's own.
 
     Boxes are padded with zeros to the largest. What is nested, or of mixed kinds, is flattened
-    first. A Box with no dimensions, which torch cannot flatten, gets one.
+    first. A Box with no dimensions, which a network cannot flatten, gets one.
 
     >>> shared = Observations([spaces.Box(1, 2, (1,)), spaces.Discrete(2)])
     >>> shared.encode(0, [1.5]).tolist(), shared.encode(1, 1).tolist()
@@ -41,19 +56,19 @@ class Observations:
             self.space = _enclosing([spaces.flatten_space(space) for space in own], np.float32)
         else:
             raise InputError(
-                f"SB3 needs observations of a fixed size, got {_listed(own)}. Encode or remove the "
-                "other parts with a wrapper, such as gymnasium.wrappers.FilterObservation."
+                f"A network needs observations of a fixed size, got {_listed(own)}. Encode or "
+                "remove the other parts with a wrapper, such as Gymnasium's FilterObservation."
             )
 
-    def encode(self, seat: int, obs: Any) -> Any:
-        """The observation of the agent at `seat`, in the shared space."""
+    def encode(self, index: int, obs: Any) -> Any:
+        """The observation of the agent at `index`, in the shared space."""
         if self.as_given:
             return obs
         if isinstance(self.space, spaces.Discrete):
-            return obs - self.own[seat].start
+            return obs - self.own[index].start
         if isinstance(self.space, spaces.Dict):
             return {key: np.reshape(obs[key], part.shape) for key, part in self.space.items()}
-        obs = spaces.flatten(self.own[seat], obs) if self._flatten else np.asarray(obs)
+        obs = spaces.flatten(self.own[index], obs) if self._flatten else np.asarray(obs)
         padded = np.zeros(self.space.shape, self.space.dtype)
         padded[_corner(obs.shape)] = obs
         return padded
@@ -101,15 +116,15 @@ class Actions:
             self.space = _enclosing(flat, np.float32)
         else:
             raise InputError(
-                f"SB3 cannot act in {_listed(own)}. Give every agent a Discrete, MultiDiscrete, "
-                "MultiBinary or Box action space, or a Tuple or Dict of those."
+                f"A network cannot act in {_listed(own)}. Give every agent a Discrete, "
+                "MultiDiscrete, MultiBinary or Box action space, or a Tuple or Dict of those."
             )
 
-    def decode(self, seat: int, action: Any) -> Any:
-        """A shared action, in the space of the agent at `seat`."""
+    def decode(self, index: int, action: Any) -> Any:
+        """A shared action, in the space of the agent at `index`."""
         if self.as_given:
             return action
-        own = self.own[seat]
+        own = self.own[index]
         if isinstance(self.space, spaces.Discrete):
             return int(action % own.n + own.start)
         return self._take(own, iter(action))
