@@ -60,12 +60,14 @@ def masks_in(
     obs: Any, info: Any, method: MaskMethod | None = None, agent: Hashable = None
 ) -> list[Any]:
     """The masks that the observation, the info and `method` hold, each as it was given."""
-    found = (
-        obs.get("action_mask") if isinstance(obs, dict) else None,
-        info.get("action_mask") if info else None,
-        method(agent) if method else None,
-    )
-    return [mask for mask in found if mask is not None]
+    masks = []
+    if isinstance(obs, dict) and (mask := obs.get("action_mask")) is not None:
+        masks.append(mask)
+    if info and (mask := info.get("action_mask")) is not None:
+        masks.append(mask)
+    if method and (mask := method(agent)) is not None:
+        masks.append(mask)
+    return masks
 
 
 def is_by_part(mask: Any) -> bool:

@@ -10,6 +10,9 @@ from reward_kernels.core.errors import InputError, describe
 from reward_kernels.wrappers.computer import ByAgent
 from reward_kernels.wrappers.views import playing_on
 
+# This builds a named tuple in half the time that its own constructor takes.
+_new = tuple.__new__
+
 
 class Turn(NamedTuple):
     """What an agent is shown. It acts unless its episode is `over`."""
@@ -63,22 +66,23 @@ class Game:
 
     def _together(self) -> Iterator[list[Turn]]:
         env, actions, (seen, infos) = self._env, self._actions, self._start
-        acting, turns = list(env.agents), []
+        acting = listed = list(env.agents)
+        turns: list[Turn] = []
         while acting:
             for one in acting:
-                turns.append(Turn(one, seen.get(one), infos.get(one), False, False))
+                turns.append(_new(Turn, (one, seen.get(one), infos.get(one), False, False)))
             yield turns
-            joint = {one: actions[one] for one in env.agents if one in actions}
+            joint = {one: actions[one] for one in listed if one in actions}
             seen, self.rewards, terminations, truncations, infos = env.step(joint)
             self.terminations, self.truncations, self.infos = terminations, truncations, infos
-            self.played, turns = acting, []
+            self.played, listed, turns = acting, list(env.agents), []
             self.length += 1
-            steady = len(seen) == len(acting) and list(env.agents) == acting
+            steady = len(seen) == len(acting) and listed == acting
             if steady and not (any(terminations.values()) or any(truncations.values())):
                 if self.length < self._max_length:
                     continue
             elif self._as_listed:
-                acting = list(env.agents)
+                acting = listed
             else:
                 acting = playing_on(env, seen, terminations, truncations)
             if acting and self.length >= self._max_length:
@@ -99,7 +103,7 @@ class Game:
             self.terminations, self.truncations = {agent: terminated}, {agent: truncated}
             ended, count = terminated or truncated, counts.get(agent, 0)
             self.cut = not ended and count >= self._max_length
-            yield [Turn(agent, obs, info, terminated, ended or self.cut)]
+            yield [_new(Turn, (agent, obs, info, terminated, ended or self.cut))]
             if self.cut:
                 return
             env.step(None if ended else self._actions[agent])
