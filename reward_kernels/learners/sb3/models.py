@@ -4,6 +4,7 @@ import copy
 import inspect
 import warnings
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import stable_baselines3
@@ -15,6 +16,7 @@ from reward_kernels.core.errors import InputError, unknown
 from reward_kernels.learners.sb3.extractor import DictExtractor, is_large_image, needs_own_extractor
 
 
+@dataclass(frozen=True, match_args=False)  # The members are read-only, as those of a `Value` are.
 class ModelSpec(Protocol):
     """What a model and its training run read of the `SB3` learner."""
 

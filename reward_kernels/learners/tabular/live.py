@@ -24,7 +24,7 @@ from reward_kernels.wrappers.views import by_agent
 def _learn_and_act(
     q: np.ndarray, row: int, action: int, reward: float, discount: float, to: int,
     alpha: float, epsilon: float, over: bool, rng: np.ndarray,
-) -> int:  # fmt: skip
+) -> Any:  # fmt: skip
     """Update `q` for the last action, and choose the next. Either is -1 where there is none.
 
     The two are one function because a call into Numba costs more than either.
@@ -36,7 +36,7 @@ def _learn_and_act(
         return -1
     best, greedy = rule.survey(q, to, q.shape[1])
     rng[0], chosen = rule.choose(q, to, q.shape[1], best, greedy, rule.odds(epsilon), rng[0])
-    return int(chosen)
+    return np.int64(chosen)
 
 
 class _Agent:
