@@ -144,7 +144,7 @@ class Explorer:
                     lengths[agent] += 1
                     rewards = {**info["reward_terms"], ENV: info["env_reward"]}
                     outcome = state, obs, rewards, dict(info), lengths[agent], self.env_steps, seed
-                    played.append(ExploredStep(agent, *self.pending.pop(agent), *outcome))
+                    played.append(ExploredStep._make((agent, *self.pending.pop(agent), *outcome)))
                 if not turn.over:
                     action = self._actions(agent)[choice]
                     actions[agent] = snapshot(action)
