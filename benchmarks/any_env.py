@@ -119,7 +119,7 @@ def steps_to(level: float, runs: list[rk.Run], smooth: Callable[[Any], Any]) -> 
 
 
 def ratio(best: np.ndarray, baseline: np.ndarray) -> Score:
-    """The ratio of the means, with a 95% bootstrap interval over seeds."""
+    """The ratio of the means, with a 95% bootstrap confidence interval over seeds."""
     picks = np.random.default_rng(0).integers(len(best), size=(RESAMPLES, len(best)))
     ratios = best[picks].mean(axis=1) / baseline[picks].mean(axis=1)
     return Score(best.mean() / baseline.mean(), *np.quantile(ratios, [0.025, 0.975]))

@@ -107,14 +107,14 @@ class Turns(BaseWrapper):
     def reset(self, seed=None, options=None):
         self.env.reset(seed=seed, options=options)
         self.before, self._cumulative_rewards = {}, {}
-        self.shaped()
+        self.add_shaping()
 
     def step(self, action):
         self._cumulative_rewards[self.env.agent_selection] = 0.0
         self.env.step(action)
-        self.shaped()
+        self.add_shaping()
 
-    def shaped(self):
+    def add_shaping(self):
         env, agent = self.env, self.env.agent_selection
         self.rewards, self.infos = dict(env.rewards), dict(env.infos)
         if agent in self.rewards:
