@@ -7,7 +7,7 @@ import numpy as np
 
 from reward_kernels.core.jit import jit
 from reward_kernels.envs.masks import MaskMethod, with_mask
-from reward_kernels.interaction.playing import Game, Turn
+from reward_kernels.interaction.playing import Game
 from reward_kernels.interaction.task import Task
 from reward_kernels.learners.run import EpisodeLog, Run
 from reward_kernels.learners.tabular import rule
@@ -21,22 +21,18 @@ from reward_kernels.wrappers.views import by_agent
 
 
 @jit()
-def _learn_and_act(
-    q: np.ndarray, row: int, action: int, reward: float, discount: float, to: int,
-    alpha: float, epsilon: float, over: bool, rng: np.ndarray,
-) -> Any:  # fmt: skip
-    """Update `q` for the last action, and choose the next. Either is -1 where there is none.
+def _act(q: np.ndarray, row: int, epsilon: float, rng: np.ndarray) -> int:
+    best, greedy = rule.survey(q, row, q.shape[1])
+    rng[0], action = rule.choose(q, row, q.shape[1], best, greedy, rule.odds(epsilon), rng[0])
+    return action
 
-    The two are one function because a call into Numba costs more than either.
-    """
-    if action >= 0:
-        best, _ = rule.survey(q, to, q.shape[1])
-        q[row, action] = rule.updated(q[row, action], reward, discount, best, alpha)
-    if over:
-        return -1
-    best, greedy = rule.survey(q, to, q.shape[1])
-    rng[0], chosen = rule.choose(q, to, q.shape[1], best, greedy, rule.odds(epsilon), rng[0])
-    return np.int64(chosen)
+
+@jit()
+def _learn(
+    q: np.ndarray, row: int, action: int, reward: float, discount: float, to: int, alpha: float
+) -> None:
+    best, _ = rule.survey(q, to, q.shape[1])
+    q[row, action] = rule.updated(q[row, action], reward, discount, best, alpha)
 
 
 class _Agent:
@@ -55,24 +51,22 @@ class _Agent:
         self.q = np.empty((16, len(view.actions)))
         self.known = 0
         self.row = 0
-        self.action = -1
+        self.action: int | None = None
 
-    def step(self, turn: Turn, reward: float, terminated: bool, epsilon: float) -> Any:
-        """Learn from the action that led to this turn, if any, and return the next."""
-        to = self.row if terminated else self._row(turn.obs, turn.info)
-        discount = 0.0 if terminated else self.settings.gamma
-        self.action = _learn_and_act(
-            self.q, self.row, self.action, reward, discount, to,
-            self.settings.alpha, epsilon, bool(turn.over), self.rng,
-        )  # fmt: skip
-        self.row = to
-        # Some envs go on asking for the action of an agent that has ended.
-        return self.view.actions[0 if turn.over else self.action]
+    def observe(self, obs: Any, reward: float, terminated: bool, info: Any) -> None:
+        """Move to a new situation, and learn from the action that led to it, if any."""
+        row = self.row if terminated else self._row(obs, info)
+        if self.action is not None:
+            discount = 0.0 if terminated else self.settings.gamma
+            _learn(self.q, self.row, self.action, reward, discount, row, self.settings.alpha)
+        self.row, self.action = row, None
+
+    def act(self, epsilon: float) -> Any:
+        self.action = action = _act(self.q, self.row, epsilon, self.rng)
+        return self.view.actions[action]
 
     def _row(self, obs: Any, info: Any) -> int:
-        if self.masks:
-            info = with_mask(obs, info, self.masks, self.name)
-        row = self.view.row(obs, info)
+        row = self.view.row(obs, with_mask(obs, info, self.masks, self.name))
         if row == self.known:
             if row == len(self.q):
                 self.q = np.concatenate([self.q, np.empty_like(self.q)])
@@ -126,19 +120,20 @@ class LiveTraining:
         """Learn through one episode, and record it."""
         agents, epsilon, episode = self.agents, self.epsilon, self.log.begin()
         for agent in agents.values():
-            agent.action = -1
+            agent.action = None
         actions: dict[Hashable, Any] = {}
         game = Game(self.env, seed, actions, self.settings.cut)
         for turns in game:
             for name in game.played:
                 episode.add(name, game.infos[name])
-            for turn in turns:
-                agent = agents.get(name := turn.agent) or self._new_agent(name)
-                if agent.action >= 0:
-                    reward, terminated = float(game.rewards[name]), game.terminations[name]
-                    actions[name] = agent.step(turn, reward, terminated, epsilon)
-                elif not turn.over:
-                    actions[name] = agent.step(turn, 0.0, False, epsilon)
+            for name, obs, info, _, over in turns:
+                agent = agents.get(name) or self._new_agent(name)
+                if agent.action is not None:
+                    agent.observe(obs, float(game.rewards[name]), game.terminations[name], info)
+                elif not over:
+                    agent.observe(obs, 0.0, False, info)
+                # Some envs go on asking for the action of an agent that has ended.
+                actions[name] = agent.view.actions[0] if over else agent.act(epsilon)
         self.steps += game.length
         terminated = not game.cut and all(game.terminations.values())
         self.log.finish(episode, length=game.length, terminated=terminated, end=self.steps)
