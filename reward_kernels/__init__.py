@@ -14,7 +14,7 @@ from reward_kernels.learners.sb3.annealed import Annealed
 from reward_kernels.learners.sb3.bridge import to_sb3
 from reward_kernels.learners.sb3.learner import SB3
 from reward_kernels.learners.tabular.q_learning import QLearning
-from reward_kernels.learners.training import evaluate, train
+from reward_kernels.learners.training import Learner, evaluate, train
 from reward_kernels.rewards.fading import Bonus, Novelty
 from reward_kernels.rewards.feature import Difference, Feature, FirstActive
 from reward_kernels.rewards.potential import Potential
@@ -22,20 +22,26 @@ from reward_kernels.rewards.readers import Constant, Event, Info, batched
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.rewards.schedule import Scheduled
 from reward_kernels.rewards.steps import State, Transition
+from reward_kernels.rewards.term import Term
 from reward_kernels.search.limits import Limit
 from reward_kernels.search.objectives import Metric, Objective
 from reward_kernels.wrappers import set_weights, shape
 
 if TYPE_CHECKING:
     from reward_kernels.auditing.auditor import audit
-    from reward_kernels.search.hyperband.rounds import Hyperband
+    from reward_kernels.auditing.findings import Audit
+    from reward_kernels.search.result import Candidate, Result
+    from reward_kernels.search.schedulers.hyperband.rounds import Hyperband
     from reward_kernels.suggesting.candidates import suggest
     from reward_kernels.tuning.proposal import tune_env
     from reward_kernels.tuning.study_run import tune
 
 # These load Optuna, SciPy, Numba or torch, so they are imported on first use.
 _LAZY = {
-    "Hyperband": "search.hyperband.rounds",
+    "Audit": "auditing.findings",
+    "Candidate": "search.result",
+    "Hyperband": "search.schedulers.hyperband.rounds",
+    "Result": "search.result",
     "ShapingCallback": "learners.sb3.callback",
     "SkipIdle": "learners.sb3.idle",
     "audit": "auditing.auditor",
@@ -47,7 +53,9 @@ _LAZY = {
 __all__ = [
     "SB3",
     "Annealed",
+    "Audit",
     "Bonus",
+    "Candidate",
     "Choice",
     "Constant",
     "Difference",
@@ -59,6 +67,7 @@ __all__ = [
     "Hyperband",
     "Info",
     "InputError",
+    "Learner",
     "Limit",
     "Metric",
     "Novelty",
@@ -66,10 +75,12 @@ __all__ = [
     "Potential",
     "QLearning",
     "Range",
+    "Result",
     "Reward",
     "Run",
     "Scheduled",
     "State",
+    "Term",
     "TermError",
     "Transition",
     "Value",

@@ -68,7 +68,7 @@ def train(
     reward: SavedReward = None,
     unshaped: Annotated[bool, typer.Option("--unshaped", help="Use the env's own reward.")] = False,
     seed: Seed = None,
-    seeds: Annotated[int, typer.Option(min=1, help="How many lifetimes to train.")] = 10,
+    seeds: Annotated[int, typer.Option(min=1, help="How many training runs to train.")] = 10,
 ) -> None:
     """Train under one fixed reward, and print the objectives."""
     from reward_kernels.interaction.task import Task
@@ -91,10 +91,10 @@ def train(
         runs = evaluate(env, study.reward, study.learner, chosen, **options)
         print(f"Backend: {runs[0].path}, since {runs[0].why}.")
         for objective in objectives:
-            figures = [objective(run) for run in runs]
-            print(f"{objective.label}: {Score.of(figures) if seeds > 1 else f'{figures[0]:.6g}'}")
+            scores = [objective(run) for run in runs]
+            print(f"{objective.label}: {Score.of(scores) if seeds > 1 else f'{scores[0]:.6g}'}")
     if seeds > 1:
-        print(f"Means over {seeds} seeds, with 95% intervals.")
+        print(f"Means over {seeds} seeds, with 95% confidence intervals.")
 
 
 @app.command()

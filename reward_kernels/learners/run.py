@@ -49,6 +49,8 @@ class Run:
         budget_unit: What the learner's budget counts: "episodes" or "steps".
         metric_means: Each declared metric's mean over the infos that reported it, flags too.
         evaluation: How the trained policy played the unshaped env, if it was evaluated.
+        step_cost: What an env step costs, in compiled tabular steps, if the learner declares it.
+            A study gives cheaper runs more seeds and more finalists.
     """
 
     returns: np.ndarray
@@ -68,6 +70,7 @@ class Run:
     budget_unit: str = "episodes"
     metric_means: Mapping[str, np.ndarray] = field(default_factory=dict)
     evaluation: Any = None
+    step_cost: float | None = None
 
     def __repr__(self) -> str:
         return f"Run({len(self.returns)} episodes, {self.steps} steps, {self.path}: {self.why})"

@@ -49,12 +49,12 @@ def drawing() -> Iterator[None]:
 
 
 def learning_curves(curves: Mapping[str, Any], label: str, start: float = 0.0) -> str:
-    """Means and intervals of "Baseline" and perhaps "Best", from the share `start` of training."""
+    """The curves of "Baseline" and perhaps "Best", from the fraction `start` of training."""
     axes, means = _axes("training episodes (%)", label), []
     for name, points in curves.items():
-        shares = (np.arange(len(points)) + 0.5) / len(points)
-        mean, low, high = np.transpose(points)[:, shares > start]
-        shown = 100 * shares[shares > start]
+        fractions = (np.arange(len(points)) + 0.5) / len(points)
+        mean, low, high = np.transpose(points)[:, fractions > start]
+        shown = 100 * fractions[fractions > start]
         colour, dashes = (_BEST, "-") if name == "Best" else (_BASELINE, "--")
         axes.plot(shown, mean, dashes, color=colour, label=name)
         axes.fill_between(shown, low, high, color=colour, alpha=0.2, linewidth=0)
@@ -85,7 +85,7 @@ def front(groups: Mapping[str, Sequence[Any]], names: Sequence[str]) -> str:
 
 
 def history(whole: Mapping[int, float], partial: Mapping[int, float], name: str, way: str) -> str:
-    """Each trial's figure on one objective, by number, and the best whole lifetime's so far."""
+    """Each trial's score on one objective, by number, and the best whole training run's so far."""
     axes = _axes("trial", name)
     many = len(whole) + len(partial) > 300
     for label, dots, colour in (("Part trained", partial, _PARTIAL), ("Trial", whole, _TRIAL)):

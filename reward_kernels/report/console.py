@@ -32,9 +32,9 @@ class Display:
         if plan.constraints:
             self.say(f"Limits: {'; '.join(map(str, plan.constraints))}.")
         self.say(f"Backend: {plan.path}, since {plan.why}.")
-        search, race, report = (plan.seeds[pool] for pool in POOLS)
+        search, decision, report = (plan.seeds[pool] for pool in POOLS)
         self.say(
-            f"Seeds: {search} per trial, {race} to {4 * race} for the decision, "
+            f"Seeds: {search} per trial, {decision} to {4 * decision} for the decision, "
             f"{report} for testing."
         )
 
@@ -72,7 +72,9 @@ class Display:
         if result.best.audit:
             self.say(f"\n{result.best.audit}")
         if result.feature_use:
-            uses = ", ".join(f"{name} {share:.0%}" for name, share in result.feature_use.items())
+            uses = ", ".join(
+                f"{name} {fraction:.0%}" for name, fraction in result.feature_use.items()
+            )
             self.say(f"\nUse of each feature on the front of {len(result.front)}: {uses}.")
         steps = ", ".join(f"{count:,} to {pool}" for pool, count in result.steps.items())
         self.say(f"\nEnvironment steps spent: {steps}.")

@@ -19,20 +19,20 @@ class Comparison(NamedTuple):
 
     @property
     def judgement(self) -> str:
-        """Better or worse only where the two intervals do not meet."""
+        """Better or worse only where the two confidence intervals do not meet."""
         higher, lower = self.best.low > self.baseline.high, self.best.high < self.baseline.low
         if not (higher or lower):
             return "no clear difference"
         return "better" if higher == (self.direction == "maximize") else "worse"
 
 
-class Payment(NamedTuple):
-    """One term of the best reward, and its share of all absolute payments."""
+class TermRow(NamedTuple):
+    """One term of the best reward, and its fraction of all absolute rewards."""
 
     name: str
     kind: str
     weights: list[tuple[str, Any]]
-    share: float
+    fraction: float
 
 
 def score(data: Mapping[str, float]) -> Score:
@@ -70,16 +70,16 @@ def usage(stored: StoredStudy) -> str:
     return "\n".join(lines)
 
 
-def payments(best: Mapping[str, Any]) -> list[Payment]:
+def terms(best: Mapping[str, Any]) -> list[TermRow]:
     """The env's own reward and each term, for all agents and then for each group of them."""
-    paid, groups = best["paid"], best["reward"]["per_agent"]
-    rows: dict[str, Payment] = {}
+    totals, groups = best["paid"], best["reward"]["per_agent"]
+    rows: dict[str, TermRow] = {}
     for group, reward in (("", best["reward"]), *groups.items()):
-        terms = {"env": {"type": "the env's own", "weight": reward["env_weight"]}}
-        for name, term in (terms | reward["terms"]).items():
-            share = paid.get(name, 0) / (sum(paid.values()) or 1)
+        own = {"env": {"type": "the env's own", "weight": reward["env_weight"]}}
+        for name, term in (own | reward["terms"]).items():
+            fraction = totals.get(name, 0) / (sum(totals.values()) or 1)
             kind = term.get("type") or term.get("unbound", "")
-            row = rows.setdefault(name, Payment(name, kind, [], share))
+            row = rows.setdefault(name, TermRow(name, kind, [], fraction))
             row.weights.extend(_weights(term, join(group, name)))
     return list(rows.values())
 

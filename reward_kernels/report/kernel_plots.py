@@ -3,15 +3,14 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from optuna.trial import FrozenTrial
-
 from reward_kernels.core.errors import InputError
 from reward_kernels.kernels import Kernel, PerAgent
 from reward_kernels.learners.tabular.q_learning import QLearning
 from reward_kernels.report import charts
 from reward_kernels.report.stored import StoredStudy, decoded
 from reward_kernels.rewards.reward import Reward
-from reward_kernels.search.hyperband.superposing import Superposable
+from reward_kernels.search.schedulers.hyperband.superposing import Superposable
+from reward_kernels.search.trials import Trial
 
 _MOST_KERNELS = 8
 _MOST_ANCESTORS = 9
@@ -28,7 +27,7 @@ class Picture(NamedTuple):
 class Ancestor(NamedTuple):
     """A trial in the best one's descent, and the first of its kernels."""
 
-    trial: FrozenTrial
+    trial: Trial
     picture: Picture | None
 
 
@@ -40,17 +39,16 @@ def kernels(reward: Any, most: int = _MOST_KERNELS) -> list[Picture]:
 
 def descent(stored: StoredStudy) -> list[Ancestor]:
     """The best trial and its nearest ancestors, oldest first. Empty if it was not bred."""
-    by_number = {trial.number: trial for trial in stored.trials}
     line = [stored.result["best"]["trial"]]
     for number in line:
-        parents = by_number[number].user_attrs.get("parents", ()) if number in by_number else ()
-        line += [parent for parent in parents if parent not in line]
+        if number in range(len(stored.trials)) and (lineage := stored.trials[number].lineage):
+            line += [parent for parent in lineage.parents if parent not in line]
     if len(line) == 1:
         return []
     reward = decoded(stored.setup["reward"])
     space = Superposable(reward, QLearning()) if isinstance(reward, Reward) else None
     ancestors = []
-    for trial in map(by_number.__getitem__, sorted(line[:_MOST_ANCESTORS])):
+    for trial in map(stored.trials.__getitem__, sorted(line[:_MOST_ANCESTORS])):
         pictures = kernels(space.at(trial.params)[0], 1) if space else []
         ancestors.append(Ancestor(trial, pictures[0] if pictures else None))
     return ancestors

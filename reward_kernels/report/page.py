@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
-from optuna.trial import FrozenTrial, TrialState
 
 from reward_kernels.core import files
 from reward_kernels.report import charts, findings, kernel_plots
@@ -18,6 +17,7 @@ from reward_kernels.report.stored import StoredStudy, decoded
 from reward_kernels.report.verdict import explanation, verdict
 from reward_kernels.search.storage.folder import REPORT
 from reward_kernels.search.storage.journal import optuna_quiet
+from reward_kernels.search.trials import Trial
 
 _MOST_CHARTS = 4
 _CURVES = {"returns": "the env's own return", "lengths": "episode length"}
@@ -46,9 +46,8 @@ def write_report(folder: files.StrPath) -> Path:
 def _of_search(stored: StoredStudy) -> dict[str, Any]:
     """What the journals alone can tell."""
     everyone = [*stored.trials, *stored.baseline_trials]
-    seconds = sum((trial.duration or timedelta() for trial in everyone), timedelta())
-    errors = [trial.user_attrs["error"] for trial in everyone if "error" in trial.user_attrs]
-    partial = [trial for trial in stored.trials if trial.state == TrialState.PRUNED]
+    errors = [trial.error for trial in everyone if trial.error]
+    partial = [trial for trial in stored.trials if trial.partial]
     directions = list(stored.directions.items())[:_MOST_CHARTS] if stored.scored or partial else []
     return {
         "histories": {
@@ -56,13 +55,13 @@ def _of_search(stored: StoredStudy) -> dict[str, Any]:
             for i, (name, way) in enumerate(directions)
         },
         "importances": {
-            name: importances(stored.trials, i, way, stored.setup["plan"]["batch"])
+            name: importances(stored.trials, i, way, stored.setup["plan"]["batch"], stored.choices)
             for i, (name, way) in enumerate(stored.directions.items())
         },
         "failures": Counter(errors).most_common(5),
         "failed": len(errors),
-        "search_steps": sum(trial.user_attrs["steps"] for trial in everyone),
-        "search_time": timedelta(seconds=round(seconds.total_seconds())),
+        "search_steps": sum(trial.steps for trial in everyone),
+        "search_time": timedelta(seconds=round(sum(trial.seconds for trial in everyone))),
     }
 
 
@@ -85,7 +84,7 @@ def _of_result(stored: StoredStudy) -> dict[str, Any]:
             for pair in islice(combinations(stored.directions, 2), _MOST_CHARTS)
             if len(groups) > 1
         },
-        "payments": findings.payments(best),
+        "terms": findings.terms(best),
         "kernels": kernel_plots.kernels(reward),
         "descent": kernel_plots.descent(stored),
     }
@@ -107,7 +106,7 @@ def _curves(rivals: dict[str, Any], *, by_length: bool) -> dict[str, str]:
     return images
 
 
-def _column(trials: list[FrozenTrial], objective: int) -> dict[int, float]:
+def _column(trials: list[Trial], objective: int) -> dict[int, float]:
     return {trial.number: trial.values[objective] for trial in trials}
 
 

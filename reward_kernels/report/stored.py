@@ -6,7 +6,6 @@ from typing import Any
 from reward_kernels.core import files, serialization
 from reward_kernels.core.errors import InputError
 from reward_kernels.search import result
-from reward_kernels.search.stopping import is_whole
 from reward_kernels.search.storage import folder as storage
 from reward_kernels.search.storage.journal import Journal
 
@@ -18,6 +17,7 @@ class StoredStudy:
         setup: The content of ``study.json``.
         result: That of ``result.json``; None if there is none yet.
         trials: The search's, of which `scored` were trained to the end.
+        choices: The paths of their parameters that are choices.
         finished: Whether there is a result, and no larger budget was asked for since.
     """
 
@@ -41,7 +41,8 @@ class StoredStudy:
             for name in (storage.JOURNAL, storage.BASELINE_JOURNAL)
         )
         self.trials, self.baseline_trials = search.trials, tuning.trials
-        self.scored = [trial for trial in self.trials if is_whole(trial)]
+        self.choices = search.choices()
+        self.scored = [trial for trial in self.trials if trial.is_whole]
         self.finished = bool(self.result) and self.result["budget"] == self.setup["budget"]
 
 

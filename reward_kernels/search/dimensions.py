@@ -7,7 +7,7 @@ from reward_kernels.kernels import Kernel
 from reward_kernels.kernels.spatial import DimensionError
 from reward_kernels.rewards.potential import Potential
 from reward_kernels.rewards.reward import Reward
-from reward_kernels.search.study import Space
+from reward_kernels.search.space import Space
 from reward_kernels.wrappers.shaping import shape
 
 

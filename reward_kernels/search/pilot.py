@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -10,16 +9,18 @@ from reward_kernels.core.errors import InputError
 from reward_kernels.core.values import centre
 from reward_kernels.interaction.task import Task
 from reward_kernels.learners.evaluation import Evaluation
+from reward_kernels.search.jobs import Job, Outcome
 from reward_kernels.search.objectives import LENGTHS, RETURNS, Objective, as_objectives
 from reward_kernels.search.plan import RELATIVE_TOLERANCE, Plan, fitted_limits, measured, pool_seeds
-from reward_kernels.search.scoring import Job, Outcome, Patience
+from reward_kernels.search.pruning import Patience
+from reward_kernels.search.run_summary import RunSummary
 from reward_kernels.search.study import Study
 from reward_kernels.search.workers.pool import Workers
 
 _PATIENCE = 4
-# What a step costs on each backend, in compiled steps, and how many of those a trial may spend.
-_STEP_COST = {"compiled": 1, "arrays": 5000}
-_LIVE_STEP_COST = 1000
+# Costs are in compiled tabular steps: of a step whose cost is not declared, of the dearest step
+# that counts as cheap, and of all the steps that a trial may take.
+_DEFAULT_STEP_COST, _CHEAP_STEP_COST = 1000, 10
 _TRIAL_COST = 600_000
 # Where mistakes end episodes, a good run takes many times the pilot's steps.
 _MOST_GROWTH = 10
@@ -47,9 +48,9 @@ def make_plan(study: Study, task: Task, workers: Workers) -> Plan:
         labels[0] = objectives[0].label  # The final return stands in for the evaluation's.
     scores = dict(zip(labels, pilot.values[0], strict=True))
     ran = pilot if probe.error else probe
-    step_cost = _STEP_COST.get(ran.path, _LIVE_STEP_COST)
+    step_cost = ran.step_cost or _DEFAULT_STEP_COST
     search = int(np.clip(_TRIAL_COST // (pilot.steps * step_cost), 1, 12))
-    slowdown = step_cost / _STEP_COST.get(pilot.path, _LIVE_STEP_COST)
+    slowdown = step_cost / (pilot.step_cost or _DEFAULT_STEP_COST)
     plan = Plan(
         objectives=objectives,
         constraints=limits,
@@ -67,9 +68,9 @@ def make_plan(study: Study, task: Task, workers: Workers) -> Plan:
         path=ran.path,
         why=ran.why,
         pilot_steps=pilot.steps + probe.steps,
-        pilot_seconds=pilot.seconds * slowdown * np.clip(run["growth"], 1, _MOST_GROWTH).item(),
+        pilot_seconds=pilot.seconds * slowdown * np.clip(run.growth, 1, _MOST_GROWTH).item(),
     )
-    if ran.path == "compiled":
+    if step_cost <= _CHEAP_STEP_COST:
         search = max(search, 4)
         many = max(search**3 // 4, 30)
         plan = replace(
@@ -83,18 +84,18 @@ def make_plan(study: Study, task: Task, workers: Workers) -> Plan:
     return replace(plan, seeds={**plan.seeds, **study.seeds}, batch=study.batch or plan.batch)
 
 
-def _default_objectives(run: dict[str, Any], *, evaluated: bool) -> tuple[Objective, ...]:
+def _default_objectives(run: RunSummary, *, evaluated: bool) -> tuple[Objective, ...]:
     """How good, then how soon. The return always comes first, since a better one may exist."""
-    if evaluated or run["is_deep"]:
+    if evaluated or run.is_deep:
         return as_objectives(["eval_return", "mean_return"])
-    low, high = run["terminal_returns"] or (0, 0)
+    low, high = run.terminal_returns or (0, 0)
     always_arrives = low > 0 and math.isclose(low, high)
-    always_arrives &= run["terminated"] >= 0.95 * run["episodes"]
+    always_arrives &= run.terminated >= 0.95 * run.episodes
     return as_objectives(["final_return", *LENGTHS] if always_arrives else RETURNS)
 
 
 def _patience(pilot: Outcome, *, is_a_bar: bool) -> Patience:
     """A multiple of the pilot's steps, and its first objective unless a limit may rule it out."""
-    envs = zip(pilot.details[0]["steps"], pilot.by_env[0], strict=True) if pilot.by_env else ()
+    envs = zip(pilot.details[0].steps, pilot.by_env[0], strict=True) if pilot.by_env else ()
     by_env = [(_PATIENCE * steps, scores[0] if is_a_bar else None) for steps, scores in envs]
     return Patience(_PATIENCE * pilot.steps, pilot.values[0][0] if is_a_bar else None, by_env)

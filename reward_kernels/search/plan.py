@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from optuna.trial import FrozenTrial
 
 from reward_kernels.core import serialization
 from reward_kernels.core.errors import InputError
@@ -14,8 +13,9 @@ from reward_kernels.interaction.task import Task
 from reward_kernels.learners.evaluation import Evaluation
 from reward_kernels.search.limits import Limit
 from reward_kernels.search.objectives import Objective
-from reward_kernels.search.scoring import Patience
+from reward_kernels.search.pruning import Patience
 from reward_kernels.search.study import POOLS, Study
+from reward_kernels.search.trials import Trial
 
 # The least default tolerance, as a fraction of the baseline's score.
 RELATIVE_TOLERANCE = 0.01
@@ -96,9 +96,9 @@ class Plan:
         costs, violation = self.costs(scores), self.violation(excess)
         return np.full_like(costs, _INFEASIBLE * (1 + violation), float) if violation else costs
 
-    def trial_costs(self, trial: FrozenTrial) -> np.ndarray:
+    def trial_costs(self, trial: Trial) -> np.ndarray:
         """The `penalised` costs by which samplers and schedules rank a trial."""
-        return self.penalised(trial.values, trial.user_attrs.get("excess", []))
+        return self.penalised(trial.values, trial.excess)
 
     def as_data(self) -> dict[str, Any]:
         """The plan for JSON."""

@@ -1,4 +1,4 @@
-"""Comparing candidates. Every figure here is a cost: less is better."""
+"""Comparing candidates. Every score here is a cost: less is better."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from scipy.special import stdtrit
 
 
 class Score(NamedTuple):
-    """A mean over seeds, with its 95% interval."""
+    """A mean over seeds, with its 95% confidence interval."""
 
     mean: float
     low: float

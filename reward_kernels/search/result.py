@@ -13,7 +13,7 @@ from reward_kernels.rewards import reward as saved_reward
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.search.plan import Plan
 from reward_kernels.search.ranking import Score
-from reward_kernels.search.study import Params
+from reward_kernels.search.space import Params
 
 FORMAT = 2
 
@@ -35,7 +35,7 @@ class Candidate:
         trial: Its number in the Optuna study; None for the baseline.
         parents: The numbers of the trials that `Hyperband` bred it from.
         curves: For the best and the baseline, `Score`s of "returns" and "lengths" over training.
-        paid: For those two, each term's absolute payments in a lifetime.
+        paid: For those two, each term's absolute rewards in a training run.
         audit: What `audit` found, judged by the study's objectives; None for the baseline.
     """
 
@@ -102,9 +102,9 @@ class Result:
         front: The finalists, the baseline among them, that none beat on every objective in
             validation. Where some met the limits, only those.
         study: The search's trials, as a plain Optuna study.
-        plan: The objectives, seeds and path with which the study ran.
+        plan: The objectives, seeds and backend with which the study ran.
         steps: The env steps spent on the "search", the "race", the "report" and the "audit".
-        feature_use: For each optional term, the share of the front that uses it.
+        feature_use: For each optional term, the fraction of the front that uses it.
         notes: What else the reader should know, such as trials that failed.
     """
 

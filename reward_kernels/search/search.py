@@ -4,240 +4,159 @@ A search is a function of its seed and of the outcomes so far. To resume, it run
 those outcomes in the journal.
 """
 
-import copy
-import hashlib
-import json
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import datetime
 from itertools import dropwhile
-from typing import Any
+from pathlib import Path
+from typing import Protocol
 
 import numpy as np
-from optuna.distributions import (
-    BaseDistribution,
-    CategoricalDistribution,
-    FloatDistribution,
-    IntDistribution,
-)
-from optuna.trial import FrozenTrial, TrialState
 
 from reward_kernels.core.errors import InputError
-from reward_kernels.core.parameters import Choice, Parameter
+from reward_kernels.search.dispatch import Dispatcher
+from reward_kernels.search.jobs import Job, Outcome
+from reward_kernels.search.objectives import Objective
 from reward_kernels.search.plan import Plan, pool_seeds
-from reward_kernels.search.scoring import Job, Outcome
-from reward_kernels.search.stopping import HOPELESS, check_hope
 from reward_kernels.search.storage.journal import Journal
-from reward_kernels.search.study import Params, Space, Study
+from reward_kernels.search.study import Study
+from reward_kernels.search.trials import HOPELESS, Trial, check_hope
 from reward_kernels.search.workers.pool import Workers
 
-# Outcomes wait for the end of their batch only while they took less than this in all.
-_SECONDS_AT_RISK = 1.0
-_AUDIT_SECONDS = 600
+
+class Scheduler(Protocol):
+    """Decides which candidates are trained, and for how long."""
+
+    def run(self, search: "Search", trials: int) -> None:
+        """Spend the budget of `trials` whole trials, through `Search.run_batch`.
+
+        It must ask for the same batches whenever it is given the same outcomes. Whole trials may
+        become finalists. A candidate is its parameters and nothing else, so to combine two
+        candidates is to combine their parameters.
+        """
+
+    def size(self, search: "Search", trials: int) -> int:
+        """How many trials `run` will record. It also refuses a budget that is too small."""
 
 
 class Search:
-    """The study's search or the baseline's, as a schedule drives it.
+    """The study's search or the baseline's, as a scheduler drives it.
+
+    Args:
+        path: The journal's file, or None to store nothing.
 
     Attributes:
         budget: The whole trials that it may spend.
-        trials: The finished trials that the schedule has come to. A trial's `user_attrs` hold its
-            env `steps`, its `error` if it failed, and its `progress` if it was given up.
+        trials: The finished trials that the scheduler has come to.
     """
 
     def __init__(
-        self,
-        study: Study,
-        plan: Plan,
-        workers: Workers,
-        journal: Journal,
-        *,
-        baseline: bool,
+        self, study: Study, plan: Plan, workers: Workers, path: Path | None, *, baseline: bool
     ) -> None:
-        self.study, self.plan, self.journal, self.baseline = study, plan, journal, baseline
-        self.space: Space = study.baseline_space() if baseline else study.space()
+        self.study, self.plan, self.baseline = study, plan, baseline
+        self.space = study.baseline_space() if baseline else study.space()
         self.budget = (baseline and study.baseline_trials) or study.trials
-        self.trials: list[FrozenTrial] = []
+        self.journal = journal = Journal(path, plan.directions, self.space.parameters)
+        self.dispatcher = Dispatcher(workers, journal, plan, study.trial_timeout)
+        self.trials: list[Trial] = []
         self.on_progress: Callable[[int], None] = lambda count: None
-        self._workers = workers
+        self._by_candidate: dict[int | None, list[Trial]] = defaultdict(list)
+        self._released: list[Hashable] = []
         # The last trials of an outage are drawn again, as if it had not happened.
-        kept = list(dropwhile(lambda one: one.state == TrialState.FAIL, reversed(journal.trials)))
+        kept = list(dropwhile(lambda trial: trial.error, reversed(journal.trials)))
         if len(kept) < len(journal.trials):
             journal.rewrite(kept[::-1])
-        self._pauses: dict[Hashable, tuple[float, ...]] = {}
-        self._paused_steps: Counter[Hashable] = Counter()
-        self._distributions = {
-            path: _distribution(parameter) for path, parameter in self.space.parameters.items()
-        }
 
-    def job(self, params: Params, number: int, **changes: Any) -> Job:
-        """The job that trains a candidate on the seeds that belong to trial `number`."""
+    def job(self, trial: Trial, tie_breaks: Sequence[Objective] = ()) -> Job:
+        """The job that trains a trial on the seeds of its candidate."""
         plan, count = self.plan, self.plan.seeds["search"]
-        seeds = pool_seeds(plan.seed, "search", number * count, count)
-        patience = None if self.baseline else plan.patience
-        pauses = self._pauses.get(changes.get("paused_as"), ())
-        job = Job(params, seeds, plan.measured, self.baseline, patience, pauses=pauses)
-        return replace(job, evaluation=plan.evaluation, **changes)
+        first = trial.number if trial.candidate is None else trial.candidate
+        return Job(
+            trial.params,
+            pool_seeds(plan.seed, "search", first * count, count),
+            plan.measured,
+            self.baseline,
+            patience=None if self.baseline else plan.patience,
+            until=trial.until,
+            paused_as=None if trial.candidate is None else (self.baseline, trial.candidate),
+            pauses=[earlier.until for earlier in self._by_candidate[trial.candidate]],
+            tie_breaks=tie_breaks,
+            evaluation=plan.evaluation,
+        )
+
+    def release(self, candidates: Iterable[int | None]) -> None:
+        """Let the workers drop the paused runs of these candidates."""
+        self._released += [(self.baseline, candidate) for candidate in candidates]
 
     def run_batch(
-        self,
-        jobs: Sequence[Job],
-        user_attrs: Sequence[Mapping[str, Any]] = (),
-        system_attrs: Sequence[Mapping[str, Any]] = (),
-    ) -> list[FrozenTrial]:
-        """Run each job as the next trial, unless the journal has it.
-
-        A job that trains only part of a lifetime gives a trial in the state PRUNED, unless
-        its figures are already settled.
+        self, proposed: Sequence[Trial], tie_breaks: Sequence[Objective] = ()
+    ) -> list[Trial]:
+        """Number, train and store the next trials, unless the journal has them.
 
         Args:
-            user_attrs, system_attrs: For each job, more to record with its trial.
+            tie_breaks: Further objectives to measure, for each trial's `tie_costs`.
         """
-        start = len(self.trials)
-        stored = self.journal.trials[start : start + len(jobs)]
-        for job, trial in zip(jobs, stored, strict=False):
-            if trial.params != job.params:
+        start, end = len(self.trials), len(self.trials) + len(proposed)
+        batch = [replace(trial, number=number) for number, trial in enumerate(proposed, start)]
+        stored = self.journal.trials[start:end]
+        for asked, trial in zip(batch, stored, strict=False):
+            if trial.params != asked.params:
                 raise InputError(
                     f"The folder's trial {trial.number} is not the one that this schedule asks "
                     "for. It is left as it is: resume with its own budget, or in another folder."
                 )
-        self._retry(jobs, stored)
+        self._retry([trial for trial in stored if trial.error], tie_breaks)
         self.on_progress(len(stored))
-        finished: dict[int, FrozenTrial] = {}
-        for index, outcome in self._run(jobs[len(stored) :], all_noted=False):
-            index += len(stored)
-            finished[index] = trial = self._trial(jobs[index], outcome)
-            trial.user_attrs.update(user_attrs[index] if user_attrs else {})
-            trial.system_attrs.update(system_attrs[index] if system_attrs else {})
+        batch[: len(stored)] = stored
+        for trial in self._train(batch[len(stored) :], tie_breaks):
+            batch[trial.number - start] = trial
             self.on_progress(1)
-            if start < HOPELESS:
-                first = [*self.trials, *stored, *map(finished.get, range(len(stored), HOPELESS))]
-                check_hope(first[:HOPELESS])
-        self.journal.add([finished[index] for index in sorted(finished)])
+            if start < HOPELESS <= end:
+                check_hope([*self.trials, *batch][:HOPELESS])
+        self.journal.add(batch[len(stored) :])
         # Failures alone are not stored, so that the mended study starts clean.
-        if any(trial.state != TrialState.FAIL for trial in self.journal.trials):
+        if not all(trial.error for trial in self.journal.trials):
             self.journal.commit()
-        self.trials += map(_as_first_run, self.journal.trials[start : start + len(jobs)])
-        for job, trial in zip(jobs, self.trials[start:], strict=True):
-            if job.paused_as is not None:
-                self._pauses[job.paused_as] = (*job.pauses, job.until)
-                self._paused_steps[job.paused_as] += trial.user_attrs["steps"]
+        for trial in map(_as_first_run, self.journal.trials[start:end]):
+            self.trials.append(trial)
+            if trial.candidate is not None:
+                self._by_candidate[trial.candidate].append(trial)
         return self.trials[start:]
 
-    def outcomes(self, jobs: Sequence[Job], on_done: Callable[[], None]) -> list[Outcome]:
-        """Run jobs that are not trials, as the race's are, unless the journal has them."""
-        found = {}
-        for index, outcome in self._run(jobs, all_noted=True):
-            found[index] = outcome
-            on_done()
-        self.journal.commit()
-        return [found[index] for index in range(len(jobs))]
+    def _retry(self, failed: Sequence[Trial], tie_breaks: Sequence[Objective]) -> None:
+        """Run stored trials that failed again, since the cause may have passed."""
+        again = [replace(trial, error=None, first_error=trial.error) for trial in failed]
+        if mended := {one.number: one for one in self._train(again, tie_breaks) if not one.error}:
+            self.journal.rewrite([mended.get(one.number, one) for one in self.journal.trials])
 
-    def _retry(self, jobs: Sequence[Job], stored: Sequence[FrozenTrial]) -> None:
-        """Run the stored trials that failed again, since the cause may have passed."""
-        failed = [index for index, trial in enumerate(stored) if trial.state == TrialState.FAIL]
-        trials, again = list(self.journal.trials), [jobs[index] for index in failed]
-        for position, outcome in self._run(again, all_noted=False):
-            if not outcome.error:
-                old, new = stored[failed[position]], self._trial(again[position], outcome)
-                new.user_attrs = old.user_attrs | new.user_attrs
-                new.user_attrs["first_error"] = new.user_attrs.pop("error")
-                new.system_attrs = old.system_attrs | new.system_attrs
-                trials[old.number] = new
-        if any(trial.number < 0 for trial in trials):
-            self.journal.rewrite(trials)
+    def _train(self, trials: Sequence[Trial], tie_breaks: Sequence[Objective]) -> Iterable[Trial]:
+        if jobs := [self.job(trial, tie_breaks) for trial in trials]:
+            jobs[0], self._released = replace(jobs[0], forget=self._released), []
+        return (self._scored(trials[i], outcome) for i, outcome in self.dispatcher.run(jobs))
 
-    def _run(self, jobs: Sequence[Job], *, all_noted: bool) -> Iterator[tuple[int, Outcome]]:
-        """Each job's outcome, from the notes or a worker. Slow work is stored as it ends."""
-        missing = []
-        for index, job in enumerate(jobs):
-            if self.journal.notes and (noted := self.journal.notes.get(_key(job))):
-                yield index, Outcome(**noted)
-            else:
-                missing.append(index)
-        lifetimes = max((len(job.seeds) for job in jobs), default=0)
-        if timeout := self.study.trial_timeout:
-            timeout *= max(1, lifetimes / self.plan.seeds["search"])
-        timeout = timeout or 60 + 20 * self.plan.pilot_seconds * lifetimes
-        timeout += _AUDIT_SECONDS * any(job.audit for job in jobs)
-        unsaved: dict[int, Outcome] = {}
-        seconds = 0.0
-        for position, outcome in self._workers.run([jobs[index] for index in missing], timeout):
-            yield missing[position], outcome
-            if not outcome.error:
-                unsaved[missing[position]] = outcome
-                seconds += outcome.seconds
-            if seconds >= _SECONDS_AT_RISK:
-                self._note(jobs, unsaved)
-                self.journal.commit()
-                seconds = 0.0
-        if all_noted:
-            self._note(jobs, unsaved)
-
-    def _note(self, jobs: Sequence[Job], unsaved: dict[int, Outcome]) -> None:
-        while unsaved:
-            index, outcome = unsaved.popitem()
-            self.journal.note(_key(jobs[index]), vars(outcome))
-
-    def _trial(self, job: Job, outcome: Outcome) -> FrozenTrial:
-        user_attrs: dict[str, Any] = {
-            "steps": max(outcome.steps - self._paused_steps[job.paused_as], 0)
-        }
-        values: Any = None
+    def _scored(self, trial: Trial, outcome: Outcome) -> Trial:
+        earlier = sum(one.steps for one in self._by_candidate[trial.candidate])
+        steps = max(outcome.steps - earlier, 0)
+        trial = replace(trial, steps=steps, seconds=outcome.seconds, ended=datetime.now())
         if outcome.error:
-            state, user_attrs["error"] = TrialState.FAIL, outcome.error
-        else:
-            state = TrialState.COMPLETE if job.until == 1 or outcome.settled else TrialState.PRUNED
-            if job.tie_breaks:
-                user_attrs["tie_costs"] = np.mean(outcome.tie_costs, axis=0).tolist()
-            # A lifetime that was given up speaks for its trial: a mean would hide how bad it was.
-            given_up = outcome.progress < 1
-            values = outcome.values[-1] if given_up else np.mean(outcome.values, axis=0).tolist()
-            if self.plan.constraints:
-                user_attrs["excess"] = self.plan.excess(values).tolist()
-            values = values[: len(self.plan.objectives)]
-            if given_up:
-                user_attrs["progress"] = (len(outcome.values) - 1 + outcome.progress) / len(
-                    job.seeds
-                )
-        now = datetime.now()
-        return FrozenTrial(
-            number=-1,
-            trial_id=-1,
-            state=state,
-            value=None,
-            values=values,
-            datetime_start=now - timedelta(seconds=outcome.seconds),
-            datetime_complete=now,
-            params=dict(job.params),
-            distributions={path: self._distributions[path] for path in job.params},
-            user_attrs=user_attrs,
-            system_attrs={"constraints": user_attrs["excess"]} if "excess" in user_attrs else {},
-            intermediate_values={},
+            return replace(trial, error=outcome.error)
+        # A run that was pruned speaks for its trial: a mean would hide how bad it was.
+        pruned = outcome.progress < 1
+        scores = outcome.values[-1] if pruned else np.mean(outcome.values, axis=0).tolist()
+        runs = len(outcome.values) - 1 + outcome.progress
+        return replace(
+            trial,
+            values=scores[: len(self.plan.objectives)],
+            partial=trial.until != 1 and not outcome.settled,
+            progress=runs / self.plan.seeds["search"] if pruned else 1.0,
+            excess=self.plan.excess(scores).tolist() or (),
+            tie_costs=np.mean(outcome.tie_costs, axis=0).tolist() or (),
         )
 
 
-def _as_first_run(trial: FrozenTrial) -> FrozenTrial:
-    """A trial as its schedule saw it. Later trials were drawn before a retry succeeded."""
-    if "first_error" not in trial.user_attrs:
+def _as_first_run(trial: Trial) -> Trial:
+    """A trial as its scheduler saw it. Later trials were drawn before a retry succeeded."""
+    if not trial.first_error:
         return trial
-    seen = copy.copy(trial)
-    seen.state, seen.values = TrialState.FAIL, None
-    seen.user_attrs = {**trial.user_attrs, "error": trial.user_attrs["first_error"]}
-    return seen
-
-
-def _distribution(parameter: Parameter) -> BaseDistribution:
-    if isinstance(parameter, Choice):
-        return CategoricalDistribution(parameter.labels)
-    if parameter.integer:
-        return IntDistribution(int(parameter.low), int(parameter.high), log=parameter.log)
-    return FloatDistribution(parameter.low, parameter.high, log=parameter.log)
-
-
-def _key(job: Job) -> str:
-    labels = [objective.label for objective in job.objectives]
-    options = job.baseline, job.unshaped, job.detailed, job.until, job.audit and job.audit.steps
-    named = json.dumps([job.params, list(job.seeds), labels, *options])
-    return hashlib.sha256(named.encode()).hexdigest()[:16]
+    return replace(trial, values=None, partial=False, error=trial.first_error)

@@ -5,15 +5,8 @@ from dataclasses import field
 from typing import Any
 
 from reward_kernels.core.errors import InputError, unknown
-from reward_kernels.core.parameters import (
-    Label,
-    Parameter,
-    Range,
-    check_count,
-    check_number,
-    extremes,
-)
-from reward_kernels.core.values import FUNCTION, Pick, Value
+from reward_kernels.core.parameters import check_count, check_number
+from reward_kernels.core.values import FUNCTION, Value
 from reward_kernels.envs.making import Env
 from reward_kernels.learners.evaluation import as_evaluation
 from reward_kernels.learners.tabular.q_learning import QLearning
@@ -21,35 +14,9 @@ from reward_kernels.learners.training import Learner, check_learner
 from reward_kernels.rewards.reward import Reward, as_reward
 from reward_kernels.search.limits import as_limits
 from reward_kernels.search.objectives import as_objectives
+from reward_kernels.search.space import Space
 
 POOLS = ("search", "race", "report")
-Params = Mapping[str, Label]
-
-
-class Space:
-    """A reward and a learner whose parameters are searched together."""
-
-    def __init__(self, reward: Reward, learner: Learner) -> None:
-        self.reward, self.learner = reward, learner
-        self.parameters: dict[str, Parameter] = reward.parameters()
-        settings = learner.parameters("learner") if isinstance(learner, Value) else {}
-        for path in self.parameters.keys() & settings.keys():
-            raise InputError(f"Two parameters are both named {path!r}: rename the term 'learner'.")
-        self.parameters |= settings
-
-    def draw(self, pick: Pick) -> dict[str, Label]:
-        """The parameters of one candidate: `pick`'s answer for each that is in use."""
-        params: dict[str, Label] = {}
-        self._resolve(lambda path, parameter: params.setdefault(path, pick(path, parameter)))
-        return params
-
-    def at(self, params: Params) -> tuple[Reward, Learner]:
-        """The concrete reward and learner of a candidate."""
-        return self._resolve(lambda path, _: params[path])
-
-    def _resolve(self, pick: Pick) -> tuple[Reward, Learner]:
-        reward, learner = self.reward.resolve(pick), self.learner
-        return reward, learner.resolve(pick, "learner") if isinstance(learner, Value) else learner
 
 
 class Study(Value):
@@ -119,10 +86,6 @@ class Study(Value):
         """
         learner = self.learner
         offsets = [ends for _, term in self.reward.all_terms() if (ends := term.offsets())]
-        if offsets and isinstance(learner, QLearning):
-            starts = extremes(learner.initial_q)
-            low = min(starts) + sum(min(0, *ends) for ends in offsets)
-            high = max(starts) + sum(max(0, *ends) for ends in offsets)
-            if low < high:
-                learner = learner.replace(initial_q=Range(low, high))
+        if offsets and hasattr(learner, "with_wider_initial_values"):
+            learner = learner.with_wider_initial_values(offsets)
         return Space(Reward(), learner)

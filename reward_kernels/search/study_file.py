@@ -7,7 +7,7 @@ from typing import Any
 
 from reward_kernels.core import files, serialization
 from reward_kernels.core.errors import InputError
-from reward_kernels.search.hyperband import rounds  # noqa: F401  (so that a file can name it)
+from reward_kernels.search.schedulers.hyperband import rounds  # noqa: F401  (so that a file can name it)
 from reward_kernels.search.study import Study
 
 FORMAT = 1

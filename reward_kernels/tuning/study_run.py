@@ -18,14 +18,14 @@ from reward_kernels.search.opening import opened
 from reward_kernels.search.pilot import make_plan
 from reward_kernels.search.plan import Plan
 from reward_kernels.search.result import Result
-from reward_kernels.search.samplers import check_sampler
-from reward_kernels.search.schedule import Sampling, Schedule
-from reward_kernels.search.search import Search
+from reward_kernels.search.schedulers.samplers import check_sampler
+from reward_kernels.search.schedulers.sampling import Sampling
+from reward_kernels.search.search import Scheduler, Search
 from reward_kernels.search.selection.selector import Selector
-from reward_kernels.search.stopping import check_hope
 from reward_kernels.search.storage import folder as storage
-from reward_kernels.search.storage.journal import Journal, optuna_quiet
+from reward_kernels.search.storage.journal import optuna_quiet
 from reward_kernels.search.study import Study
+from reward_kernels.search.trials import check_hope
 
 
 def tune(
@@ -42,7 +42,7 @@ def tune(
     out: StrPath | None = None,
     agents: Iterable[Hashable] | None = None,
     sampler: Any = None,
-    schedule: Schedule | None = None,
+    schedule: Scheduler | None = None,
     batch: int | None = None,
     seeds: Mapping[str, int] | None = None,
     finalists: int | None = None,
@@ -68,7 +68,7 @@ def tune(
         out: A folder for the study. The same study on the same folder goes on where it stopped.
         agents: The agents whose mean return counts, by name or pattern. By default, all.
         sampler: "cma-es", "nsga-ii", "tpe", "random", an Optuna sampler, or a class or function
-            that makes one from a `seed`. By default CMA-ES on the compiled path, else TPE.
+            that makes one from a `seed`. By default CMA-ES for compiled training, else TPE.
         schedule: Another way to spend the trials, such as `Hyperband`.
         batch: How many trials are drawn at once.
         seeds: Training runs for each trial ("search"), for each of the decision's four looks
@@ -128,7 +128,7 @@ def run_study(
             else make_plan(study, task, pool)
         )
         search, tuning = (
-            Search(study, plan, pool, Journal(folder.file(name), plan.directions), baseline=is_base)
+            Search(study, plan, pool, folder.file(name), baseline=is_base)
             for name, is_base in ((storage.JOURNAL, False), (storage.BASELINE_JOURNAL, True))
         )
         budget = {"search": _size(search, folder), "baseline": _size(tuning, folder)}

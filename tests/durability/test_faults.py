@@ -63,7 +63,7 @@ def test_first_trials_that_all_fail_stop_the_study_and_the_mended_one_starts_cle
     assert not tune(out, **FEW).notes
 
 
-def test_a_finalist_that_fails_in_the_race_is_out(monkeypatch):
+def test_a_finalist_that_fails_in_validation_is_out(monkeypatch):
     best, start = tune(**FEW).best, subjects.Formula.start
 
     def fails_on_new_seeds(learner, task, reward, seed):
@@ -74,7 +74,7 @@ def test_a_finalist_that_fails_in_the_race_is_out(monkeypatch):
     monkeypatch.setattr(subjects.Formula, "start", fails_on_new_seeds)
     result = tune(**FEW)
     assert result.best.trial != best.trial
-    assert f"Trial {best.trial} failed in the race. RuntimeError: a rare state" in result.notes[0]
+    assert f"Trial {best.trial} failed in validation. RuntimeError: a rare state" in result.notes[0]
 
 
 def test_two_workers_give_the_trials_of_none_and_end_with_the_study(log):

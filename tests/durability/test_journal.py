@@ -1,26 +1,26 @@
+from dataclasses import replace
+
 import optuna
 import pytest
-from optuna.distributions import FloatDistribution
 from optuna.storages import JournalStorage
 from optuna.storages.journal import JournalFileBackend
 
 import reward_kernels as rk
 from reward_kernels.search.storage.journal import Journal
+from reward_kernels.search.trials import Lineage, Trial
 
 WAYS = {"score": "maximize"}
+SPACE = {"x": rk.Range(0, 9)}
 
 
 def add_batch(journal, *values):
-    kinds = {"x": FloatDistribution(0, 9)}
-    journal.add(
-        [optuna.create_trial(params={"x": x}, distributions=kinds, value=x) for x in values]
-    )
+    journal.add([Trial({"x": x}, values=[x]) for x in values])
     journal.note(f"after {values[-1]}", list(values))
     journal.commit()
 
 
 def values(path, **options):
-    return [trial.value for trial in Journal(path, WAYS, **options).trials]
+    return [trial.values[0] for trial in Journal(path, WAYS, **options).trials]
 
 
 def by_optuna(path):
@@ -31,7 +31,7 @@ def by_optuna(path):
 def stored(tmp_path):
     """A journal of the trials 0 to 5 in three batches, and its size after each."""
     path, sizes = tmp_path / "study.log", []
-    journal = Journal(path, WAYS)
+    journal = Journal(path, WAYS, SPACE)
     for first in (0.0, 2.0, 4.0):
         add_batch(journal, first, first + 1)
         sizes.append(path.stat().st_size)
@@ -45,7 +45,7 @@ def test_a_journal_torn_anywhere_is_cut_back_to_its_last_whole_batch_and_goes_on
     for cut in {0, *range(1, len(whole), 97), *line_ends, *(end - 1 for end in line_ends)}:
         path.write_bytes(whole[:cut])
         batches = sum(size <= cut for size in sizes)
-        journal = Journal(path, WAYS)
+        journal = Journal(path, WAYS, SPACE)
         assert len(journal.notes) == batches
         assert path.stat().st_size == [0, *sizes][batches]
         add_batch(journal, 9.0)
@@ -93,7 +93,7 @@ def test_a_missing_batch_is_reported_and_the_advice_mends_the_file(stored):
 def test_a_copy_with_windows_line_ends_goes_on(stored):
     path, _ = stored
     path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
-    add_batch(Journal(path, WAYS), 6.0)
+    add_batch(Journal(path, WAYS, SPACE), 6.0)
     assert values(path) == list(range(7))
 
 
@@ -102,8 +102,10 @@ def test_what_optunas_tools_append_is_kept_and_changes_nothing(stored):
     theirs = by_optuna(path)
     theirs.set_user_attr("remark", "promising")
     theirs.optimize(lambda trial: 8, n_trials=1)
-    add_batch(Journal(path, WAYS), 6.0)
-    assert [(t.number, t.value) for t in Journal(path, WAYS).trials] == [(n, n) for n in range(7)]
+    add_batch(Journal(path, WAYS, SPACE), 6.0)
+    assert [(t.number, *t.values) for t in Journal(path, WAYS, SPACE).trials] == [
+        (n, n) for n in range(7)
+    ]
     assert by_optuna(path).user_attrs == {"remark": "promising"}
 
 
@@ -112,5 +114,25 @@ def test_another_programs_journal_is_left_alone(tmp_path):
     optuna.create_study(storage=JournalStorage(JournalFileBackend(str(path))))
     before = path.read_bytes()
     with pytest.raises(rk.InputError, match="damaged"):
-        Journal(path, WAYS)
+        Journal(path, WAYS, SPACE)
     assert path.read_bytes() == before
+
+
+def test_a_trial_is_read_back_as_it_was_added_and_optuna_sees_its_documented_attributes(tmp_path):
+    lineage = Lineage(round=1, bracket=0, budget=9, origin="crossed", parents=[3, 4])
+    scores = {"values": [2.5], "excess": [-1.0], "tie_costs": [0.5], "steps": 7, "seconds": 2.0}
+    trials = [
+        Trial({"x": 1.0}, 0.5, 0, lineage, number=0, partial=True, **scores),
+        Trial({"x": 2.0}, number=1, values=[1.0], progress=0.25, first_error="once"),
+        Trial({"x": 3.0}, number=2, error="always"),
+    ]
+    journal = Journal(path := tmp_path / "study.log", WAYS, SPACE)
+    journal.add(trials)
+    journal.commit()
+    assert [replace(trial, sampler_state={}) for trial in Journal(path, WAYS).trials] == trials
+    paused, pruned, failed = by_optuna(path).trials
+    assert [one.state.name for one in (paused, pruned, failed)] == ["PRUNED", "COMPLETE", "FAIL"]
+    own = {"candidate": 0, "until": 0.5, "steps": 7, "excess": [-1.0], "tie_costs": [0.5]}
+    assert paused.user_attrs == own | lineage._asdict()
+    assert pruned.user_attrs == {"steps": 0, "progress": 0.25, "first_error": "once"}
+    assert failed.user_attrs == {"steps": 0, "error": "always"}

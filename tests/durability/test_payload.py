@@ -11,8 +11,8 @@ import pytest
 from gymnasium.envs.toy_text import frozen_lake
 
 import reward_kernels as rk
+from reward_kernels.search.jobs import Job
 from reward_kernels.search.objectives import Objective
-from reward_kernels.search.scoring import Job
 from reward_kernels.search.study import Study
 from reward_kernels.search.workers import payload, process
 from reward_kernels.search.workers.pool import start_workers

@@ -12,6 +12,7 @@ from reward_kernels import kernels
 from reward_kernels.report import page
 from reward_kernels.report.importance import importances
 from reward_kernels.report.page import write_report
+from reward_kernels.search.trials import Trial
 from tests.durability import subjects
 from tests.durability.browser import Browser
 from tests.durability.studies import contents, outcome, tune
@@ -152,15 +153,10 @@ def test_a_folder_with_no_study_is_refused(tmp_path):
 
 def test_importance_is_the_explained_variance_whatever_the_sampler_did_meanwhile():
     rng, trials = np.random.default_rng(0), []
-    number = optuna.distributions.FloatDistribution(-99, 99)
-    kinds = {"real": number, "drifts": number, "rare": number}
     for count in range(1000):
         params = {"real": rng.uniform(), "drifts": rng.normal(count // 50), "rare": rng.uniform()}
         params = dict(list(params.items())[: 2 + (count % 10 == 0)])
-        used = {path: kinds[path] for path in params}
-        value = params["real"] + count // 50
-        trials.append(optuna.create_trial(params=params, distributions=used, value=value))
-        trials[-1].number = count
+        trials.append(Trial(params, number=count, values=[params["real"] + count // 50]))
     # The means of its quarters hold 15/16 of a uniform variable's variance.
     assert importances(trials, 0, "maximize", 50) == {"real": pytest.approx(15 / 16, abs=0.03)}
 

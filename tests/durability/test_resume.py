@@ -8,7 +8,7 @@ import optuna
 import pytest
 
 import reward_kernels as rk
-from reward_kernels.search import search
+from reward_kernels.search import dispatch
 from tests.durability import subjects
 from tests.durability.studies import is_alive, lifetimes, outcome, recorded, tune, wait_for
 
@@ -105,7 +105,7 @@ def test_slow_work_is_kept_before_its_batch_ends(tmp_path, log, monkeypatch):
             raise KeyboardInterrupt
         return start(*args)
 
-    monkeypatch.setattr(search, "_SECONDS_AT_RISK", 0)
+    monkeypatch.setattr(dispatch, "_SECONDS_AT_RISK", 0)
     monkeypatch.setattr(subjects.Formula, "start", interrupted)
     stops = [4, 9, 29, needed - 20, needed - 1]
     for _ in range(5):

@@ -5,8 +5,8 @@ import pytest
 
 import reward_kernels as rk
 from reward_kernels import kernels
-from reward_kernels.search.hyperband.breeding import Breeder
-from reward_kernels.search.hyperband.superposing import Superposable
+from reward_kernels.search.schedulers.hyperband.breeding import Breeder
+from reward_kernels.search.schedulers.hyperband.superposing import Superposable
 
 LINE, CELLS = kernels.Position.grid(9), np.arange(9)
 HILL = kernels.SquaredExponential(LINE, [rk.Range(0, 8)], 1)

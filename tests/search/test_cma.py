@@ -3,7 +3,7 @@ import pytest
 
 import reward_kernels as rk
 from reward_kernels.core.values import suggested_by
-from reward_kernels.search.cma import CmaSampler
+from reward_kernels.search.schedulers.cma import CmaSampler
 
 SPACE = {
     "x": rk.Range(-5, 5),

@@ -5,7 +5,7 @@ import pytest
 
 import reward_kernels as rk
 from reward_kernels.search.plan import Plan
-from reward_kernels.search.scoring import Patience
+from reward_kernels.search.pruning import Patience
 from reward_kernels.search.selection.decision import SequentialTest
 
 TWO = rk.Objective("final_return"), rk.Objective("mean_return")

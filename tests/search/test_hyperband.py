@@ -10,9 +10,10 @@ import reward_kernels as rk
 from reward_kernels import kernels
 from reward_kernels.core.values import centre
 from reward_kernels.learners.run import EpisodeLog
-from reward_kernels.search.hyperband.brackets import cost
-from reward_kernels.search.hyperband.rounds import ranked
+from reward_kernels.search.schedulers.hyperband.brackets import cost
+from reward_kernels.search.schedulers.hyperband.rounds import ranked
 from reward_kernels.search.study_file import read_study
+from reward_kernels.search.trials import Trial
 from reward_kernels.wrappers.views import as_parallel
 
 ENV = "reward_kernels/Delivery-v0"
@@ -132,11 +133,8 @@ def test_later_rounds_descend_from_the_best_of_the_one_before(tmp_path):
 
 def test_with_several_objectives_every_third_place_goes_to_the_front():
     plan = SimpleNamespace(tolerances=[0, 0], trial_costs=lambda t: np.multiply(t.values, [-1, 1]))
-    figures = [(9, 5), (8, 6), (7, 7), (6, 8), (2, 1)]
-    trials = [
-        optuna.trial.create_trial(values=values, user_attrs={"tie_costs": [0.0]})
-        for values in reversed(figures)
-    ]
+    scores = [(9, 5), (8, 6), (7, 7), (6, 8), (2, 1)]
+    trials = [Trial({}, values=values, tie_costs=[0.0]) for values in reversed(scores)]
     assert [trial.values[0] for trial in ranked(trials, plan)] == [9, 8, 2, 7, 6]
 
 

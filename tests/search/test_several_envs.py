@@ -6,8 +6,10 @@ import pytest
 
 import reward_kernels as rk
 from reward_kernels.envs import traffic
+from reward_kernels.search.jobs import Job
 from reward_kernels.search.objectives import Objective
-from reward_kernels.search.scoring import Job, Patience, Scorer
+from reward_kernels.search.pruning import Patience
+from reward_kernels.search.scoring import Scorer
 from reward_kernels.search.study import Study
 from reward_kernels.search.study_file import read_study
 from reward_kernels.tuning.study_run import run_study
@@ -26,7 +28,7 @@ def test_a_figure_is_the_mean_of_those_on_each_env():
     assert np.squeeze(outcome.by_env).tolist() == alone
     assert np.ravel(outcome.values) == pytest.approx(np.mean(alone, axis=1))
     assert outcome.steps == 2 * 2 * 40
-    assert [one["episodes"] for one in outcome.details] == [80, 80]
+    assert [one.episodes for one in outcome.details] == [80, 80]
 
 
 def test_each_env_is_held_to_its_own_bar():

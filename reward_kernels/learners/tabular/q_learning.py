@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from reward_kernels.core.parameters import Tunable, check_count, check_number
+from reward_kernels.core.parameters import Range, Tunable, check_count, check_number, extremes
 from reward_kernels.core.values import Value
 from reward_kernels.envs.population import PopulationEnv
 from reward_kernels.interaction.task import Task
@@ -54,6 +54,17 @@ class QLearning(Value, kw_only=True):
         check_count("episodes", self.episodes)
         if self.max_length is not None:
             check_count("max_length", self.max_length)
+
+    def with_wider_initial_values(self, offsets: list[list[float]]) -> "QLearning":
+        """This learner, with `initial_q` searched as far as potentials' offsets could move it.
+
+        Args:
+            offsets: For each potential, the extremes of its offset.
+        """
+        starts = extremes(self.initial_q)
+        low = min(starts) + sum(min(0, *ends) for ends in offsets)
+        high = max(starts) + sum(max(0, *ends) for ends in offsets)
+        return self.replace(initial_q=Range(low, high)) if low < high else self
 
     def start(self, task: Task, reward: Reward, seed: int) -> Training:
         """A new training run. See `Learner`."""

@@ -7,15 +7,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from optuna.trial import FrozenTrial
 
 from reward_kernels.core.errors import InputError
+from reward_kernels.search.jobs import Job, Outcome
 from reward_kernels.search.plan import Plan, pool_seeds
 from reward_kernels.search.ranking import preferred, undominated
-from reward_kernels.search.scoring import Job, Outcome
 from reward_kernels.search.search import Search
-from reward_kernels.search.stopping import is_whole
-from reward_kernels.search.study import Params
+from reward_kernels.search.space import Params
 
 # Opens a stage of some number of jobs, and gives the function that counts finished ones.
 Stage = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
@@ -49,23 +47,22 @@ def finalists(search: Search) -> list[Finalist]:
     With limits, the front trades the objectives against the room that a trial leaves to each.
     """
     plan = search.plan
-    finished = {tuple(one.params.items()): one for one in search.journal.trials if is_whole(one)}
+    finished = {tuple(one.params.items()): one for one in search.journal.trials if one.is_whole}
     if not (distinct := list(finished.values())):
         return []
     costs = np.array([plan.trial_costs(trial) for trial in distinct])
     order = preferred(costs, plan.tolerances).tolist()
-    room = np.array([trial.user_attrs.get("excess", []) for trial in distinct])
+    room = np.array([trial.excess for trial in distinct])
     front = sorted(undominated(np.hstack([costs, room])).tolist(), key=order.index)
     spread = np.linspace(0, len(front) - 1, plan.finalists // 2).round().astype(int)
     chosen = list(dict.fromkeys([order[0], *(front[i] for i in spread), *order]))
-    return [_finalist(distinct[i], search.baseline) for i in chosen[: plan.finalists]]
+    best = (distinct[index] for index in chosen[: plan.finalists])
+    return [
+        Finalist(t.params, None if search.baseline else t.number, search.baseline) for t in best
+    ]
 
 
-def _finalist(trial: FrozenTrial, baseline: bool) -> Finalist:
-    return Finalist(trial.params, None if baseline else trial.number, baseline)
-
-
-class Runner:
+class FinalistRunner:
     """Trains finalists on shared seeds.
 
     Attributes:
@@ -100,9 +97,12 @@ class Runner:
         """The outcomes of jobs whose steps count towards `pool`."""
         if not jobs:
             return []
+        outcomes = [Outcome()] * len(jobs)
         with self._stage(title, len(jobs)) as advance:
-            outcomes = self._search.outcomes(jobs, lambda: advance(1))
-        self.steps[pool] += sum(outcome.steps for outcome in outcomes)
+            for index, outcome in self._search.dispatcher.run(jobs, keep=True):
+                outcomes[index] = outcome
+                self.steps[pool] += outcome.steps
+                advance(1)
         return outcomes
 
     def _train(
@@ -125,7 +125,8 @@ class Runner:
         joined = {one: Outcome() for one in field}
         for (one, _), outcome in zip(parts, self.run(title, jobs, pool), strict=True):
             slowed = f"Some training runs used the live env, since {outcome.why}."
-            if outcome.path == "live" != plan.path and slowed not in self.notes:
+            fell_back = outcome.step_cost is None and outcome.path not in ("", plan.path)
+            if fell_back and slowed not in self.notes:
                 self.notes.append(slowed)
             joined[one].values += outcome.values
             joined[one].by_env += outcome.by_env

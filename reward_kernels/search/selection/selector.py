@@ -9,21 +9,19 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from optuna.trial import TrialState
 
 from reward_kernels.auditing.auditor import STEPS
 from reward_kernels.auditing.findings import Audit
 from reward_kernels.core.errors import InputError
 from reward_kernels.learners.training import Learner
 from reward_kernels.rewards.reward import Reward
+from reward_kernels.search.jobs import AuditRequest, Outcome
 from reward_kernels.search.ranking import Score, standings, undominated
 from reward_kernels.search.result import Candidate, Decision, Result
-from reward_kernels.search.scoring import AuditRequest, Outcome
 from reward_kernels.search.search import Search
 from reward_kernels.search.selection.decision import SequentialTest
-from reward_kernels.search.selection.finalists import Finalist, Runner, Stage, finalists
+from reward_kernels.search.selection.finalists import Finalist, FinalistRunner, Stage, finalists
 from reward_kernels.search.selection.summaries import curves, never_learned, term_totals
-from reward_kernels.search.stopping import never_varied
 
 # With more finalists than this on a side, its leaders are validated again.
 _FEW = 4
@@ -44,9 +42,9 @@ class Selector:
 
     def __init__(self, search: Search, tuning: Search, stage: Stage) -> None:
         self._search, self._tuning, self._plan = search, tuning, search.plan
-        self._runner, self._test = Runner(search, stage), SequentialTest(search.plan)
+        self._runner, self._test = FinalistRunner(search, stage), SequentialTest(search.plan)
         trials = (*search.journal.trials, *tuning.journal.trials)
-        self._searched = self._plan.pilot_steps + sum(one.user_attrs["steps"] for one in trials)
+        self._searched = self._plan.pilot_steps + sum(one.steps for one in trials)
         self._searched += getattr(search.study.reward, "explored", 0)
         self._audits: dict[Finalist, Audit | None] = {}
         self._validation: Runs = {}
@@ -187,7 +185,7 @@ class Selector:
 
     def _candidate(self, one: Finalist, outcome: Outcome, failures: int | None) -> Candidate:
         shaped = one.trial is not None
-        notes = {} if one.trial is None else self._search.journal.trials[one.trial].user_attrs
+        lineage = None if one.trial is None else self._search.journal.trials[one.trial].lineage
         rewards = () if shaped or one.baseline else self._search.space.reward.parameters()
         columns = zip(self._plan.measured, np.transpose(outcome.values).tolist(), strict=True)
         return Candidate(
@@ -198,7 +196,7 @@ class Selector:
             never_learned=failures,
             by_env=[self._scores(values) for values in zip(*outcome.by_env, strict=True)],
             trial=one.trial,
-            parents=tuple(notes.get("parents", ())),
+            parents=tuple(lineage.parents if lineage else ()),
             curves=curves(outcome),
             paid=term_totals(outcome),
             audit=self._audits.get(one),
@@ -217,10 +215,10 @@ class Selector:
 
     def _search_notes(self) -> list[str]:
         trials, notes = self._search.journal.trials, []
-        if failed := [trial for trial in trials if trial.state == TrialState.FAIL]:
-            first = f"trial {failed[0].number}: {failed[0].user_attrs['error']}"
+        if failed := [trial for trial in trials if trial.error]:
+            first = f"trial {failed[0].number}: {failed[0].error}"
             notes.append(f"{len(failed)} of {len(trials)} trials failed. The first was {first}")
-        if pruned := sum("progress" in trial.user_attrs for trial in trials):
+        if pruned := sum(trial.progress < 1 for trial in trials):
             notes.append(
                 f"{pruned} of {len(trials)} trials were pruned: their episodes dragged on past "
                 f"{self._plan.patience.steps:,} steps in all, with no gain on the baseline."
@@ -235,4 +233,12 @@ class Selector:
                 f"The audit refused {len(refused)} of the finalists, which therefore could not "
                 f"win. The first was trial {one.trial}: {audit.findings[0]}"
             )
-        return notes + never_varied(trials, self._plan)
+        values, bar = [trial.values for trial in trials if trial.values], self._plan.patience.bar
+        alike = len(values) > 1 and np.ptp(values, axis=0).max() < 1e-12
+        if alike and bar is not None and np.isclose(values[0][0], bar):
+            scores = ", ".join(map("{} was always {:g}".format, self._plan.directions, values[0]))
+            notes.append(
+                f"The objectives never varied: {scores}. If no learner ever reached a reward, "
+                "train for longer or widen the ranges."
+            )
+        return notes

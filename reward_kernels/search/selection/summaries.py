@@ -1,12 +1,12 @@
 """What the test runs of a candidate show besides its scores."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
+from reward_kernels.search.jobs import Outcome
 from reward_kernels.search.ranking import Score
-from reward_kernels.search.scoring import CURVE_POINTS, Outcome
+from reward_kernels.search.run_summary import CURVE_POINTS, RunSummary
 
 # A run has learned once it is this fraction of the way from untrained play to the best run.
 _LEARNED = 0.1
@@ -16,7 +16,7 @@ def curves(outcome: Outcome) -> dict[str, list[Score]]:
     """The mean return and episode length over training, with confidence intervals."""
     runs = _with_episodes(outcome)
     return {
-        name: [Score.of(point) for point in np.transpose([run[name] for run in runs])]
+        name: [Score.of(point) for point in np.transpose([getattr(run, name) for run in runs])]
         for name in ("returns", "lengths")
         if len(runs) > 1
     }
@@ -26,8 +26,8 @@ def term_totals(outcome: Outcome) -> dict[str, float]:
     """The mean over the runs of each term's absolute rewards."""
     runs = _with_episodes(outcome)
     return {
-        name: float(np.mean([run["paid"].get(name, 0.0) for run in runs]))
-        for name in (runs[0]["paid"] if runs else ())
+        name: float(np.mean([run.paid.get(name, 0.0) for run in runs]))
+        for name in (runs[0].paid if runs else ())
     }
 
 
@@ -41,8 +41,11 @@ def never_learned(outcomes: Sequence[Outcome]) -> list[int | None]:
     if min(map(len, groups)) < 2:
         return [None] * len(groups)
     for name, sign in (("returns", 1), ("lengths", -1)):
-        first = sign * np.array([run[f"first_{name}"] for run in groups[0]]).ravel()
-        ends = [sign * np.array([run[name][-CURVE_POINTS // 10 :] for run in g]) for g in groups]
+        first = sign * np.array([getattr(run, f"first_{name}") for run in groups[0]]).ravel()
+        ends = [
+            sign * np.array([getattr(run, name)[-CURVE_POINTS // 10 :] for run in g])
+            for g in groups
+        ]
         finals = [end.mean(axis=1) for end in ends]
         gain = max(map(max, finals)) - first.mean()
         if abs(gain) > 1e-4 * abs(first.mean()) or first.mean() <= 0 or np.ptp(first):
@@ -54,5 +57,5 @@ def never_learned(outcomes: Sequence[Outcome]) -> list[int | None]:
     ]
 
 
-def _with_episodes(outcome: Outcome) -> list[dict[str, Any]]:
-    return [run for run in outcome.details if run["episodes"]]
+def _with_episodes(outcome: Outcome) -> list[RunSummary]:
+    return [run for run in outcome.details if run.episodes]

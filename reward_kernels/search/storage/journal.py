@@ -9,17 +9,21 @@ import json
 import os
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import optuna
+from optuna.distributions import CategoricalDistribution
 from optuna.storages import JournalStorage
 from optuna.storages.journal import BaseJournalBackend
 from optuna.study import StudyDirection
-from optuna.trial import FrozenTrial
 
 from reward_kernels.core import files
 from reward_kernels.core.errors import InputError
+from reward_kernels.core.parameters import Parameter
+from reward_kernels.search.storage.conversion import distribution, from_optuna, to_optuna
+from reward_kernels.search.trials import Trial
 
 STUDY_NAME = "reward-kernels"
 
@@ -40,17 +44,24 @@ class Journal:
     Args:
         path: The file, or None to keep nothing on disk.
         directions: Each objective's, by name; needed only if the journal is new.
+        parameters: The search space; needed only to add trials.
         read_only: Leave an unfinished batch in the file, since its writer may be running.
     """
 
     def __init__(
-        self, path: Path | None, directions: Mapping[str, str], *, read_only: bool = False
+        self,
+        path: Path | None,
+        directions: Mapping[str, str],
+        parameters: Mapping[str, Parameter] | None = None,
+        *,
+        read_only: bool = False,
     ) -> None:
         stored = _read(path) if path and path.exists() else _Stored([], {}, 0, 0)
         self._path = None if read_only else path
         if self._path and self._path.exists() and stored.size < self._path.stat().st_size:
             os.truncate(self._path, stored.size)
         self._directions = directions
+        self.distributions = {name: distribution(one) for name, one in (parameters or {}).items()}
         self._load(stored)
 
     def _load(self, stored: "_Stored") -> None:
@@ -65,14 +76,20 @@ class Journal:
             self._storage.create_new_study(ways, STUDY_NAME)
             self._storage.set_study_system_attr(0, "study:metric_names", list(directions))
         self.study = optuna.load_study(storage=self._storage, study_name=STUDY_NAME)
-        self.trials: list[FrozenTrial] = list(self.study.get_trials(deepcopy=False))
+        self.trials = list(map(from_optuna, self.study.get_trials(deepcopy=False)))
 
-    def add(self, trials: Sequence[FrozenTrial]) -> None:
+    def choices(self) -> set[str]:
+        """The paths of the stored trials' parameters that are choices, not numbers."""
+        kinds = (trial.distributions.items() for trial in self.study.get_trials(deepcopy=False))
+        return {path for path, kind in chain(*kinds) if isinstance(kind, CategoricalDistribution)}
+
+    def add(self, trials: Sequence[Trial]) -> None:
         """Append finished trials."""
         for trial in trials:
-            self.trials.append(self._storage.get_trial(self._storage.create_new_trial(0, trial)))
+            stored = self._storage.create_new_trial(0, to_optuna(trial, self.distributions))
+            self.trials.append(from_optuna(self._storage.get_trial(stored)))
 
-    def rewrite(self, trials: Sequence[FrozenTrial]) -> None:
+    def rewrite(self, trials: Sequence[Trial]) -> None:
         """Replace all trials, and keep the notes. A crash leaves the old file or the new."""
         notes = self.notes
         self._load(_Stored([], {}, 0, 0))

@@ -1,11 +1,12 @@
 """Resuming a folder of format 1, which holds no recorded episodes."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from reward_kernels.interaction.task import Task
 from reward_kernels.search.plan import Plan
 from reward_kernels.search.search import Search
-from reward_kernels.search.stopping import has_figures
 from reward_kernels.search.storage.folder import JOURNAL, Folder
 from reward_kernels.search.storage.journal import Journal, optuna_quiet
 from reward_kernels.search.study import Study
@@ -26,19 +27,11 @@ def changed_trial(study: Study, task: Task, folder: Folder, workers: Workers) ->
     plan = Plan.from_data(folder.plan, study, task)
     with optuna_quiet():
         journal = Journal(folder.file(JOURNAL), plan.directions, read_only=True)
-    scored = [trial for trial in journal.trials if has_figures(trial)]
-    if not scored:
+    if not (scored := [trial for trial in journal.trials if trial.is_scored]):
         return []
-    # Hyperband trains some trials in part, and numbers its candidates itself.
-    until = max(trial.user_attrs.get("until", 1.0) for trial in scored)
-    longest = [trial for trial in scored if trial.user_attrs.get("until", 1.0) == until]
-    best = min(longest, key=lambda trial: plan.costs(trial.values).tolist())
-    job = Search(study, plan, workers, journal, baseline=False).job(
-        best.params,
-        best.user_attrs.get("candidate", best.number),
-        until=until,
-        tie_breaks=plan.objectives if until < 1 else (),
-    )
+    best = min(scored, key=lambda trial: (-trial.until, plan.costs(trial.values).tolist()))
+    search = Search(study, plan, workers, None, baseline=False)
+    job = replace(search.job(best, plan.objectives if best.until < 1 else ()), paused_as=None)
     results = []
     for _ in range(_REPEATS):
         ((_, outcome),) = workers.run([job], study.trial_timeout)

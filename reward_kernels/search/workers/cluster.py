@@ -35,11 +35,11 @@ class Cluster:
 
     Args:
         scheduler: Its address, or a cluster object or a `distributed.Client`, which is left open.
-        parcel: The packed study.
+        payload: The packed study.
     """
 
-    def __init__(self, scheduler: Any, parcel: bytes) -> None:
-        self._parcel, self._owns_client = parcel, not hasattr(scheduler, "submit")
+    def __init__(self, scheduler: Any, payload: bytes) -> None:
+        self._payload, self._owns_client = payload, not hasattr(scheduler, "submit")
         if getattr(scheduler, "asynchronous", False):
             raise InputError("tune needs a Client or a cluster without asynchronous=True.")
         self._client = _connect(scheduler) if self._owns_client else scheduler
@@ -66,7 +66,7 @@ class Cluster:
 
     def start(self, place: Place) -> "_Remote":
         """A new worker process at `place`."""
-        return _Remote(self._client, place[0], self._parcel, self._recheck)
+        return _Remote(self._client, place[0], self._payload, self._recheck)
 
     def close(self) -> None:
         """Disconnect, unless the client is the user's."""
@@ -119,8 +119,8 @@ def _connect(address: Any) -> Any:
 class _Remote:
     """A `Process` under a Dask worker. It lives while this client holds its `_Lease`."""
 
-    def __init__(self, client: Any, address: str, parcel: bytes, on_loss: Any) -> None:
-        self._client, self._address, self._parcel = client, address, parcel
+    def __init__(self, client: Any, address: str, payload: bytes, on_loss: Any) -> None:
+        self._client, self._address, self._payload = client, address, payload
         self._on_loss = on_loss
         self._held: list[Any] = []
         self._closed = False
@@ -141,7 +141,7 @@ class _Remote:
         try:
             if not self._held:
                 # Jobs depend on the lease's name only. One that hung would hold the lease itself.
-                lease = self._submit(_Lease, self._parcel)
+                lease = self._submit(_Lease, self._payload)
                 self._held = [lease, self._submit(getattr, lease, "name")]
             future = self._submit(_run, self._held[-1], _Call(method, arguments))
             while not self._closed:
@@ -182,9 +182,9 @@ _processes: dict[str, Process] = {}
 class _Lease:
     """Dask drops a result that no client wants, even a killed client. The process ends then."""
 
-    def __init__(self, parcel: bytes) -> None:
+    def __init__(self, payload: bytes) -> None:
         self.name = name = uuid.uuid4().hex
-        _processes[name] = Process(parcel)
+        _processes[name] = Process(payload)
         weakref.finalize(self, lambda: _processes.pop(name).close())
 
 

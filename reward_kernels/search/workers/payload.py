@@ -39,9 +39,9 @@ def pack(study: Study) -> bytes:
     return pickle.dumps((_release(), _sources(), module_state.capture(), Registrations(), pickled))
 
 
-def unpack(parcel: bytes) -> tuple[Study, Registrations]:
+def unpack(payload: bytes) -> tuple[Study, Registrations]:
     """The study, in a worker process. From here on, modules are imported as the caller has them."""
-    release, sources, states, registrations, pickled = pickle.loads(parcel)
+    release, sources, states, registrations, pickled = pickle.loads(payload)
     if release != _release():
         raise InputError(f"It has {_release()}, and the study has {release}. Install the same.")
     importer = _Importer(sources, states)
@@ -76,7 +76,7 @@ def _sources() -> dict[str, _Source]:
 
 
 class _Importer(importlib.abc.MetaPathFinder):
-    """Imports the user's modules from a parcel, and gives modules the state that the caller had."""
+    """Imports the user's modules from a payload, and restores the state that the caller's had."""
 
     def __init__(self, sources: dict[str, _Source], states: dict[str, module_state.State]) -> None:
         self._sources, self._states = sources, states

@@ -13,7 +13,7 @@ import loky
 
 from reward_kernels.core.parameters import check_count
 from reward_kernels.search.evidence.replay import Evidence
-from reward_kernels.search.scoring import Job, Outcome
+from reward_kernels.search.jobs import Job, Outcome
 from reward_kernels.search.study import Study
 from reward_kernels.search.workers.cluster import Cluster
 from reward_kernels.search.workers.payload import pack
@@ -66,8 +66,8 @@ def start_workers(study: Study, workers: Any) -> Iterator["Pool | InProcess"]:
         if count == 0:
             yield InProcess(study)
             return
-        parcel = pack(study)
-        pool = Pool(lambda jobs, seconds: range(count), lambda place: Process(parcel))
+        payload = pack(study)
+        pool = Pool(lambda jobs, seconds: range(count), lambda place: Process(payload))
         yield stack.enter_context(contextlib.closing(pool))
 
 
@@ -93,8 +93,8 @@ class InProcess:
         return 1
 
 
-class _Seat:
-    """A worker, the thread that waits for it, and the paused lifetimes that it may forget."""
+class _Connection:
+    """A worker, the thread that waits for it, and the paused training runs that it may forget."""
 
     def __init__(self, worker: Worker) -> None:
         self.worker, self.thread = worker, ThreadPoolExecutor(1, "reward-kernels")
@@ -128,7 +128,7 @@ class Pool:
         self, places: Callable[[int, float], Sequence[Hashable]], start: Callable[[Any], Worker]
     ) -> None:
         self._places, self._start = places, start
-        self._seats: dict[Hashable, _Seat] = {}
+        self._connections: dict[Hashable, _Connection] = {}
         self._homes: dict[Hashable, Hashable] = {}
         self._chunk, self._seconds = 1, 0.0
         self._expected: Evidence | None = None
@@ -137,9 +137,11 @@ class Pool:
     def rehearse(self, stored: Evidence | None, timeout: float | None) -> Evidence:
         """Let one worker replay `stored`, or else record new evidence. There a hang can end."""
         for _ in range(_MOST_LOSSES):
-            seat = self._seat(place := self._places(0, 0)[0])
+            connection = self._connection(place := self._places(0, 0)[0])
             try:
-                return seat.thread.submit(seat.worker.replay, "rehearse", stored, timeout).result()
+                return connection.thread.submit(
+                    connection.worker.replay, "rehearse", stored, timeout
+                ).result()
             except WorkerLostError:
                 self._dismiss(place)
         raise ConnectionError(f"A worker left the cluster, {_MOST_LOSSES} times in a row.")
@@ -153,21 +155,24 @@ class Pool:
 
     def run(self, jobs: Sequence[Job], timeout: float | None) -> Iterator[tuple[int, Outcome]]:
         for name in (name for job in jobs for name in job.forget):
-            if seat := self._seats.get(self._homes.pop(name, None)):
-                seat.forget.append(name)
+            if connection := self._connections.get(self._homes.pop(name, None)):
+                connection.forget.append(name)
         waiting = deque(range(len(jobs)))
         running: dict[Future[list[Reply]], tuple[Hashable, list[int]]] = {}
         losses: Counter[int] = Counter()
         while waiting or running:
             places = self._places(len(waiting) + len(running), self._seconds)
-            for place in self._seats.keys() - set(places):
+            for place in self._connections.keys() - set(places):
                 self._dismiss(place)
             busy = {place for place, _ in running.values()}
             size = min(self._chunk, -(-len(waiting) // (2 * len(places))))
             for place in places:
                 if place not in busy and (chunk := self._take(waiting, jobs, place, size)):
                     taken = [jobs[i] for i in chunk]
-                    running[self._seat(place).submit(taken, timeout, self._expected)] = place, chunk
+                    running[self._connection(place).submit(taken, timeout, self._expected)] = (
+                        place,
+                        chunk,
+                    )
             for future in wait(running, 1, FIRST_COMPLETED).done:
                 place, chunk = running.pop(future)
                 try:
@@ -192,13 +197,13 @@ class Pool:
 
     def close(self) -> None:
         """Stop the workers, whatever they are doing."""
-        for place in list(self._seats):
+        for place in list(self._connections):
             self._dismiss(place)
 
-    def _seat(self, place: Hashable) -> _Seat:
-        if place not in self._seats:
-            self._seats[place] = _Seat(self._start(place))
-        return self._seats[place]
+    def _connection(self, place: Hashable) -> _Connection:
+        if place not in self._connections:
+            self._connections[place] = _Connection(self._start(place))
+        return self._connections[place]
 
     def _take(
         self, waiting: deque[int], jobs: Sequence[Job], place: Hashable, size: int
@@ -216,7 +221,7 @@ class Pool:
         return chunk
 
     def _dismiss(self, place: Hashable) -> None:
-        if seat := self._seats.pop(place, None):
-            seat.worker.close()
-            seat.thread.shutdown(wait=False)
+        if connection := self._connections.pop(place, None):
+            connection.worker.close()
+            connection.thread.shutdown(wait=False)
         self._homes = {name: home for name, home in self._homes.items() if home != place}

@@ -20,7 +20,7 @@ from loky.backend.utils import kill_process_tree
 
 from reward_kernels.core.errors import InputError, describe
 from reward_kernels.search.evidence.replay import Evidence, in_words
-from reward_kernels.search.scoring import Outcome
+from reward_kernels.search.jobs import Outcome
 from reward_kernels.search.workers.payload import unpack
 from reward_kernels.search.workers.runner import JobRunner, Reply
 
@@ -51,13 +51,13 @@ class Process:
     Call `run` from a thread that outlives the study: on Linux, the child ends with that thread.
 
     Args:
-        parcel: The packed study.
+        payload: The packed study.
         hash_seed: All of a study's workers have the same, so that an env which walks through a
             set of strings does so in one order.
     """
 
-    def __init__(self, parcel: bytes, hash_seed: int = 0) -> None:
-        self._parcel, self._hash_seed = parcel, hash_seed
+    def __init__(self, payload: bytes, hash_seed: int = 0) -> None:
+        self._payload, self._hash_seed = payload, hash_seed
         self._child: Any = None
         self._pipe: Any = None
         self._closed = False
@@ -110,7 +110,7 @@ class Process:
             if fresh := not self._has_trained:
                 self._prove(limit)
             self._has_trained = True
-            # A child's first job also pays for imports, compilation and tables.
+            # A child's first job also takes the time of imports, compilation and tables.
             warm_up = min(3 * max(self._first_jobs, default=math.inf), _WARM_UP_SECONDS)
             try:
                 outcome, notable = self._ask(job, timeout + fresh * warm_up)
@@ -146,7 +146,7 @@ class Process:
                     raise WorkerLostError
                 self._child, self._pipe = _spawn(self._hash_seed)
             try:
-                problem = self._ask(self._parcel, _START_SECONDS)
+                problem = self._ask(self._payload, _START_SECONDS)
             except TimeoutError:
                 problem = f"It was not ready within {_START_SECONDS} seconds."
                 break
@@ -228,15 +228,15 @@ def _spawn(hash_seed: int) -> tuple[Any, Any]:
 
 
 def _serve(pipe: Any, parent: int) -> None:
-    """The child: it answers the parcel with None or a problem, then each request in turn."""
+    """The child: it answers the payload with None or a problem, then each request in turn."""
     global _loading
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     multiprocessing.current_process().daemon = False
     _end_with(parent)
     with contextlib.suppress(EOFError, ConnectionError):
-        parcel, _loading = pipe.recv_bytes(), True
+        payload, _loading = pipe.recv_bytes(), True
         try:
-            runner = JobRunner(*unpack(parcel))
+            runner = JobRunner(*unpack(payload))
         except Exception as error:
             pipe.send(_in_words(error))
             return

@@ -2,15 +2,13 @@
 
 import math
 import time
-from collections import deque
-from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from reward_kernels.envs.making import Registrations
-from reward_kernels.learners.run import Run
 from reward_kernels.search.evidence.replay import Evidence, Replayer
-from reward_kernels.search.scoring import Job, Outcome, Scorer
+from reward_kernels.search.jobs import Job, Outcome
+from reward_kernels.search.scoring import Scorer
 from reward_kernels.search.study import Study
 
 _LAST_EPISODES = 10
@@ -34,21 +32,17 @@ class JobRunner:
 
     def __init__(self, study: Study, registrations: Registrations | None = None) -> None:
         self._study, self._registrations = study, registrations
-        self._runs: deque[Run] = deque(maxlen=len(study.envs))
         self._trained, self._best = 0, -math.inf
         self._allowance = _FREE_SECONDS
         self._events: set[str] = set()
 
     def score(self, job: Job) -> tuple[Outcome, bool]:
         """The job's outcome, and whether to `demonstrate` its policies."""
-        self._runs.clear()
-        if job.objectives and job.until == 1:
-            watched: Any = _Watched(job.objectives[0], self._runs)
-            job = replace(job, objectives=[watched, *job.objectives[1:]])
         outcome = self._scorer(job)
         self._allowance += _FRACTION * outcome.seconds
-        runs = [run for run in self._runs if callable(run.policy) and len(run.returns)]
-        if outcome.error or self._allowance < 0 or len(runs) < len(self._study.envs):
+        runs = [run for run in self._scorer.runs if callable(run.policy) and len(run.returns)]
+        whole = job.until == 1 and not outcome.error and len(runs) == len(self._study.envs)
+        if not whole or self._allowance < 0:
             return outcome, False
         final = sum(run.returns[-_LAST_EPISODES:].mean() for run in runs)
         self._trained += 1
@@ -60,7 +54,7 @@ class JobRunner:
         """Episodes of the last job's policies, if they show events that are not known."""
         started = time.process_time()
         self._events |= known.events()
-        found = self._replayer.record([run.policy for run in self._runs], self._events)
+        found = self._replayer.record([run.policy for run in self._scorer.runs], self._events)
         self._events |= found.events()
         if found.recordings:
             found.distrust(self._replayer.drifted(known))
@@ -89,18 +83,3 @@ class JobRunner:
     @cached_property
     def _replayer(self) -> Replayer:
         return Replayer(self._study, self._scorer.tasks)
-
-
-class _Watched:
-    """An objective that keeps the runs which it is asked to measure."""
-
-    def __init__(self, objective: Any, runs: deque[Run]) -> None:
-        self._objective, self._runs = objective, runs
-
-    def __call__(self, run: Run) -> float:
-        if not (self._runs and self._runs[-1] is run):
-            self._runs.append(run)
-        return self._objective(run)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._objective, name)

@@ -75,6 +75,7 @@ class ArrayTraining:
             reward=self.reward,
             policy=ArrayPolicy(self.env, greedy),
             path="arrays",
+            step_cost=5000,
             why="the env is a population",
         )
 

@@ -172,5 +172,6 @@ class CompiledTraining:
                 },
             ),
             path="compiled",
+            step_cost=1,
             why="the env's table is exact",
         )

@@ -1,13 +1,12 @@
 """Repeated Hyperband, the search of GOV-REK (Rana, Oesterle and Brinkmann 2024)."""
 
 import math
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from optuna.trial import FrozenTrial, TrialState
 
 from reward_kernels.core.errors import InputError
 from reward_kernels.core.parameters import check_count, check_number
@@ -15,15 +14,16 @@ from reward_kernels.core.values import Value
 from reward_kernels.interaction.task import Task
 from reward_kernels.learners.training import Learner
 from reward_kernels.rewards.reward import Reward
-from reward_kernels.search.hyperband.brackets import Bracket, cost, one_round, smallest
-from reward_kernels.search.hyperband.breeding import Breeder, Offspring
-from reward_kernels.search.hyperband.superposing import Superposable
 from reward_kernels.search.objectives import Objective, as_objectives
 from reward_kernels.search.plan import Plan
 from reward_kernels.search.ranking import preferred, undominated
+from reward_kernels.search.schedulers.hyperband.brackets import Bracket, cost, one_round, smallest
+from reward_kernels.search.schedulers.hyperband.breeding import Breeder
+from reward_kernels.search.schedulers.hyperband.superposing import Superposable
 from reward_kernels.search.search import Search
-from reward_kernels.search.stopping import has_figures
-from reward_kernels.search.study import Space, Study
+from reward_kernels.search.space import Space
+from reward_kernels.search.study import Study
+from reward_kernels.search.trials import Lineage, Trial
 
 _PARENTS = 4
 
@@ -31,7 +31,7 @@ _PARENTS = 4
 class Hyperband(Value, kw_only=True):
     """A schedule for `tune`: rounds of Hyperband, each bred from the best of the one before.
 
-    The study's `trials` is the budget, in whole lifetimes. Each rung of each candidate is one
+    The study's `trials` is the budget, in whole training runs. Each rung of each candidate is one
     Optuna trial, whose `user_attrs` give its `round`, `bracket`, `until`, `origin` and `parents`.
 
     Args:
@@ -41,7 +41,7 @@ class Hyperband(Value, kw_only=True):
             default all of them; with 1, a round is successive halving.
         eta: A rung keeps one candidate in `eta`, and trains it `eta` times as far.
         growth: Each round trains this many times as far as the one before; the last, to the end.
-        mutation: The standard deviation of a mutation, as a share of the parameter's range.
+        mutation: The standard deviation of a mutation, as a fraction of the parameter's range.
         tie_break: Objectives that rank runs which tie, as when none has had a reward yet. By
             default ``mean_return``, then the metric ``progress`` if the env declares it.
 
@@ -72,7 +72,7 @@ Rung(count=3, until=1.0)]
             object.__setattr__(self, "tie_break", as_objectives(self.tie_break))
 
     def plan(self, trials: int) -> list[list[Bracket]]:
-        """The brackets of each round, which together train at most `trials` lifetimes."""
+        """The brackets of each round, which together train at most `trials` training runs."""
         check_count("trials", trials)
         tops = [self.growth ** (number + 1 - self.rounds) for number in range(self.rounds)]
         needs = [smallest(self.rungs, top, self.eta) for top in tops]
@@ -102,7 +102,7 @@ Rung(count=3, until=1.0)]
             self.plan(study.baseline_trials)
 
     def tie_breaks(self, task: Task) -> list[Objective]:
-        """The figures that rank tied runs. None of them is the shaped return."""
+        """The scores that rank tied runs. None of them is the shaped return."""
         default = ["mean_return", *(name for name in task.metrics if name == "progress")]
         return [objective.fitted_to(task) for objective in self.tie_break or as_objectives(default)]
 
@@ -112,23 +112,25 @@ Rung(count=3, until=1.0)]
         return sum(rung.count for _, one in rounds for rungs in one for rung in rungs)
 
     def run(self, search: Search, trials: int) -> None:
-        """Spend the budget. See `Schedule`."""
+        """Spend the budget. See `Scheduler`."""
         task = Task(search.study.envs[0], search.study.agents)
-        halving = _Halving(search, self.tie_breaks(task))
-        parents: list[FrozenTrial] = []
+        tie_breaks = self.tie_breaks(task)
+        parents: list[Trial] = []
         for number, (budget, brackets) in enumerate(self._rounds(search, trials)):
             rng = np.random.default_rng([search.plan.seed, search.baseline, number])
             breeder = Breeder(search.space, parents, self.mutation, rng)
             ends = []
             for place, rungs in enumerate(brackets):
-                entrants = [breeder.draw() for _ in range(rungs[0].count)]
-                where = {"round": number, "bracket": place, "budget": budget}
-                ends += halving.run(entrants, rungs, where)
+                drawn = [
+                    Trial(params, lineage=Lineage(number, place, budget, origin, bred_from))
+                    for params, origin, bred_from in (breeder.draw() for _ in range(rungs[0].count))
+                ]
+                ends += _halve(search, drawn, rungs, tie_breaks)
             parents = _best_of_round(ends, search.plan) or parents
 
     def _rounds(self, search: Search, trials: int) -> list[tuple[int, list[Bracket]]]:
         """Each round, with the budget that brought it. A raised budget adds whole-length rounds."""
-        stored = (trial.user_attrs["budget"] for trial in search.journal.trials)
+        stored = (trial.lineage.budget for trial in search.journal.trials if trial.lineage)
         budgets = list(dict.fromkeys([*stored, trials]))
         rounds = [(budgets[0], one) for one in self.plan(budgets[0])]
         least = math.ceil(smallest(self.rungs, 1.0, self.eta) - 1e-9)
@@ -144,71 +146,42 @@ Rung(count=3, until=1.0)]
         return rounds
 
 
-@dataclass
-class _Entrant:
-    """A candidate in a bracket, numbered by its first trial, and its latest one."""
-
-    number: int
-    offspring: Offspring
-    trial: Any = None
-
-
-class _Halving:
-    """Runs brackets, and tells the workers which paused lifetimes they may drop."""
-
-    def __init__(self, search: Search, tie_breaks: list[Objective]) -> None:
-        self.search, self.tie_breaks = search, tie_breaks
-        self._dropped: list[Hashable] = []
-
-    def run(
-        self, drawn: list[Offspring], rungs: Bracket, where: dict[str, int]
-    ) -> list[FrozenTrial]:
-        """Each candidate's last trial."""
-        search = self.search
-        field = everyone = [_Entrant(len(search.trials) + i, one) for i, one in enumerate(drawn)]
-        for rung, later in zip(rungs, [*rungs[1:], None], strict=True):
-            unsettled = [e for e in field if e.trial is None or e.trial.state == TrialState.PRUNED]
-            batch = 4 * search.plan.batch
-            for start in range(0, len(unsettled), batch):
-                self._train(unsettled[start : start + batch], rung.until, where)
-            by_trial = {entrant.trial.number: entrant for entrant in field}
-            best = ranked([entrant.trial for entrant in field], search.plan)
-            field = [by_trial.pop(trial.number) for trial in best[: later.count if later else 0]]
-            self._dropped += map(self._name, by_trial.values())
-            search.on_progress(rung.count - len(unsettled))
-        return [entrant.trial for entrant in everyone]
-
-    def _train(self, entrants: list[_Entrant], until: float, where: dict[str, int]) -> None:
-        jobs, notes = [], []
-        for entrant in entrants:
-            params, origin, parents = entrant.offspring
-            changes = {"until": until, "paused_as": self._name(entrant), "forget": self._dropped}
-            jobs.append(
-                self.search.job(params, entrant.number, tie_breaks=self.tie_breaks, **changes)
-            )
-            lineage = {"candidate": entrant.number, "origin": origin, "parents": list(parents)}
-            notes.append({**where, **lineage, "until": until})
-            self._dropped = []
-        for entrant, trial in zip(entrants, self.search.run_batch(jobs, notes), strict=True):
-            entrant.trial = trial
-
-    def _name(self, entrant: _Entrant) -> Hashable:
-        return self.search.baseline, entrant.number
+def _halve(
+    search: Search, drawn: list[Trial], rungs: Bracket, tie_breaks: list[Objective]
+) -> list[Trial]:
+    """Run one bracket of successive halving, and return each candidate's last trial."""
+    numbered = (replace(one, candidate=n) for n, one in enumerate(drawn, len(search.trials)))
+    alive = {trial.candidate: trial for trial in numbered}
+    latest: dict[int | None, Trial] = {}
+    batch = 4 * search.plan.batch
+    for rung, later in zip(rungs, [*rungs[1:], None], strict=True):
+        unsettled = [n for n in alive if n not in latest or latest[n].partial]
+        for start in range(0, len(unsettled), batch):
+            proposed = [
+                replace(alive[n], until=rung.until) for n in unsettled[start : start + batch]
+            ]
+            latest |= {one.candidate: one for one in search.run_batch(proposed, tie_breaks)}
+        best = ranked([latest[n] for n in alive], search.plan)[: later.count if later else 0]
+        promoted = {trial.candidate: alive.pop(trial.candidate) for trial in best}
+        search.release(alive)
+        alive = promoted
+        search.on_progress(rung.count - len(unsettled))
+    return list(latest.values())
 
 
-def ranked(trials: Sequence[FrozenTrial], plan: Plan) -> list[FrozenTrial]:
-    """The trials from best to worst, without those that failed or were given up.
+def ranked(trials: Sequence[Trial], plan: Plan) -> list[Trial]:
+    """The trials from best to worst, without those that failed or were pruned.
 
     The order is the study's own: by the first objective, with ties going to the next. Unfinished
     runs that tie for last place on the first have shown nothing yet, so the tie-breaks come
     first for them. With several objectives, every third place goes to the Pareto front.
     """
-    live = list(filter(has_figures, trials))
+    live = [trial for trial in trials if trial.is_scored]
     if not live:
         return []
     costs = np.array([plan.trial_costs(trial) for trial in live])
-    ties = np.array([trial.user_attrs["tie_costs"] for trial in live])
-    stuck = (costs[:, 0] == costs[:, 0].max()) & [t.state == TrialState.PRUNED for t in live]
+    ties = np.array([trial.tie_costs for trial in live])
+    stuck = (costs[:, 0] == costs[:, 0].max()) & [trial.partial for trial in live]
     early = np.where(stuck[:, None], ties, ties.min(axis=0))
     first, *rest = plan.tolerances
     exact = [0.0] * ties.shape[1]
@@ -222,12 +195,12 @@ def ranked(trials: Sequence[FrozenTrial], plan: Plan) -> list[FrozenTrial]:
     return [live[row] for row in order]
 
 
-def _best_of_round(ends: list[FrozenTrial], plan: Plan) -> list[FrozenTrial]:
+def _best_of_round(ends: list[Trial], plan: Plan) -> list[Trial]:
     """The parents of the next round. Only runs that were trained equally far are compared."""
-    top = max(trial.user_attrs["until"] for trial in ends)
-    by_reach: dict[float, list[FrozenTrial]] = {}
+    top = max(trial.until for trial in ends)
+    by_reach: dict[float, list[Trial]] = {}
     for trial in ends:
-        reach = top if trial.state == TrialState.COMPLETE else trial.user_attrs["until"]
+        reach = trial.until if trial.partial else top
         by_reach.setdefault(round(reach, 12), []).append(trial)
     groups = [ranked(by_reach[reach], plan) for reach in sorted(by_reach, reverse=True)]
     return [trial for group in groups for trial in group][:_PARENTS]

@@ -9,9 +9,9 @@ from optuna import samplers
 
 from reward_kernels.core.errors import unknown
 from reward_kernels.core.serialization import imported
-from reward_kernels.search.cma import CmaSampler
 from reward_kernels.search.plan import Plan
-from reward_kernels.search.study import Space
+from reward_kernels.search.schedulers.cma import CmaSampler
+from reward_kernels.search.space import Space
 
 NAMES = ("cma-es", "nsga-ii", "tpe", "random")
 _LEAST_POPULATION = 8

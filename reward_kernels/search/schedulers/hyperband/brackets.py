@@ -1,14 +1,14 @@
-"""How a budget of whole lifetimes is divided into Hyperband's brackets (Li et al. 2018)."""
+"""How a budget of whole training runs is divided into Hyperband's brackets (Li et al. 2018)."""
 
 import math
 from typing import NamedTuple
 
-# Paused lifetimes are held in memory, so a larger budget repeats brackets instead of widening them.
+# Paused runs are held in memory, so a larger budget repeats brackets instead of widening them.
 _WIDEST = 81
 
 
 class Rung(NamedTuple):
-    """`count` candidates, each trained up to the share `until` of its lifetime."""
+    """`count` candidates, each trained up to the fraction `until` of its training run."""
 
     count: int  # type: ignore[assignment]
     until: float
@@ -23,7 +23,7 @@ def bracket(candidates: int, halvings: int, top: float, eta: int) -> Bracket:
 
 
 def cost(rungs: Bracket) -> float:
-    """The lifetimes that a bracket trains, where promoted runs go on from their pause."""
+    """The training runs that a bracket trains, where promoted runs go on from their pause."""
     starts = [0.0, *(rung.until for rung in rungs)]
     return sum(
         rung.count * (rung.until - start) for rung, start in zip(rungs, starts, strict=False)

@@ -1,9 +1,8 @@
-"""Schedules: what is trained next. The default one asks an Optuna sampler."""
+"""The default scheduler, which asks an Optuna sampler."""
 
 import contextlib
-import copy
 from collections.abc import Iterator
-from typing import Protocol
+from dataclasses import replace
 
 import optuna
 from optuna.study import StudyDirection
@@ -11,28 +10,14 @@ from optuna.trial import FrozenTrial
 
 from reward_kernels.core.errors import InputError, describe
 from reward_kernels.core.values import suggested_by
-from reward_kernels.search.plan import Plan
-from reward_kernels.search.samplers import sampler_per_batch
+from reward_kernels.search.schedulers.samplers import sampler_per_batch
 from reward_kernels.search.search import Search
-
-
-class Schedule(Protocol):
-    """Decides which candidates are trained, and for how long."""
-
-    def run(self, search: Search, trials: int) -> None:
-        """Spend the budget of `trials` whole trials, through `Search.run_batch`.
-
-        It must ask for the same batches whenever it is given the same outcomes. The trials that it
-        leaves COMPLETE may become finalists. A candidate is its parameters and nothing else, so
-        to combine two candidates is to combine their parameters.
-        """
-
-    def size(self, search: Search, trials: int) -> int:
-        """How many trials `run` will record. It also refuses a budget that is too small."""
+from reward_kernels.search.storage.conversion import to_optuna
+from reward_kernels.search.trials import Trial
 
 
 class Sampling:
-    """The default schedule: an Optuna sampler proposes each batch, and all train to the end."""
+    """An Optuna sampler proposes each batch, and all train to the end."""
 
     def size(self, search: Search, trials: int) -> int:
         return trials
@@ -52,11 +37,10 @@ class Sampling:
         for start in range(0, trials, plan.batch):
             numbers = range(start, min(start + plan.batch, trials))
             if numbers.stop <= len(stored) and reads_history_only:
-                jobs = [search.job(stored[number].params, number) for number in numbers]
-                history.add_trials(_as_told(trial, plan) for trial in search.run_batch(jobs))
+                history.add_trials(_run_batch(search, [Trial(stored[n].params) for n in numbers]))
                 continue
             history.sampler = sampler_for(start // plan.batch)
-            asked, jobs, attrs = [], [], []
+            asked, proposed = [], []
             for number in numbers:
                 with _blaming(history.sampler):
                     asked.append(trial := history.ask())
@@ -64,27 +48,26 @@ class Sampling:
                 if number < len(stored) and params != stored[number].params:
                     # An unseeded sampler draws anew, and must learn what was really tried.
                     params = stored[number].params
-                    for path, kind in stored[number].distributions.items():
-                        internal = kind.to_internal_repr(params[path])
-                        storage.set_trial_param(number, path, internal, kind)
-                jobs.append(search.job(params, number))
-                attrs.append(storage.get_trial_system_attrs(number))
-            for trial, done in zip(asked, search.run_batch(jobs, system_attrs=attrs), strict=True):
+                    for path, value in params.items():
+                        kind = search.journal.distributions[path]
+                        storage.set_trial_param(number, path, kind.to_internal_repr(value), kind)
+                proposed.append(Trial(params, sampler_state=storage.get_trial_system_attrs(number)))
+            for trial, done in zip(asked, _run_batch(search, proposed), strict=True):
                 for key, value in done.user_attrs.items():
                     trial.set_user_attr(key, value)
                 with _blaming(history.sampler):
-                    history.tell(trial, _as_told(done, plan).values, done.state)
+                    history.tell(trial, done.values, done.state)
             if exhausted:
                 return
 
 
-def _as_told(trial: FrozenTrial, plan: Plan) -> FrozenTrial:
-    """A trial for any sampler to learn from: one that breaks a limit is worse than all others."""
-    if not (trial.values and plan.constraints):
-        return trial
-    told = copy.copy(trial)
-    told.values = plan.costs(plan.trial_costs(trial)).tolist()
-    return told
+def _run_batch(search: Search, proposed: list[Trial]) -> Iterator[FrozenTrial]:
+    """The trials for a sampler to learn from. One that breaks a limit is worse than all others."""
+    plan = search.plan
+    for trial in search.run_batch(proposed):
+        if trial.values and plan.constraints:
+            trial = replace(trial, values=plan.costs(plan.trial_costs(trial)).tolist())
+        yield to_optuna(trial, search.journal.distributions)
 
 
 @contextlib.contextmanager

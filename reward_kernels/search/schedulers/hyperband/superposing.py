@@ -8,7 +8,7 @@ from reward_kernels.core.values import join
 from reward_kernels.kernels import Kernel, Sum
 from reward_kernels.learners.training import Learner
 from reward_kernels.rewards.reward import Reward
-from reward_kernels.search.study import Params, Space
+from reward_kernels.search.space import Params, Space
 
 LAYERS = ("superposed.1", "superposed.2")
 SHARE = Range(0.05, 0.95)

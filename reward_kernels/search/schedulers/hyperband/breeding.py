@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from optuna.trial import FrozenTrial
 
 from reward_kernels.core.parameters import Choice, Label, Parameter
 from reward_kernels.core.values import join
-from reward_kernels.search.hyperband.superposing import LAYERS, SHARE, Superposable
-from reward_kernels.search.study import Params, Space
+from reward_kernels.search.schedulers.hyperband.superposing import LAYERS, SHARE, Superposable
+from reward_kernels.search.space import Params, Space
+from reward_kernels.search.trials import Trial
 
 _ORIGINS = {"random": 0.1, "mutated": 0.3, "crossed": 0.3, "superposed": 0.3}
-# The chance that a choice is drawn again, as a share of a number's mutation.
+# The probability that a choice is drawn again, as a fraction of a number's mutation.
 _REDRAW = 0.75
 
 
@@ -29,13 +29,13 @@ class Breeder:
 
     Args:
         parents: The best of the round before, best first. With none, every draw is random.
-        mutation: The standard deviation of a change, as a share of the parameter's range.
+        mutation: The standard deviation of a change, as a fraction of the parameter's range.
     """
 
     def __init__(
         self,
         space: Space,
-        parents: Sequence[FrozenTrial],
+        parents: Sequence[Trial],
         mutation: float,
         rng: np.random.Generator,
     ) -> None:
@@ -50,10 +50,11 @@ class Breeder:
         origin = str(self.rng.choice(list(_ORIGINS), p=list(_ORIGINS.values())))
         if origin == "random" or not self.parents:
             return Offspring(self._mutated({}), "random")
-        odds = 1 / np.arange(1, len(self.parents) + 1)
-        count = 1 if origin == "mutated" else min(2, len(odds))
+        weights = 1 / np.arange(1, len(self.parents) + 1)
+        count = 1 if origin == "mutated" else min(2, len(weights))
         chosen = [
-            self.parents[i] for i in self.rng.choice(len(odds), count, False, odds / odds.sum())
+            self.parents[i]
+            for i in self.rng.choice(len(weights), count, False, weights / weights.sum())
         ]
         first, last = chosen[0].params, chosen[-1].params
         if count == 1:
@@ -65,7 +66,7 @@ class Breeder:
         return Offspring(self._mutated(genes), origin, tuple(trial.number for trial in chosen))
 
     def _crossed(self, first: Params, second: Params) -> dict[str, Label]:
-        """Each term whole, and each of the learner's settings, from either parent."""
+        """Each term whole, and each of the hyperparameters, from either parent."""
         units = dict.fromkeys(map(_unit, self.space.parameters))
         source = {unit: (first, second)[self.rng.integers(2)] for unit in units}
         genes = {path: value for path, value in first.items() if source[_unit(path)] is first}
@@ -121,7 +122,7 @@ class Breeder:
 
 
 def _unit(path: str) -> str:
-    """What is inherited as one: a term with its layers, or one setting of the learner."""
+    """What is inherited as one: a term with its layers, or one hyperparameter."""
     for layer in LAYERS:
         path = path.removeprefix(f"{layer}.")
     return ".".join(path.split(".")[: 2 if path.startswith("learner.") else 1])
