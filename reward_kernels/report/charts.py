@@ -88,15 +88,10 @@ def history(whole: Mapping[int, float], partial: Mapping[int, float], name: str,
     """Each trial's score on one objective, by number, and the best whole training run's so far."""
     axes = _axes("trial", name)
     many = len(whole) + len(partial) > 300
+    look: Any = {"ms": 3 if many else 6, "rasterized": many}
     for label, dots, colour in (("Part trained", partial, _PARTIAL), ("Trial", whole, _TRIAL)):
         if dots:
-            look: Any = {
-                "color": colour,
-                "ms": 3 if many else 6,
-                "rasterized": many,
-                "label": label,
-            }
-            axes.plot(list(dots), list(dots.values()), ".", **look)
+            axes.plot(list(dots), list(dots.values()), ".", color=colour, label=label, **look)
     if values := list(whole.values()):
         record = (np.minimum if way == "minimize" else np.maximum).accumulate(values)
         axes.step(list(whole), record, where="post", color=_BEST, label="Best so far")

@@ -37,7 +37,7 @@ class TermRow(NamedTuple):
 
 def score(data: Mapping[str, float]) -> Score:
     """A score as ``result.json`` holds it."""
-    return Score(data["mean"], data["low"], data["high"])
+    return Score(**data)
 
 
 def comparisons(stored: StoredStudy) -> list[Comparison]:

@@ -45,7 +45,7 @@ def importances(
         for path in dict.fromkeys(path for trial in peers for path in trial.params):
             using = [i for i, trial in enumerate(peers) if path in trial.params]
             values: list[Any] = [peers[i].params[path] for i in using]
-            bins = values if path in choices else _quarters(values)
+            bins = values if path in choices else (rankdata(values) - 0.5) * _BINS // len(values)
             if len(set(bins)) > 1:
                 for place, rank in zip(bins, ranks[using] - ranks[using].mean(), strict=True):
                     found[path][place].append(rank)
@@ -67,7 +67,3 @@ def _peers(trials: Sequence[Trial], batch: int) -> Iterable[list[Trial]]:
             key = (lineage.round, lineage.bracket) if lineage else trial.number // size
             groups[key].append(trial)
     return groups.values()
-
-
-def _quarters(values: list[Any]) -> list[Hashable]:
-    return ((rankdata(values) - 0.5) * _BINS // len(values)).tolist()

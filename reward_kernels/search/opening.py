@@ -16,7 +16,7 @@ from reward_kernels.search.storage.folder import Folder, locked
 from reward_kernels.search.storage.migration import changed_trial
 from reward_kernels.search.study import Study
 from reward_kernels.search.workers.payload import pack
-from reward_kernels.search.workers.pool import InProcess, Pool, Workers, start_workers
+from reward_kernels.search.workers.pool import InProcess, Workers, start_workers
 from reward_kernels.search.workers.process import LoadError, Process, differs
 
 _HASH_SEEDS = 6
@@ -78,7 +78,7 @@ def _forget_drift(folder: Folder, fingerprint: Fingerprint, replayer: Replayer) 
         folder.save_fingerprint()
 
 
-def _rehearsed(study: Study, pool: Pool | InProcess, stored: Evidence | None) -> Evidence | None:
+def _rehearsed(study: Study, pool: Workers, stored: Evidence | None) -> Evidence | None:
     """What a worker records or replays; None if the study has no worker."""
     if isinstance(pool, InProcess):
         return None

@@ -51,7 +51,12 @@ def make_plan(study: Study, task: Task, workers: Workers) -> Plan:
     step_cost = ran.step_cost or _DEFAULT_STEP_COST
     search = int(np.clip(_TRIAL_COST // (pilot.steps * step_cost), 1, 12))
     slowdown = step_cost / (pilot.step_cost or _DEFAULT_STEP_COST)
-    plan = Plan(
+    batch, finalists, counts = 4, 4, {"search": search, "race": 5, "report": 10}
+    if is_cheap := step_cost <= _CHEAP_STEP_COST:
+        batch, finalists = 8 + 6 * round(math.log(max(len(study.space().parameters), 1))), 24
+        many = max(search**3 // 4, 30)
+        counts = {"search": max(search, 4), "race": many, "report": many}
+    return Plan(
         objectives=objectives,
         constraints=limits,
         evaluation=evaluation,
@@ -60,28 +65,16 @@ def make_plan(study: Study, task: Task, workers: Workers) -> Plan:
             for one in objectives
         ],
         seed=study.seed,
-        seeds={"search": search, "race": 5, "report": 10},
-        sampler="tpe",
-        batch=4,
-        finalists=4,
+        seeds={**counts, **study.seeds},
+        sampler="cma-es" if is_cheap else "tpe",
+        batch=study.batch or batch,
+        finalists=study.finalists or finalists,
         patience=_patience(pilot, is_a_bar=not limits),
         path=ran.path,
         why=ran.why,
         pilot_steps=pilot.steps + probe.steps,
         pilot_seconds=pilot.seconds * slowdown * np.clip(run.growth, 1, _MOST_GROWTH).item(),
     )
-    if step_cost <= _CHEAP_STEP_COST:
-        search = max(search, 4)
-        many = max(search**3 // 4, 30)
-        plan = replace(
-            plan,
-            seeds={"search": search, "race": many, "report": many},
-            sampler="cma-es",
-            batch=8 + 6 * round(math.log(max(len(study.space().parameters), 1))),
-            finalists=24,
-        )
-    plan = replace(plan, finalists=study.finalists or plan.finalists)
-    return replace(plan, seeds={**plan.seeds, **study.seeds}, batch=study.batch or plan.batch)
 
 
 def _default_objectives(run: RunSummary, *, evaluated: bool) -> tuple[Objective, ...]:

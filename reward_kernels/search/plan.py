@@ -15,7 +15,6 @@ from reward_kernels.search.limits import Limit
 from reward_kernels.search.objectives import Objective
 from reward_kernels.search.pruning import Patience
 from reward_kernels.search.study import POOLS, Study
-from reward_kernels.search.trials import Trial
 
 # The least default tolerance, as a fraction of the baseline's score.
 RELATIVE_TOLERANCE = 0.01
@@ -96,10 +95,6 @@ class Plan:
         costs, violation = self.costs(scores), self.violation(excess)
         return np.full_like(costs, _INFEASIBLE * (1 + violation), float) if violation else costs
 
-    def trial_costs(self, trial: Trial) -> np.ndarray:
-        """The `penalised` costs by which samplers and schedules rank a trial."""
-        return self.penalised(trial.values, trial.excess)
-
     def as_data(self) -> dict[str, Any]:
         """The plan for JSON."""
         values = ("objectives", "constraints", "evaluation")
@@ -114,14 +109,12 @@ class Plan:
         data = _migrated(data)
         given = study.objectives or serialization.decode(data["objectives"])
         objectives = [
-            objective.fitted_to(task).replace(definition=1)
-            if stored.get("definition") == 1
-            else objective.fitted_to(task)
+            objective.replace(definition=1) if stored.get("definition") == 1 else objective
             for objective, stored in zip(given, data["objectives"], strict=True)
         ]
         return replace(
             Plan(**data),
-            objectives=tuple(objectives),
+            objectives=tuple(objective.fitted_to(task) for objective in objectives),
             constraints=fitted_limits(study, task),
             evaluation=data["evaluation"] and (study.evaluation or Evaluation()),
             patience=Patience(*data["patience"]),

@@ -147,13 +147,8 @@ class Result:
 
     def best_as_data(self) -> dict[str, Any]:
         """The content of ``best.json``: a saved reward, with what it was found for."""
-        return {
-            "format": saved_reward.FORMAT,
-            "reward": serialization.encode(self.best.reward),
-            "gamma": self.best.learner.gamma,
-            "learner": serialization.encode(self.best.learner),
-            "params": dict(self.best.params),
-        }
+        best, keys = self.best.as_data(), ("reward", "gamma", "learner", "params")
+        return {"format": saved_reward.FORMAT, **{key: best[key] for key in keys}}
 
     def __repr__(self) -> str:
         return f"Result(improved={self.improved}, best={self.best})"

@@ -120,7 +120,6 @@ def run_study(
     display = Display(quiet=quiet)
     with contextlib.ExitStack() as stack:
         task, folder, pool = stack.enter_context(opened(study, workers, out))
-        path = folder.path
         stack.enter_context(optuna_quiet())
         plan = (
             Plan.from_data(folder.plan, study, task)
@@ -133,12 +132,20 @@ def run_study(
         )
         budget = {"search": _size(search, folder), "baseline": _size(tuning, folder)}
         folder.claim(study, plan, budget)
-        if path and on_claim:
-            on_claim(path)
+        if folder.path and on_claim:
+            on_claim(folder.path)
         display.plan(plan)
-        if study.schedule is None:
-            _check_busy(plan.batch, pool.count(), display)
-        result = _searched(search, tuning, budget, display)
+        if study.schedule is None and plan.batch < (count := pool.count()):
+            display.say(
+                f"Batches of {plan.batch} keep only {plan.batch} of {count} workers busy in the "
+                f"search. To use all, give a new study batch = {count}."
+            )
+        for name, one in (("search", search), ("baseline", tuning)):
+            if budget[name]:
+                with display.stage(name.title(), budget[name]) as one.on_progress:
+                    (study.schedule or Sampling()).run(one, one.budget)
+                check_hope(one.journal.trials)
+        result = Selector(search, tuning, display.stage).result()
         folder.finish(result)
     display.summary(result)
     if folder.path:
@@ -169,24 +176,6 @@ def _size(search: Search, folder: storage.Folder) -> int:
             "Ask for at least as many, or choose another folder."
         )
     return size
-
-
-def _check_busy(batch: int, workers: int, display: Display) -> None:
-    if batch < workers:
-        display.say(
-            f"Batches of {batch} keep only {batch} of {workers} workers busy in the search. "
-            f"To use all, give a new study batch = {workers}."
-        )
-
-
-def _searched(search: Search, tuning: Search, budget: dict[str, int], display: Display) -> Result:
-    """Complete both searches, and choose among their finalists."""
-    for name, one in (("search", search), ("baseline", tuning)):
-        if budget[name]:
-            with display.stage(name.title(), budget[name]) as one.on_progress:
-                (search.study.schedule or Sampling()).run(one, one.budget)
-            check_hope(one.journal.trials)
-    return Selector(search, tuning, display.stage).result()
 
 
 def _report(folder: Path) -> None:

@@ -132,7 +132,7 @@ def test_later_rounds_descend_from_the_best_of_the_one_before(tmp_path):
 
 
 def test_with_several_objectives_every_third_place_goes_to_the_front():
-    plan = SimpleNamespace(tolerances=[0, 0], trial_costs=lambda t: np.multiply(t.values, [-1, 1]))
+    plan = SimpleNamespace(tolerances=[0, 0], penalised=lambda row, _: np.multiply(row, [-1, 1]))
     scores = [(9, 5), (8, 6), (7, 7), (6, 8), (2, 1)]
     trials = [Trial({}, values=values, tie_costs=[0.0]) for values in reversed(scores)]
     assert [trial.values[0] for trial in ranked(trials, plan)] == [9, 8, 2, 7, 6]

@@ -9,7 +9,7 @@ from reward_kernels.search.trials import Trial
 from tests.durability.studies import recorded, tune
 from tests.durability.subjects import STEPS, Formula
 
-SPACE = rk.Reward({"bonus": rk.Feature(rk.Constant(), rk.Range(0, 1))})
+SPACE = rk.Reward({"bonus": rk.Potential(rk.Constant(), rk.Range(0, 1))})
 
 
 class BestOfGrid(rk.Value):

@@ -9,7 +9,7 @@ import reward_kernels as rk
 from tests.durability.studies import tune
 from tests.durability.subjects import STEPS, Life
 
-BOWL = rk.Reward({name: rk.Feature(rk.Constant(), rk.Range(0, 1)) for name in "abcd"})
+BOWL = rk.Reward({name: rk.Potential(rk.Constant(), rk.Range(0, 1)) for name in "abcd"})
 BEST_WEIGHTS = [0.2, 0.8, 0.3, 0.7]
 FEW = {"objectives": "mean_return", "finalists": 1, "seeds": {"search": 1, "race": 2, "report": 2}}
 

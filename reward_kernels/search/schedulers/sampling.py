@@ -47,7 +47,7 @@ class Sampling:
                     params = search.space.draw(suggested_by(trial))
                 if number < len(stored) and params != stored[number].params:
                     # An unseeded sampler draws anew, and must learn what was really tried.
-                    params = stored[number].params
+                    params = dict(stored[number].params)
                     for path, value in params.items():
                         kind = search.journal.distributions[path]
                         storage.set_trial_param(number, path, kind.to_internal_repr(value), kind)
@@ -66,7 +66,9 @@ def _run_batch(search: Search, proposed: list[Trial]) -> Iterator[FrozenTrial]:
     plan = search.plan
     for trial in search.run_batch(proposed):
         if trial.values and plan.constraints:
-            trial = replace(trial, values=plan.costs(plan.trial_costs(trial)).tolist())
+            trial = replace(
+                trial, values=plan.costs(plan.penalised(trial.values, trial.excess)).tolist()
+            )
         yield to_optuna(trial, search.journal.distributions)
 
 

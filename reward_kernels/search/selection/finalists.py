@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -36,9 +36,8 @@ class Finalist:
 
     def job(self, seeds: Sequence[int], plan: Plan, **options: Any) -> Job:
         """The job that trains it on these seeds."""
-        unshaped = self.trial is None
-        job = Job(self.params, seeds, plan.measured, self.baseline, unshaped=unshaped)
-        return replace(job, evaluation=plan.evaluation, **options)
+        options |= {"unshaped": self.trial is None, "evaluation": plan.evaluation}
+        return Job(self.params, seeds, plan.measured, self.baseline, **options)
 
 
 def finalists(search: Search) -> list[Finalist]:
@@ -50,7 +49,7 @@ def finalists(search: Search) -> list[Finalist]:
     finished = {tuple(one.params.items()): one for one in search.journal.trials if one.is_whole}
     if not (distinct := list(finished.values())):
         return []
-    costs = np.array([plan.trial_costs(trial) for trial in distinct])
+    costs = np.array([plan.penalised(trial.values, trial.excess) for trial in distinct])
     order = preferred(costs, plan.tolerances).tolist()
     room = np.array([trial.excess for trial in distinct])
     front = sorted(undominated(np.hstack([costs, room])).tolist(), key=order.index)

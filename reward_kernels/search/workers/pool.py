@@ -25,16 +25,6 @@ _CHUNK_SECONDS = 0.25
 _MOST_LOSSES = 4
 
 
-class Workers(Protocol):
-    """Runs the jobs of one study. Which worker runs a job never changes its outcome."""
-
-    def run(self, jobs: Sequence[Job], timeout: float | None) -> Iterator[tuple[int, Outcome]]:
-        """Each job's position and outcome, as they finish. `timeout` is in seconds per job."""
-
-    def count(self) -> int:
-        """How many jobs can run at once, at present."""
-
-
 class Worker(Protocol):
     """A `Process`, here or on another machine."""
 
@@ -52,7 +42,7 @@ class Worker(Protocol):
 
 
 @contextlib.contextmanager
-def start_workers(study: Study, workers: Any) -> Iterator["Pool | InProcess"]:
+def start_workers(study: Study, workers: Any) -> Iterator["Workers"]:
     """The workers that `tune`'s argument of that name asks for."""
     check_not_loading()
     with contextlib.ExitStack() as stack:
@@ -154,6 +144,7 @@ class Pool:
         self._expected, self._on_evidence = evidence, on_evidence
 
     def run(self, jobs: Sequence[Job], timeout: float | None) -> Iterator[tuple[int, Outcome]]:
+        """Each job's position and outcome, as they finish. `timeout` is in seconds per job."""
         for name in (name for job in jobs for name in job.forget):
             if connection := self._connections.get(self._homes.pop(name, None)):
                 connection.forget.append(name)
@@ -193,6 +184,7 @@ class Pool:
                 yield from zip(chunk, outcomes, strict=True)
 
     def count(self) -> int:
+        """How many jobs can run at once, at present."""
         return len(self._places(0, 0))
 
     def close(self) -> None:
@@ -225,3 +217,7 @@ class Pool:
             connection.worker.close()
             connection.thread.shutdown(wait=False)
         self._homes = {name: home for name, home in self._homes.items() if home != place}
+
+
+# Which worker runs a job never changes its outcome.
+Workers = Pool | InProcess

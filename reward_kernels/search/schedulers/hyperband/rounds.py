@@ -179,7 +179,7 @@ def ranked(trials: Sequence[Trial], plan: Plan) -> list[Trial]:
     live = [trial for trial in trials if trial.is_scored]
     if not live:
         return []
-    costs = np.array([plan.trial_costs(trial) for trial in live])
+    costs = np.array([plan.penalised(trial.values, trial.excess) for trial in live])
     ties = np.array([trial.tie_costs for trial in live])
     stuck = (costs[:, 0] == costs[:, 0].max()) & [trial.partial for trial in live]
     early = np.where(stuck[:, None], ties, ties.min(axis=0))
