@@ -53,7 +53,7 @@ class Finished:
         ones, steps = np.ones(3, int), 150_000
         self.run = rk.Run(
             scores, ones, ones > 0, {}, 0 * scores, {}, ones.cumsum(), steps, steps, 1.0, reward,
-            None, backend,
+            None, backend, step_cost=1 if backend == "compiled" else None,
         )  # fmt: skip
 
     def advance(self, until=1.0, max_steps=None):
