@@ -18,9 +18,9 @@ def with_report():
 
 @pytest.fixture
 def log(tmp_path, monkeypatch):
-    """The file in which lifetimes are counted."""
-    monkeypatch.setenv("LIFETIMES", str(tmp_path / "lifetimes"))
-    return tmp_path / "lifetimes"
+    """The file in which runs are counted."""
+    monkeypatch.setenv("TRAINING_LOG", str(tmp_path / "training.log"))
+    return tmp_path / "training.log"
 
 
 @pytest.fixture

@@ -24,8 +24,10 @@ seeds = { search = 1, race = 3, report = 3 }
 learner = { type = "tests.durability.subjects:Formula", skill = { low = 0, high = 0.1 } }
 
 [reward.terms]
-move = { type = "Feature", fn = "tests.durability.subjects:moved", weight.low = 0, weight.high = 1 }
-idle = { type = "Feature", fn.type = "Constant", weight = { low = -1, high = 0 }, optional = true }
+move.type = "Feature"
+move.fn = "tests.durability.subjects:arrived"
+move.weight = { low = 0, high = 1 }
+idle = { type = "Potential", fn.type = "Constant", weight = {low = -1, high = 0}, optional = true }
 """
 BLOCKING_FILE = STUDY_FILE.replace(':Formula"', ':Formula", fault = "block", safe = 0')
 
@@ -73,8 +75,8 @@ def started(program, *args, **environment):
     )
 
 
-def lifetimes(log):
-    """The process of each lifetime so far."""
+def trained_in(log):
+    """The process of each run so far."""
     return list(map(int, log.read_text().split())) if log.exists() else []
 
 
@@ -87,9 +89,9 @@ def wait_for(condition, seconds=60):
 
 
 def after(count, log, action):
-    """Act once, from another thread, when `count` lifetimes have begun."""
+    """Act once, from another thread, when `count` runs have begun."""
     thread = ThreadPoolExecutor(1)
-    return thread.submit(lambda: wait_for(lambda: len(lifetimes(log)) >= count) and action())
+    return thread.submit(lambda: wait_for(lambda: len(trained_in(log)) >= count) and action())
 
 
 def is_alive(process):

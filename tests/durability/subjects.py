@@ -1,4 +1,4 @@
-"""A study whose lifetimes take no time, and whose learner misbehaves on request."""
+"""A study whose runs take no time, and whose learner misbehaves on request."""
 
 import ctypes
 import os
@@ -16,15 +16,16 @@ STEPS = 12
 SEEDS = {"search": 1, "race": 3, "report": 3}
 
 
-def moved(t):
-    return t.obs != t.next_obs
+def arrived(t):
+    """A reward for the goal cannot be exploited, so the audit lets it win."""
+    return t.next_obs == 15
 
 
 def space(name="move"):
     return rk.Reward(
         {
-            name: rk.Feature(moved, weight=rk.Range(0, 1)),
-            "idle": rk.Feature(rk.Constant(), weight=rk.Range(-1, 0), optional=True),
+            name: rk.Feature(arrived, weight=rk.Range(0, 1)),
+            "idle": rk.Potential(rk.Constant(), weight=rk.Range(-1, 0), optional=True),
         }
     )
 
@@ -32,8 +33,8 @@ def space(name="move"):
 class Formula(rk.Value):
     """Its returns are best where the first term's weight is 0.5, with noise from the seed.
 
-    A candidate whose weight is above `safe` meets the `fault`. If $LIFETIMES names a file, each
-    lifetime adds its process id there, and takes $LIFETIME_SECONDS.
+    A candidate whose weight is above `safe` meets the `fault`. If $TRAINING_LOG names a file, each
+    run adds its process id there, and takes $TRAINING_SECONDS.
     """
 
     skill: float = 0.0
@@ -44,10 +45,10 @@ class Formula(rk.Value):
 
     def start(self, task, reward, seed):
         weights = [term.weight for term in reward.terms.values()] or [0.0]
-        if log := os.environ.get("LIFETIMES"):
+        if log := os.environ.get("TRAINING_LOG"):
             with open(log, "a") as file:  # noqa: PTH123
                 print(os.getpid(), file=file)
-            time.sleep(float(os.environ.get("LIFETIME_SECONDS", 0)))
+            time.sleep(float(os.environ.get("TRAINING_SECONDS", 0)))
         merit = self.skill + 1 - 4 * (weights[0] - 0.5) ** 2 + sum(weights[1:]) / 10
         if self.fault and reward.terms and weights[0] > self.safe:
             merit = FAULTS[self.fault]()

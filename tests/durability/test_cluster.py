@@ -9,7 +9,7 @@ import pytest
 import reward_kernels as rk
 from reward_kernels.search.workers import cluster
 from tests.durability import studies
-from tests.durability.studies import is_alive, lifetimes, outcome, recorded, tune, wait_for
+from tests.durability.studies import is_alive, outcome, recorded, trained_in, tune, wait_for
 
 distributed = pytest.importorskip("distributed")
 
@@ -18,7 +18,7 @@ LOOPBACK = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.
 
 class Dask:
     def __init__(self, folder):
-        self.folder, self.log, self.workers = folder, folder / "lifetimes", []
+        self.folder, self.log, self.workers = folder, folder / "training.log", []
         file = folder / "scheduler.json"
         self.scheduler = studies.started(
             "dask", "scheduler", *LOOPBACK, "--port", 0, "--scheduler-file", file
@@ -32,7 +32,7 @@ class Dask:
         self.workers = list(filter(is_alive, self.workers))
         while len(self.workers) < count:
             options = "--nthreads", 1, "--no-nanny", "--local-directory", self.folder
-            slow = {"LIFETIMES": str(self.log), "LIFETIME_SECONDS": "0.01", "PYTHONPATH": ""}
+            slow = {"TRAINING_LOG": str(self.log), "TRAINING_SECONDS": "0.01", "PYTHONPATH": ""}
             self.workers.append(
                 studies.started("dask", "worker", self.address, *LOOPBACK, *options, **slow)
             )
@@ -40,7 +40,7 @@ class Dask:
         self.log.unlink(missing_ok=True)
 
     def is_idle(self):
-        return not any(map(psutil.pid_exists, lifetimes(self.log)))
+        return not any(map(psutil.pid_exists, trained_in(self.log)))
 
 
 @pytest.fixture(scope="module")
@@ -58,13 +58,13 @@ def test_a_client_with_a_worker_killed_midway_gives_the_local_result(dask):
     dask.have(2)
 
     def kill_one():
-        wait_for(lambda: len(set(lifetimes(dask.log))) == 2)
+        wait_for(lambda: len(set(trained_in(dask.log))) == 2)
         dask.workers[0].kill()
-        return len(lifetimes(dask.log))
+        return len(trained_in(dask.log))
 
     killed = studies.after(12, dask.log, kill_one)
     there = tune(workers=dask.client, **options)
-    assert killed.result() < len(lifetimes(dask.log)) - 20
+    assert killed.result() < len(trained_in(dask.log)) - 20
     assert (recorded(there), there.best, there.front) == (recorded(here), here.best, here.front)
     assert dask.client.status == "running"
     wait_for(dask.is_idle, 10)
@@ -82,7 +82,7 @@ def test_a_trial_that_kills_its_process_spares_the_dask_worker(dask):
 def test_a_killed_command_takes_its_hung_trial_off_the_cluster(dask, command):
     dask.have(1)
     study = command("--scheduler", dask.address, text=studies.BLOCKING_FILE)
-    wait_for(lambda: len(lifetimes(dask.log)) == 2)
+    wait_for(lambda: len(trained_in(dask.log)) == 2)
     study.kill()
     wait_for(dask.is_idle, 20)
     assert is_alive(dask.workers[0])

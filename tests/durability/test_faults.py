@@ -5,7 +5,7 @@ from optuna.trial import TrialState
 import reward_kernels as rk
 from reward_kernels.search.workers import process
 from tests.durability import studies, subjects
-from tests.durability.studies import is_alive, lifetimes, outcome, recorded, tune, wait_for
+from tests.durability.studies import is_alive, outcome, recorded, trained_in, tune, wait_for
 
 FEW = {"sampler": "random", "trials": 8}
 
@@ -38,18 +38,18 @@ def test_a_faulty_trial_is_recorded_with_its_cause_and_the_study_goes_on(
 def test_a_worker_that_is_killed_from_outside_costs_no_trial(tmp_path, out, log, monkeypatch):
     tune(tmp_path / "whole")
     log.unlink()
-    monkeypatch.setenv("LIFETIME_SECONDS", "0.02")
-    studies.after(10, log, lambda: psutil.Process(lifetimes(log)[-1]).kill())
+    monkeypatch.setenv("TRAINING_SECONDS", "0.02")
+    studies.after(10, log, lambda: psutil.Process(trained_in(log)[-1]).kill())
     tune(out, workers=1)
-    assert len(set(lifetimes(log))) == 2
+    assert len(set(trained_in(log))) == 2
     assert outcome(out) == outcome(tmp_path / "whole")
 
 
 def test_a_worker_that_holds_the_interpreter_ends_with_a_killed_command(log, command):
     study = command("--workers", 1, text=studies.BLOCKING_FILE)
-    wait_for(lambda: len(lifetimes(log)) == 2)
+    wait_for(lambda: len(trained_in(log)) == 2)
     family = study.children(recursive=True)
-    assert lifetimes(log)[-1] in [one.pid for one in family]
+    assert trained_in(log)[-1] in [one.pid for one in family]
     study.kill()
     wait_for(lambda: not any(map(is_alive, family)), 10)
 
@@ -59,7 +59,7 @@ def test_first_trials_that_all_fail_stop_the_study_and_the_mended_one_starts_cle
         tune(out, learner=subjects.Formula(fault="raise", safe=0), trials=1000)
     assert 'subjects.py", line' in str(raised.value)
     assert "return 1 / 0" in str(raised.value)
-    assert len(lifetimes(log)) == 2 + 8
+    assert len(trained_in(log)) == 2 + 8
     assert not tune(out, **FEW).notes
 
 
@@ -82,8 +82,8 @@ def test_two_workers_give_the_trials_of_none_and_end_with_the_study(log):
     here = tune(**options)
     log.unlink()
     assert recorded(tune(workers=2, **options)) == recorded(here)
-    assert len(set(lifetimes(log))) == 2
-    assert not any(map(psutil.pid_exists, lifetimes(log)))
+    assert len(set(trained_in(log))) == 2
+    assert not any(map(psutil.pid_exists, trained_in(log)))
 
 
 def test_workers_that_a_batch_leaves_idle_are_pointed_out(capsys):

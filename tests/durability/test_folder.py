@@ -6,7 +6,7 @@ import pytest
 
 import reward_kernels as rk
 from tests.durability import subjects
-from tests.durability.studies import contents, lifetimes, outcome, tune
+from tests.durability.studies import contents, outcome, trained_in, tune
 
 FEW = {"sampler": "random", "trials": 4, "baseline_trials": 2}
 CODE = """
@@ -86,7 +86,7 @@ def test_comments_caches_timeouts_and_a_move_change_nothing(tmp_path, out, log):
     moved = shutil.copytree(out, tmp_path / "moved 'x' é")
     tune(moved, reward=reward, trial_timeout=99, **FEW)
     assert outcome(moved) == outcome(out)
-    assert not lifetimes(log)
+    assert not trained_in(log)
 
 
 @pytest.mark.parametrize("name", ["study.json", "result.json", "best.json"])

@@ -139,7 +139,7 @@ def test_a_worker_that_differs_is_refused_before_any_training(module, log, monke
     reward = rk.Reward({"far": rk.Feature(code.far, weight=rk.Range(0, 1))})
     with pytest.raises(rk.InputError, match=r"(?s)does not run.*the term reward.far differs"):
         studies.tune(env=code.make_env, reward=reward, workers=1)
-    assert not studies.lifetimes(log)
+    assert not studies.trained_in(log)
 
 
 def test_a_replacement_worker_proves_itself_too(module, tmp_path):

@@ -67,7 +67,8 @@ def test_the_page_tells_what_the_study_found(browser, finished):
     assert browser.each("#shares b") == [f"{share:.0%}" for share in paid / paid.sum()]
     assert browser.each("#importance td")[0] == f"{NAME}.weight"
     assert browser.each("#audit .notice b") == [one.kind for one in result.best.audit.findings]
-    assert "did not pass its audit" in browser.each("header .notice")[0]
+    flagged = any("audit" in notice for notice in browser.each("header .notice"))
+    assert flagged == (not result.best.audit.ok)
     assert "return 1 / 0" in browser.each("#cost pre")[0]
 
 

@@ -10,7 +10,7 @@ import pytest
 import reward_kernels as rk
 from reward_kernels.search import dispatch
 from tests.durability import subjects
-from tests.durability.studies import is_alive, lifetimes, outcome, recorded, tune, wait_for
+from tests.durability.studies import is_alive, outcome, recorded, trained_in, tune, wait_for
 
 SAMPLERS = ["cma-es", "nsga-ii", "tpe", "random"]
 
@@ -90,18 +90,18 @@ def test_a_finished_study_trains_nothing_again(out, log):
     first = tune(out)
     log.unlink()
     assert tune(out).best == first.best
-    assert not lifetimes(log)
+    assert not trained_in(log)
 
 
 def test_slow_work_is_kept_before_its_batch_ends(tmp_path, log, monkeypatch):
     tune(tmp_path / "whole", sampler="random")
-    needed = len(lifetimes(log))
+    needed = len(trained_in(log))
     log.unlink()
     start = subjects.Formula.start
 
     def interrupted(*args):
-        if len(lifetimes(log)) in stops:
-            stops.remove(len(lifetimes(log)))
+        if len(trained_in(log)) in stops:
+            stops.remove(len(trained_in(log)))
             raise KeyboardInterrupt
         return start(*args)
 
@@ -112,7 +112,7 @@ def test_slow_work_is_kept_before_its_batch_ends(tmp_path, log, monkeypatch):
         with pytest.raises(KeyboardInterrupt):
             tune(tmp_path / "cut", sampler="random")
     tune(tmp_path / "cut", sampler="random")
-    assert len(lifetimes(log)) == needed
+    assert len(trained_in(log)) == needed
     assert outcome(tmp_path / "cut") == outcome(tmp_path / "whole")
 
 
@@ -161,9 +161,9 @@ def test_the_command_survives_kills_and_ctrl_c_and_leaves_no_process(tmp_path, o
     log.unlink()
     rng = random.Random(0)
     for workers, how in ((1, signal.SIGKILL), (2, signal.SIGINT), (2, signal.SIGKILL)):
-        goal = len(lifetimes(log)) + rng.randint(8, 16)
-        process = command("--workers", workers, LIFETIME_SECONDS="0.05")
-        wait_for(lambda goal=goal: len(lifetimes(log)) >= goal)
+        goal = len(trained_in(log)) + rng.randint(8, 16)
+        process = command("--workers", workers, TRAINING_SECONDS="0.05")
+        wait_for(lambda goal=goal: len(trained_in(log)) >= goal)
         with pytest.raises(rk.InputError, match="Another process is running"):
             tune(out)
         family = process.children(recursive=True)

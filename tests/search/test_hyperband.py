@@ -17,7 +17,7 @@ from reward_kernels.search.trials import Trial
 from reward_kernels.wrappers.views import as_parallel
 
 ENV = "reward_kernels/Delivery-v0"
-LIFETIME = 108
+EPISODES = 108
 SEEDS = {"search": 1, "race": 3, "report": 3}
 LINE = kernels.Position.grid(9)
 SPACE = rk.Reward({"k": rk.Potential(kernels.SquaredExponential(LINE, norm=1).space())})
@@ -33,23 +33,23 @@ class Judge(rk.Value):
     gamma = 1.0
 
     def start(self, task, reward, seed):
-        return JudgeLifetime(self, task, reward)
+        return JudgeTraining(self, task, reward)
 
 
-class JudgeLifetime:
+class JudgeTraining:
     def __init__(self, judge, task, reward):
         self.judge, self.reward, self.log = judge, reward, EpisodeLog(None, task.metrics)
         values = [term.fn.over([6])[0] for term in reward.terms.values()]
         self.merit = judge.skill + sum(values)
 
     def advance(self, until=1.0, max_steps=None):
-        while len(self.log) < until * LIFETIME - 1e-9:
+        while len(self.log) < until * EPISODES - 1e-9:
             TRAINED.append(1)
             episode, paid = self.log.begin(), self.merit * (len(self.log) >= self.judge.silent)
             episode.add(None, {"env_reward": paid, "reward_terms": {}, "progress": self.merit})
             self.log.finish(episode, length=1, terminated=True, end=len(self.log) + 1)
         done = len(self.log)
-        sizes = {"steps": done, "step_budget": LIFETIME, "progress": done / LIFETIME}
+        sizes = {"steps": done, "step_budget": EPISODES, "progress": done / EPISODES}
         return self.log.run(self.reward, **sizes, policy=None, path="live", why="")
 
     def close(self):
@@ -84,14 +84,14 @@ def test_a_plan_spends_its_budget_and_each_round_trains_further(schedule, trials
 
 def test_promoted_runs_go_on_from_their_pause_and_their_steps_count_once():
     result = tune()
-    spent = LIFETIME * sum(cost(rungs) for one in rk.Hyperband().plan(12) for rungs in one)
+    spent = EPISODES * sum(cost(rungs) for one in rk.Hyperband().plan(12) for rungs in one)
     assert sum(trial.user_attrs["steps"] for trial in result.study.trials) == round(spent)
     assert len(TRAINED) == sum(result.steps.values())
 
 
 def test_tie_breaks_promote_the_best_while_no_run_has_had_a_reward():
     result = tune(
-        Judge(silent=LIFETIME // 2), schedule=rk.Hyperband(rounds=1, brackets=1), trials=7
+        Judge(silent=EPISODES // 2), schedule=rk.Hyperband(rounds=1, brackets=1), trials=7
     )
     merits = {}
     for trial in result.study.trials:

@@ -41,6 +41,6 @@ def test_it_pauses_continues_and_wins(tmp_path):
 def test_it_resumes_without_training(tmp_path, monkeypatch):
     monkeypatch.setattr("reward_kernels.tuning.study_run._report", lambda folder: None)
     first = study(tmp_path)
-    monkeypatch.setenv("LIFETIMES", str(log := tmp_path / "runs"))
+    monkeypatch.setenv("TRAINING_LOG", str(log := tmp_path / "runs"))
     assert recorded(study(tmp_path)) == recorded(first)
     assert not log.exists()

@@ -38,7 +38,7 @@ def test_each_env_is_held_to_its_own_bar():
     assert (outcome.steps, outcome.progress, len(outcome.values)) == (40 + 10, 0.25, 1)
 
 
-def test_paused_lifetimes_go_on_in_their_own_envs():
+def test_paused_runs_go_on_in_their_own_envs():
     scorer, job = Scorer(Study(ENVS, SPACE, LEARNER)), partial(Job, {"free.weight": 0.2}, [7], MEAN)
     scorer(job(until=0.5, paused_as="a"))
     assert scorer(job(paused_as="a")).by_env == scorer(job()).by_env
