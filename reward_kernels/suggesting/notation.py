@@ -7,9 +7,27 @@ import tomlkit
 from tomlkit.items import Table
 
 from reward_kernels.core import serialization
-from reward_kernels.core.values import Value
+from reward_kernels.core.values import Value, join
+from reward_kernels.rewards.reward import Reward
 
 _WIDTH = 100
+
+
+def reward_text(reward: Reward, reasons: Mapping[str, str]) -> str:
+    """The ``[reward]`` part of a study file, with each term's reason as a comment."""
+
+    def written(own: Reward, group: str = "") -> Table:
+        terms = {
+            name: table(fields(term), reasons.get(join(group, name), ""))
+            for name, term in own.terms.items()
+        }
+        groups = {who: written(part, who) for who, part in own.per_agent.items()}
+        nested = {"terms": terms, "per_agent": groups}
+        top = table({name: item for name, item in fields(own).items() if name not in nested})
+        top.update({name: tables for name, tables in nested.items() if tables})
+        return top
+
+    return tomlkit.dumps({"reward": written(reward)}).strip()
 
 
 def table(entries: Mapping[str, Any], comment: str = "") -> Table:

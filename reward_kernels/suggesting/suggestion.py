@@ -4,13 +4,9 @@ from collections.abc import Mapping
 from dataclasses import field
 from typing import Any
 
-import tomlkit
-from tomlkit.items import Table
-
 from reward_kernels.core.parameters import check_count
-from reward_kernels.core.values import Pick, join
+from reward_kernels.core.values import Pick
 from reward_kernels.rewards.reward import Reward
-from reward_kernels.suggesting.notation import fields, table
 
 
 class Suggestion(Reward):
@@ -47,20 +43,6 @@ class Suggestion(Reward):
         return Reward(self.terms, self.env_weight, per_agent=self.per_agent).resolve(pick, prefix)
 
     def __str__(self) -> str:
-        return tomlkit.dumps({"reward": self.as_table()}).strip()
+        from reward_kernels.suggesting.notation import reward_text  # tomlkit loads on first use.
 
-    def as_table(self) -> Table:
-        """The ``[reward]`` table of a study file, with each term's reason as a comment."""
-
-        def written(reward: Reward, group: str = "") -> Table:
-            terms = {
-                name: table(fields(term), self.reasons.get(join(group, name), ""))
-                for name, term in reward.terms.items()
-            }
-            groups = {who: written(own, who) for who, own in reward.per_agent.items()}
-            nested = {"terms": terms, "per_agent": groups}
-            top = table({name: item for name, item in fields(reward).items() if name not in nested})
-            top.update({name: tables for name, tables in nested.items() if tables})
-            return top
-
-        return written(self)
+        return reward_text(self, self.reasons)

@@ -127,5 +127,5 @@ def study_text(study: Study, comment: str = "") -> str:
     top = {"format": FORMAT, **study.given(), "env": env}
     learner, reward = top.pop("learner"), top.pop("reward")
     document = table(top, comment)
-    document.update(learner=table(fields(learner)), reward=reward.as_table())
-    return tomlkit.dumps(document.value)
+    document["learner"] = table(fields(learner))
+    return f"{tomlkit.dumps(document.value)}\n{reward}\n"
