@@ -15,8 +15,10 @@ from reward_kernels.learners.sb3.bridge import to_sb3
 from reward_kernels.learners.sb3.learner import SB3
 from reward_kernels.learners.tabular.q_learning import QLearning
 from reward_kernels.learners.training import Learner, evaluate, train
+from reward_kernels.rewards.control import ActionRate, Tolerance
 from reward_kernels.rewards.fading import Bonus, Novelty
 from reward_kernels.rewards.feature import Difference, Feature, FirstActive
+from reward_kernels.rewards.milestones import Once, Stages
 from reward_kernels.rewards.potential import Potential
 from reward_kernels.rewards.readers import Constant, Event, Info, batched
 from reward_kernels.rewards.reward import Reward
@@ -52,6 +54,7 @@ _LAZY = {
 
 __all__ = [
     "SB3",
+    "ActionRate",
     "Annealed",
     "Audit",
     "Bonus",
@@ -72,6 +75,7 @@ __all__ = [
     "Metric",
     "Novelty",
     "Objective",
+    "Once",
     "Potential",
     "QLearning",
     "Range",
@@ -79,9 +83,11 @@ __all__ = [
     "Reward",
     "Run",
     "Scheduled",
+    "Stages",
     "State",
     "Term",
     "TermError",
+    "Tolerance",
     "Transition",
     "Value",
     "audit",

@@ -1,7 +1,7 @@
 """One agent's running account with a reward: the episode state that every wrapper keeps."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Any, NoReturn
 
 from numpy import ndarray
@@ -10,6 +10,7 @@ from reward_kernels.core.errors import InputError, NotFiniteError, term_failed
 from reward_kernels.rewards.reward import ENV, FOREIGN, Reward
 from reward_kernels.rewards.single import payer_for
 from reward_kernels.rewards.steps import State, Transition, snapshot
+from reward_kernels.rewards.term import Payer
 from reward_kernels.wrappers.info_keys import Info as Info
 from reward_kernels.wrappers.info_keys import set_aside, terms_of, without_ours
 
@@ -23,7 +24,8 @@ TIME_LIMIT = "TimeLimit.truncated"
 _blank: Any = object.__new__
 
 
-def _no_env(shown: Any) -> NoReturn:
+def no_env(shown: Any) -> NoReturn:
+    """Refuse to show a term the env of a vector env's copy."""
     raise InputError(
         "it reads the env, which a vector env cannot show: by now that copy has reset, or it lives "
         "in another process. Shape each copy, inside the function that builds it."
@@ -32,15 +34,15 @@ def _no_env(shown: Any) -> NoReturn:
 
 class _Detached:
     __slots__ = ()
-    env: Any = property(_no_env, lambda shown, env: None)
+    env: Any = property(no_env, lambda shown, env: None)
     __repr__ = object.__repr__
 
 
-class _CopyState(_Detached, State):
+class CopyState(_Detached, State):
     __slots__ = ()
 
 
-class _CopyTransition(_Detached, Transition):
+class CopyTransition(_Detached, Transition):
     __slots__ = ()
 
 
@@ -49,33 +51,59 @@ class RewardComputer:
 
     Args:
         env: What terms see as the env. None, for a copy in a vector env, makes that an error.
+        given: The payers of terms that are computed elsewhere, by name.
 
     Attributes:
         stacked: Whether a wrapper of ours lies below, so that the info keys are ours to read.
     """
 
     __slots__ = (
-        "agent", "env", "env_weight", "obs", "payers",
-        "reads_states", "reads_transitions", "stacked", "state", "transition",
+        "action",
+        "agent",
+        "env",
+        "env_weight",
+        "obs",
+        "payers",
+        "reads_states",
+        "reads_transitions",
+        "stacked",
+        "state",
+        "steps",
+        "transition",
     )  # fmt: skip
 
-    def __init__(self, reward: Reward, gamma: float | None, agent: Hashable, env: Any) -> None:
+    def __init__(
+        self,
+        reward: Reward,
+        gamma: float | None,
+        agent: Hashable,
+        env: Any,
+        given: Mapping[str, Payer] | None = None,
+    ) -> None:
         own = reward.for_agent(agent)
         self.agent = agent
         self.env = env
         self.env_weight = float(own.env_weight)
-        self.payers = [(name, payer_for(term, gamma)) for name, term in own.in_summing_order()]
-        self.reads_transitions = any(term.reads is Transition for term in own.terms.values())
-        self.reads_states = any(term.reads is State or term.memory for term in own.terms.values())
-        self.state = _CopyState if env is None else State
-        self.transition = _CopyTransition if env is None else Transition
+        given = given or {}
+        self.payers = [
+            (name, given.get(name) or payer_for(term, gamma))
+            for name, term in own.in_summing_order()
+        ]
+        terms = [term for name, term in own.terms.items() if name not in given]
+        self.reads_transitions = any(term.reads is Transition or term.gate for term in terms)
+        self.reads_states = any(term.reads is State or term.memory for term in terms)
+        self.state = CopyState if env is None else State
+        self.transition = CopyTransition if env is None else Transition
         self.obs: Any = None
+        self.action: Any = None
+        self.steps = 0
         self.stacked = False
 
     def open(self, obs: Any, info: Info) -> None:
         """Start the agent's episode."""
         if self.reads_transitions:
             self.obs = snapshot(obs)
+        self.action, self.steps = None, 0
         state = self.state(obs, info, self.agent, self.env)
         for name, payer in self.payers:
             try:
@@ -108,16 +136,19 @@ class RewardComputer:
         # constructors cost more.
         t: Any = None
         s: Any = None
+        self.steps = steps = self.steps + 1
         if self.reads_transitions:
             t = _blank(self.transition)
             t.obs, t.action, t.reward = self.obs, action, reward
             t.next_obs, t.terminated, t.truncated = obs, terminated, truncated
             t.info, t.actions = info, actions
-            t.agent, t.env = self.agent, self.env
+            t.agent, t.env, t.step = self.agent, self.env, steps
+            t.previous_action = self.action
+            self.action = action if type(action) is int else snapshot(action)
             self.obs = obs.copy() if type(obs) is ndarray else snapshot(obs)
         if self.reads_states:
             s = _blank(self.state)
-            s.obs, s.info = obs, info
+            s.obs, s.info, s.step = obs, info, steps
             s.agent, s.env = self.agent, self.env
         for name, payer in self.payers:
             try:

@@ -70,7 +70,7 @@ def recompute(layer: Shaped, steps: Sequence[Stored], copy: int) -> tuple[float,
 def _unavailable(what: str) -> property:
     def refuse(shown: Any) -> NoReturn:
         raise InputError(
-            f"it reads the {what}, which belongs to the goal that was really pursued, so hindsight "
+            f"it reads the {what}, which a relabelled transition does not have, so hindsight "
             "replay cannot recompute it. Put what the term needs in the observation."
         )
 
@@ -81,6 +81,8 @@ class _Relabelled:
     __slots__ = ()
     env: Any = _unavailable("env")
     info: Any = _unavailable("info")
+    step: Any = _unavailable("step")
+    previous_action: Any = _unavailable("previous action")
     __repr__ = object.__repr__
 
 

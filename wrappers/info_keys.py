@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
+import numpy as np
+
 Info = dict[str, Any]
 InfoForm = Literal["nested", "flat"]
 
@@ -28,6 +30,12 @@ def terms_of(info: Mapping[str, Any]) -> dict[str, float]:
     if "reward_terms" in info:
         return {**info["reward_terms"]}
     return {key[len(FLAT) :]: info[key] for key in info if key not in KEYS and is_ours(key)}
+
+
+def reported_rewards(infos: Iterable[Info], received: np.ndarray) -> np.ndarray:
+    """The env's own reward for each copy, where a wrapper of ours below has reported it."""
+    pairs = zip(infos, received.tolist(), strict=True)
+    return np.array([info.get("env_reward", reward) for info, reward in pairs], float)
 
 
 def without_ours(info: Info) -> Info:

@@ -44,7 +44,7 @@ def resume_progress(env: Any, progress: Progress | None, steps: int) -> None:
 
 def _counts(layer: Shaped) -> list[tuple[str, str, int, int]]:
     return [
-        (name, str(account.agent), payer.clock.steps, max(payer.clock.episodes, 0))
+        (name, str(account.agent), int(payer.clock.steps), max(int(payer.clock.episodes), 0))
         for account in layer._computers.values()
         for name, payer in account.schedules()
     ]
@@ -63,6 +63,7 @@ def _resume(layer: Shaped, progress: Progress | None, steps: int) -> list[str]:
                 lost += [] if payer.clock.steps else [name]
             elif progress is None or name in progress:  # A new term starts from its beginning.
                 done, episodes = (progress or {}).get(name, {}).get(str(account.agent), (0, 0))
-                if payer.clock.steps != done + steps:
+                is_waiting = payer.term.gate and not done
+                if payer.clock.steps != done + steps and not is_waiting:
                     payer.move_to(done + steps, episodes)
     return lost

@@ -11,12 +11,13 @@ from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecNormalize
 
 from reward_kernels.core.errors import InputError
 from reward_kernels.rewards.reward import Reward
+from reward_kernels.wrappers.batched_terms import BatchedTerms
+from reward_kernels.wrappers.batches import placed, rows_of
 from reward_kernels.wrappers.computer import IDLE, TIME_LIMIT, ByAgent, Info
 from reward_kernels.wrappers.hindsight import check_adds_terms, has_goals
-from reward_kernels.wrappers.info_keys import InfoForm
+from reward_kernels.wrappers.info_keys import InfoForm, reported_rewards
 from reward_kernels.wrappers.layering import layers
 from reward_kernels.wrappers.stack import Shaped, summarise, visit
-from reward_kernels.wrappers.vector_env import rows_of
 
 
 class ShapedVecEnv(Shaped, VecEnvWrapper):
@@ -55,7 +56,12 @@ class ShapedVecEnv(Shaped, VecEnvWrapper):
         self._action_batch = batch_space(venv.action_space, venv.num_envs)
         agents = vars(self._core).get("slot_agents", [None] * venv.num_envs)
         self._adopt(venv, reward, gamma, dict.fromkeys(agents), info)
-        self._slots = [self._computer(i, agent, None) for i, agent in enumerate(agents)]
+        spaces = self._observation_batch, self._action_batch
+        self._batched = BatchedTerms(self.shaping, self.shaping_gamma, agents, *spaces)
+        self._slots = [
+            self._computer(i, agent, None, self._batched.payers(i))
+            for i, agent in enumerate(agents)
+        ]
         self._games = None if agents[0] is None else vars(self._core)["slot_envs"]
         self._absent: set[int] = set()
         self._latest: dict[int, ByAgent] = {}
@@ -106,31 +112,54 @@ class ShapedVecEnv(Shaped, VecEnvWrapper):
         self.reset_infos = [*self._core.reset_infos]
         for i, obs in enumerate(rows_of(self._observation_batch, observations)):
             self._open(i, obs)
+        self._begin_batched(observations, np.ones(self.num_envs, bool))
         return observations
 
     def _after_step(self, observations: Any, rewards: Any, dones: Any, infos: Any) -> Any:
         actions = rows_of(self._action_batch, self._actions)
         seen = rows_of(self._observation_batch, observations)
         joint = self._joint(actions, infos) if self._games else None
+        absent = np.zeros(len(dones), bool)
+        if self._batched.columns:
+            absent[list(self._absent)] = True
+            self._step_batched(observations, rewards, dones & ~absent, infos, absent, joint)
         rows = zip(self._slots, actions, rewards.tolist(), seen, dones.tolist(), infos, strict=True)
         paid, told = [], []
-        for i, (account, action, reward, obs, done, info) in enumerate(rows):
+        for i, (computer, action, reward, obs, done, info) in enumerate(rows):
             if i in self._absent:
-                amount, info = account.carry(reward, info)
+                amount, info = computer.carry(reward, info)
             elif done:
                 cut_off, last = bool(info.get(TIME_LIMIT)), info["terminal_observation"]
-                amount, info = account.settle(
+                amount, info = computer.settle(
                     action, reward, last, not cut_off, cut_off, info, joint and joint[i]
                 )
             else:
-                amount, info = account.settle(
+                amount, info = computer.settle(
                     action, reward, obs, False, False, info, joint and joint[i]
                 )
             if done or i in self._absent:
                 self._open(i, obs)
             paid.append(amount)
-            told.append(info if self._direct else self._report(account, info))
+            told.append(info if self._direct else self._report(computer, info))
+        self._begin_batched(observations, dones | absent)
         return observations, np.array(paid, np.result_type(rewards, np.float32)), dones, told
+
+    def _step_batched(
+        self, reached: Any, rewards: Any, dones: Any, infos: Any, absent: np.ndarray, joint: Any
+    ) -> None:
+        cut_off = np.zeros(len(dones), bool)
+        if ended := dones.nonzero()[0].tolist():
+            last = [infos[i]["terminal_observation"] for i in ended]
+            reached = placed(self._observation_batch, reached, ended, last)
+            cut_off[ended] = [bool(infos[i].get(TIME_LIMIT)) for i in ended]
+        own = reported_rewards(infos, rewards) if self._stacked else rewards.astype(float)
+        results = reached, own, dones & ~cut_off, cut_off, infos
+        self._batched.step(results, self._actions, absent if self._absent else None, joint=joint)
+
+    def _begin_batched(self, observations: Any, reset: np.ndarray) -> None:
+        if self._batched.columns and reset.any():
+            reset[list(self._absent)] = False
+            self._batched.begin(observations, self._core.reset_infos, reset)
 
     def _open(self, slot: int, obs: Any) -> None:
         info = self._core.reset_infos[slot]
@@ -145,9 +174,9 @@ class ShapedVecEnv(Shaped, VecEnvWrapper):
         """For each slot, the latest actions of the agents in its env."""
         games: Any = self._games
         self._latest = {game: {**self._latest.get(game, {})} for game in dict.fromkeys(games)}
-        for game, account, action, info in zip(games, self._slots, actions, infos, strict=True):
+        for game, computer, action, info in zip(games, self._slots, actions, infos, strict=True):
             if IDLE not in info:
-                self._latest[game][account.agent] = action
+                self._latest[game][computer.agent] = action
         return [self._latest[game] for game in games]
 
 

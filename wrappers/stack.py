@@ -88,10 +88,14 @@ class Shaped:
         # Whether an account's infos go out as they are, with no need of `_begin_step` or `_report`.
         self._direct = info == "nested"
 
-    def _computer(self, key: Hashable, agent: Hashable, env: Any) -> RewardComputer:
+    def _computer(
+        self, key: Hashable, agent: Hashable, env: Any, given: Any = None
+    ) -> RewardComputer:
         """The account under `key`, which lasts from one episode to the next."""
         if key not in self._computers:
-            self._computers[key] = RewardComputer(self.shaping, self.shaping_gamma, agent, env)
+            self._computers[key] = RewardComputer(
+                self.shaping, self.shaping_gamma, agent, env, given
+            )
             self._computers[key].stacked = self._stacked
         return self._computers[key]
 
@@ -207,11 +211,17 @@ def set_weights(env: Any, weights: Mapping[str, float]) -> None:
         if name not in known:
             raise unknown("weight", name, known)
         _check_fixed(f"The weight of {name!r}", weight)
-    visit(env, partial(_reweigh, weights={name: float(weights[name]) for name in weights}))
+    fixed = {name: float(weights[name]) for name in weights}
+    visit(env, partial(_change, change=partial(Reward.reweighed, weights=fixed)))
 
 
-def _reweigh(layer: Shaped, weights: Mapping[str, float]) -> None:
-    layer.shaping = layer.shaping.reweighed(weights)
+def set_training_length(env: Any, steps: float) -> None:
+    """Tell the schedules in `env` how many steps each copy will take in the whole training."""
+    visit(env, partial(_change, change=partial(Reward.over_training, steps=steps)))
+
+
+def _change(layer: Shaped, change: Callable[[Reward], Reward]) -> None:
+    layer.shaping = change(layer.shaping)
     for account in layer._computers.values():
         account.reweigh(layer.shaping)
 

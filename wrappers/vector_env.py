@@ -1,23 +1,31 @@
 """Shaping for Gymnasium vector envs, in each autoreset mode."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
-from gymnasium.vector.utils import batch_space, iterate
+from gymnasium.vector.utils import batch_space
 from gymnasium.wrappers.vector import DictInfoToList
 
 from reward_kernels.core.errors import InputError
-from reward_kernels.rewards.reward import Reward
+from reward_kernels.rewards.reward import ENV, Reward
+from reward_kernels.wrappers.batched_terms import BatchedTerms
+from reward_kernels.wrappers.batches import placed, rows_of, split_infos, take
 from reward_kernels.wrappers.computer import Info
-from reward_kernels.wrappers.info_keys import FLAT, InfoForm, set_aside, without_ours
+from reward_kernels.wrappers.info_keys import (
+    FLAT,
+    InfoForm,
+    reported_rewards,
+    set_aside,
+    without_ours,
+)
 from reward_kernels.wrappers.layering import is_wrapped
 from reward_kernels.wrappers.stack import Shaped
 
 
 class ShapedVectorEnv(Shaped, VectorWrapper):
-    """Pays `reward` in a Gymnasium vector env, as if each copy were shaped. See `shape`.
+    """Gives `reward` in a Gymnasium vector env, as if each copy were shaped. See `shape`.
 
     ``info["env_reward"]`` and each entry of ``info["reward_terms"]`` are arrays of floats, each
     with Gymnasium's mask beside it.
@@ -57,104 +65,143 @@ class ShapedVectorEnv(Shaped, VectorWrapper):
         self._observation_batch = batch_space(env.single_observation_space, env.num_envs)
         self._action_batch = batch_space(env.single_action_space, env.num_envs)
         self._mode = AutoresetMode(env.metadata["autoreset_mode"])
-        self._copies = [self._computer(i, None, None) for i in range(env.num_envs)]
-        self._ended = [False] * env.num_envs
+        spaces, count = (self._observation_batch, self._action_batch), env.num_envs
+        self._batched = BatchedTerms(self.shaping, self.shaping_gamma, [None] * count, *spaces)
+        self._copies = [
+            self._computer(i, None, None, self._batched.payers(i)) for i in range(count)
+        ]
+        self._ended, self._everyone = np.zeros(count, bool), np.ones(count, bool)
 
     def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Info]:
         # The env takes the mask out of the options.
         mask = (options or {}).get("reset_mask")
         self._look_outside()
         observations, infos = self.env.reset(seed=seed, options=options)
-        seen = rows_of(self._observation_batch, observations)
-        own = _split(infos, len(seen))
-        chosen = range(self.num_envs) if mask is None else np.flatnonzero(mask).tolist()
-        # EnvPool returns rows only for the copies that it has reset.
-        rows = chosen if len(seen) == self.num_envs else range(len(seen))
-        for i, row in zip(chosen, rows, strict=True):
-            self._copies[i].open(seen[row], own[row])
-            self._ended[i] = False
+        chosen = self._everyone if mask is None else np.asarray(mask, bool)
+        seen, own = self._of_all_copies(observations, infos, chosen)
+        self._batched.begin(seen, own, chosen)
+        self._ended = self._ended & ~chosen
+        if self._by_copy:
+            rows, own = rows_of(self._observation_batch, seen), _each(own, self.num_envs)
+            for i in chosen.nonzero()[0].tolist():
+                self._copies[i].open(rows[i], own[i])
         if not self._flat_names:
             return observations, self._without_keys(infos)
-        blank = [{"env_reward": 0.0, "reward_terms": {}}] * len(seen)
-        return observations, self._with(infos, blank, np.ones(len(seen), bool))
+        blank = np.zeros(self.num_envs if seen is observations else np.count_nonzero(chosen))
+        return observations, self._with(infos, blank, {}, blank == 0)
 
     def step(self, actions: Any) -> tuple[Any, np.ndarray, Any, Any, Info]:
-        env, ended = self.env, self._ended
-        observations, rewards, terminations, truncations, infos = env.step(actions)
-        same_step = self._mode is AutoresetMode.SAME_STEP
+        observations, received, terminations, truncations, infos = self.env.step(actions)
+        terminated, truncated = np.asarray(terminations, bool), np.asarray(truncations, bool)
+        idle, ended = self._ended, terminated | truncated
+        reached, told, restarts = observations, infos, self._mode is AutoresetMode.NEXT_STEP
+        if has_finals := self._mode is AutoresetMode.SAME_STEP and ended.any():
+            reached, told, starts = self._finals(observations, infos, ended)
+        own = np.array(received, float).reshape(len(ended))
+        if self._batched.columns:
+            reported = _env_rewards(told, own) if self._stacked else own
+            results = reached, reported, terminated, truncated, told
+            self._batched.step(results, actions, idle if idle.any() else None, restarts)
+        if self._by_copy or (total := np.add.reduce(own)) - total:
+            rewards, own, terms = self._each_copy(
+                actions, own, reached, terminated, truncated, told
+            )
+        else:
+            terms = {ENV: self.shaping.env_weight * own}
+            rewards = terms[ENV].copy()
+            for column in self._batched.columns:
+                terms[column.name] = column.latest
+                rewards += column.latest
+        infos = self._with(infos, own, terms, self._everyone.copy())
+        if has_finals:
+            self._batched.begin(observations, starts, ended)
+            rows = rows_of(self._observation_batch, observations) if self._by_copy else ()
+            for i in ended.nonzero()[0].tolist() if rows else ():
+                self._copies[i].open(rows[i], starts[i])
+            if "final_info" in infos:
+                infos["final_info"] = self._with(infos["final_info"], own, terms, ended)
+        elif self._mode is not AutoresetMode.SAME_STEP:
+            self._ended = ended & ~idle if restarts else ended | idle
+        return observations, rewards, terminations, truncations, infos
+
+    @property
+    def _by_copy(self) -> bool:
+        """Whether something is left to compute for each copy."""
+        return self._stacked or not self._batched.is_whole
+
+    def _each_copy(
+        self, actions: Any, own: Any, reached: Any, terminated: Any, truncated: Any, infos: Any
+    ) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]:
+        """The rewards, the env's own and the terms, from each copy's computer."""
         rows = zip(
             self._copies,
+            self._ended.tolist(),
             rows_of(self._action_batch, actions),
-            np.asarray(rewards).tolist(),
-            rows_of(self._observation_batch, observations),
-            np.asarray(terminations).tolist(),
-            np.asarray(truncations).tolist(),
-            _split(infos, len(ended)),
+            own.tolist(),
+            rows_of(self._observation_batch, reached),
+            terminated.tolist(),
+            truncated.tolist(),
+            _each(infos, len(own)),
             strict=True,
         )
         results = []
-        for i, (account, action, reward, obs, terminated, truncated, info) in enumerate(rows):
-            if ended[i]:
-                results.append(account.carry(reward, info))
-                if self._mode is AutoresetMode.NEXT_STEP:
-                    account.open(obs, info)
-                    ended[i] = False
-            elif same_step and (terminated or truncated):
-                last, told = info.pop("final_obs"), info.pop("final_info", {})
-                results.append(account.settle(action, reward, last, terminated, truncated, told))
-                account.open(obs, info)
-            else:
-                results.append(account.settle(action, reward, obs, terminated, truncated, info))
-                ended[i] = terminated or truncated
-        paid, explained = zip(*results, strict=True)
-        infos = self._with(infos, explained, np.ones(len(ended), bool))
-        if same_step and "final_info" in infos:
-            infos["final_info"] = self._with(infos["final_info"], explained, infos["_final_obs"])
-        return observations, np.array(paid), terminations, truncations, infos
+        for computer, is_idle, action, reward, obs, has_ended, is_cut, info in rows:
+            if not is_idle:
+                results.append(computer.settle(action, reward, obs, has_ended, is_cut, info))
+                continue
+            results.append(computer.carry(reward, info))
+            if self._mode is AutoresetMode.NEXT_STEP:
+                computer.open(obs, info)
+        rewards, explained = zip(*results, strict=True)
+        terms = [info["reward_terms"] for info in explained]
+        names: dict[str, float] = {}
+        for one in terms:
+            names |= one
+        columns = {name: np.array([one.get(name, 0.0) for one in terms]) for name in names}
+        return np.array(rewards), np.array([info["env_reward"] for info in explained]), columns
+
+    def _finals(self, observations: Any, infos: Info, ended: np.ndarray) -> tuple[Any, Any, Any]:
+        """Where copies have reset already: what they reached, and their new infos."""
+        starts, who = split_infos(infos, len(ended)), ended.nonzero()[0].tolist()
+        told, last = [*starts], [starts[i].pop("final_obs") for i in who]
+        for i in who:
+            told[i] = starts[i].pop("final_info", {})
+        return placed(self._observation_batch, observations, who, last), told, starts
+
+    def _of_all_copies(self, observations: Any, infos: Info, chosen: np.ndarray) -> tuple[Any, Any]:
+        """A reset's results with a row for each copy. EnvPool gives only those that it reset."""
+        if chosen.all() or len(rows_of(self._observation_batch, observations)) == len(chosen):
+            return observations, infos
+        rows = np.maximum(chosen.cumsum() - 1, 0)
+        own = split_infos(infos, int(np.count_nonzero(chosen)))
+        return take(self._observation_batch, observations, rows), [own[row] for row in rows]
 
     def _without_keys(self, infos: Info) -> Info:
         return without_ours(infos) if self._stacked else set_aside(infos)
 
-    def _with(self, infos: Info, explained: Sequence[Info], mask: np.ndarray) -> Info:
-        """`infos` with our keys as arrays, from each copy's info, and a mask for every one."""
-        paid = [info["reward_terms"] for info in explained]
-        names: dict[str, float] = {}
-        for terms in paid:
-            names |= terms
+    def _with(
+        self, infos: Info, own: np.ndarray, terms: Mapping[str, np.ndarray], mask: np.ndarray
+    ) -> Info:
+        """`infos` with our keys, and a mask for every one."""
         prefix = FLAT if self._flat_names else ""
         columns: Info = {}
-        for name in self._flat_names or names:
-            columns[prefix + name] = np.array([terms.get(name, 0.0) for terms in paid])
+        for name in self._flat_names or terms:
+            columns[prefix + name] = terms[name] if name in terms else np.zeros(len(own))
             columns[f"_{prefix}{name}"] = mask
         infos = self._without_keys(infos) if infos else infos
         if self._flat_names:
             infos = set_aside(infos, columns)
         else:
             columns = {"reward_terms": columns, "_reward_terms": mask}
-        own = np.array([info["env_reward"] for info in explained])
         return {**infos, "env_reward": own, "_env_reward": mask, **columns}
 
 
-def rows_of(space: Any, batch: Any) -> Sequence[Any]:
-    """Each copy's entry in a `batch` of the batched `space`."""
-    if type(batch) is np.ndarray:
-        return batch.tolist() if batch.ndim == 1 and batch.dtype.kind == "i" else list(batch)
-    return list(iterate(space, batch))
+def _each(infos: Info | list[Info], count: int) -> list[Info]:
+    return infos if isinstance(infos, list) else split_infos(infos, count)
 
 
-def _split(infos: Mapping[str, Any], count: int) -> list[Info]:
-    """Each copy's own info. What is no column, with an entry for each copy, holds for all."""
-    own: list[Info] = [{} for _ in range(count)]
-    for key, column in infos.items():
-        if isinstance(key, str) and key.startswith("_") and key[1:] in infos:
-            continue
-        if isinstance(column, dict):
-            column = _split(column, count)
-        elif not isinstance(column, np.ndarray) or column.shape[:1] != (count,):
-            column = [column] * count
-        elif column.ndim == 1:
-            column = column.tolist()
-        mask = infos.get(f"_{key}")
-        for i in range(count) if mask is None else mask.nonzero()[0].tolist():
-            own[i][key] = column[i]
-    return own
+def _env_rewards(infos: Info | list[Info], received: np.ndarray) -> np.ndarray:
+    """The env's own rewards, as a wrapper of ours below reports them."""
+    if isinstance(infos, list):
+        return reported_rewards(infos, received)
+    return np.asarray(infos.get("env_reward", received), float)

@@ -119,6 +119,43 @@ def terms():
         yield Case(name, 1, "terms", "step", ours, "The bare env", lambda _: stepped(lake()))
 
 
+def slope(x, y):
+    return 1 - (abs(x) + abs(y)) / 1.94
+
+
+def rings(x, y):
+    return math.exp(-2 * math.sin(math.pi * math.hypot(x, y) / 0.9) ** 2)
+
+
+def ellipse(x, y):
+    return 1 / (1 + ((x / 0.9) ** 2 + (y / 0.07) ** 2 - 1) ** 2)
+
+
+# Five families, each with its formula for an offset in MountainCar's box.
+MIXED = (
+    (kernels.Linear, slope),
+    (kernels.RationalQuadratic, lambda x, y: 1 / (1 + (x * x + y * y) / 1.62)),
+    (kernels.InverseRadial, lambda x, y: 1 / (1 + math.hypot(x, y) / 0.9)),
+    (kernels.Periodic, rings),
+    (kernels.Ellipsoid, ellipse),
+)
+
+
+def mixed_parts(count):
+    anchors = np.linspace([-1, -0.05], [0.5, 0.05], count).tolist()
+    return [(*MIXED[i % len(MIXED)], anchor) for i, anchor in enumerate(anchors)]
+
+
+def mixed_by_hand(count):
+    parts = mixed_parts(count)
+
+    def potential(s):
+        place, speed = s.obs.tolist()
+        return sum([formula(place - x, speed - y) for _, formula, (x, y) in parts])
+
+    return potential
+
+
 def kernel_cases():
     cell, corner = kernels.Position.grid(SIDE, SIDE), [SIDE - 1] * 2
     state = kernels.Position(kernels.Entries([0, 1]), low=[-1.2, -0.07], high=[0.6, 0.07])
@@ -159,6 +196,11 @@ def kernel_cases():
         "The same over MountainCar's state", 1, "kernels", "step",
         lambda count: on_car(hills(state, [0.5, 0], 1, count)),
         formula, lambda count: on_car(summed(hill_of_state, count)),
+    )  # fmt: skip
+    yield Case(
+        "Five families there, each with its own anchor", 1, "kernels", "step",
+        lambda count: on_car(sum(cls(state, anchor) for cls, _, anchor in mixed_parts(count))),
+        formula, lambda count: on_car(mixed_by_hand(count)),
     )  # fmt: skip
     yield Case(
         "`JointLinear` on a no-op env", 20, "agents", "step",

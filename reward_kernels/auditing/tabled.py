@@ -44,7 +44,7 @@ class Tabled:
             ledger = TableRewards(self.model, term, gamma)
         tables = np.split(ledger.paid.T, 2 if ledger.last_step else 1, axis=1)
         tables = tables if self.time_limit else tables[:1]
-        tables += [ledger.fades.amounts.T] if ledger.fades else []
+        tables += [one.amounts.T for one, _, _ in ledger.remembering]
         self.peaks[name] = max(self._peak(name, amounts) for amounts in tables)
         return ledger
 
@@ -84,24 +84,30 @@ class Tabled:
             for name in ledgers
         }
         ledgers = {name: ledger for name, ledger in ledgers.items() if factors[name].any()}
-        fades = [
-            (name, agent, amounts, Memory(np.where(amounts, places.astype(int), -1), decay))
+        remembering = [
+            (name, agent, machine)
             for name, ledger in ledgers.items()
-            if (of := ledger.fades)
-            for agent, amounts, places, decay in zip(
-                of.agents, of.amounts.T, of.places.T, of.decays, strict=True
-            )
+            for machine, agent, _ in ledger.remembering
             if factors[name][agent]
         ]
-        bonuses = [memory for *_, memory in fades if memory.decay < 1]
+        bonuses = [
+            Memory(np.where(one.amounts.any(axis=1), one.places.astype(int), -1), one.decay)
+            for *_, one in remembering
+            if one.decay < 1
+        ]
+        machines = [one for *_, one in remembering if one.amounts.shape[1] > 1]
         reads_time = bool(time_limit) and any(ledger.last_step for ledger in ledgers.values())
         reweighed = any(own.env_weight != 1 for own in self.rewards)
         timed = reads_time or bool(model.table.endings and (ledgers or reweighed))
         graph = self.graph
-        if bonuses or timed:
-            graph = unrolled(graph, bonuses, time_limit if timed else None) or graph
+        if bonuses or machines or timed:
+            graph = unrolled(graph, bonuses, machines, time_limit if timed else None) or graph
         lost = graph is self.graph
-        self.forgets, self.ignores_time = lost and bool(bonuses or reads_time), lost and timed
+        self.forgets, self.ignores_time = (
+            lost and bool(bonuses or machines or reads_time),
+            lost and timed,
+        )
+        self.forgets |= reads_time and bool(machines)
         self.graph, ending = graph, model.arrays.ending[graph.rows]
         entries = np.where(ending, ending + graph.steps, graph.rows)
         cut = (graph.steps == time_limit) & (not lost)
@@ -110,10 +116,12 @@ class Tabled:
             self.paid[name] = (
                 factors[name][:, None] * ledger.paid[entries + cut * ledger.last_step].T
             )
-        shares = iter(graph.left.T)
-        for name, agent, amounts, memory in fades:
-            left = 1.0 if memory.decay == 1 else next(shares, 0.0)
-            self.paid[name][agent] = factors[name][agent] * amounts[graph.rows] * left
+        fractions, states = iter(graph.left.T), iter(() if lost else graph.states.T)
+        for name, agent, one in remembering:
+            left = next(fractions, 0.0) if one.decay < 1 else 1.0
+            state = next(states, 0) if one.amounts.shape[1] > 1 else 0
+            left = 0.0 if lost and one.amounts.shape[1] > 1 else left
+            self.paid[name][agent] = factors[name][agent] * one.amounts[graph.rows, state] * left
 
     def move(self, row: int, payees: list[int], paid: dict[str, float]) -> Move:
         """A transition as the first of `payees` sees it."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral, Real
 from typing import Any
 
@@ -16,7 +16,8 @@ class Range:
     """Any number from `low` to `high`, both included.
 
     Args:
-        log: Search the logarithm, as suits a learning rate or a length scale.
+        log: Search the logarithm, as suits a learning rate or a length scale. Both ends
+            must be above 0, or both below.
         integer: Search whole numbers only.
 
     >>> Range(1e-4, 1e-2, log=True)
@@ -36,8 +37,16 @@ class Range:
         check_flag("Range integer", self.integer)
         if self.low >= self.high:
             raise InputError(f"{self} is empty: low must be less than high.")
-        if self.log and self.low <= 0:
-            raise InputError(f"{self} needs low above 0, since it is searched on a log scale.")
+        if self.log and self.low <= 0 <= self.high:
+            raise InputError(
+                f"{self} includes 0, which a log scale does not: low must be above 0, or high "
+                "below it."
+            )
+
+    def for_optuna(self) -> "Range":
+        """This range or, since Optuna's log scale is positive, that of a negative one's sizes."""
+        is_mirrored = self.log and self.high < 0
+        return replace(self, low=-self.high, high=-self.low) if is_mirrored else self
 
     def at(self, fraction: float) -> float:
         """The number at `fraction` of the way from `low` to `high`, on this range's scale."""

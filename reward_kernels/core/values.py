@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, cast, dataclass_transform
 
 import numpy as np
 
@@ -124,6 +124,10 @@ def suggested_by(trial: "BaseTrial") -> Pick:
     def pick(path: str, parameter: Parameter) -> Label:
         if isinstance(parameter, Choice):
             return trial.suggest_categorical(path, parameter.labels)
+        if (sizes := parameter.for_optuna()) is not parameter:
+            # A trial of one of our own studies holds the negative value itself.
+            known = trial.params.get(path, 0)
+            return known if known < 0 else -abs(cast(float, pick(path, sizes)))
         if parameter.integer:
             low, high = int(parameter.low), int(parameter.high)
             return trial.suggest_int(path, low, high, log=parameter.log)

@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from reward_kernels.rewards.clock import SUCCESS_KEYS
 from reward_kernels.rewards.reward import ENV
-
-SUCCESS_KEYS = ("is_success", "success")
 
 
 def is_flag(name: str, value: Any) -> bool:

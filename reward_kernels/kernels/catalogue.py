@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from reward_kernels.core.errors import InputError, unknown
 from reward_kernels.core.parameters import Choice
-from reward_kernels.core.values import FUNCTION, check_concrete
+from reward_kernels.core.values import FUNCTION
 from reward_kernels.kernels import gradients, radial, surfaces
 from reward_kernels.kernels.kernel import Kernel, Role
 from reward_kernels.kernels.position import Position
@@ -38,9 +38,11 @@ class AnyKernel(Kernel, stored_as="kernels.Any"):
     """A search space of whole families, each with its declared ranges. A sample is a plain kernel.
 
     Args:
-        anchor: Searched over the box, unless it is given.
+        position: How to read the position, and its box.
+        anchor: A fixed point or a function of the state. By default it is searched over the box.
         families: Names of families or of groups ("gradients", "radial", "surfaces"). Those
             that do not fit the position's dimension are left out.
+        family: The choice among the families' spaces. It is built from the other arguments.
 
     >>> list(AnyKernel(Position.grid(8, 8), [7, 7], ["Linear", "InverseRadial"]).parameters())
     ['family', 'family.InverseRadial.length_scale', 'family.InverseRadial.norm']
@@ -70,9 +72,6 @@ class AnyKernel(Kernel, stored_as="kernels.Any"):
             raise InputError(f"families is empty: name some of {', '.join([*GROUPS, *FAMILIES])}.")
         # Where none fits, building the first says why.
         return [cls for cls in named if cls.fits(self.position.dims)] or named
-
-    def _one(self, step: Any) -> Any:
-        check_concrete(self)
 
     def readers(self) -> Iterator[tuple[Role, Any, Any]]:
         yield "position", self.position.fn, self

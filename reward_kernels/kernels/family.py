@@ -1,27 +1,27 @@
 """The general form σ²κ + ξ, which every family of kernels shares."""
 
+import struct
 from dataclasses import field
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from reward_kernels.core.errors import unknown
 from reward_kernels.core.parameters import Range, Tunable, check_number
-from reward_kernels.core.values import check_concrete
-from reward_kernels.kernels.kernel import Kernel, Read
-from reward_kernels.rewards.steps import as_key
-from reward_kernels.rewards.term import Function
+from reward_kernels.kernels.kernel import Kernel
+from reward_kernels.kernels.sharing import Plan, Quantity
 
-_REMEMBERED = 1 << 14
+_MASK = 2**64 - 1
+_DOUBLE = struct.Struct("<d")
 
 
 class Family(Kernel, stored_as="kernels.Family"):
     """σ²κ + ξ (Rana, Oesterle and Brinkmann 2024, section 2), where a subclass gives κ.
 
     Args:
-        sigma: σ.
+        sigma: σ, whose square scales κ.
         noise: ξ is uniform from 0 to this, and fixed for each position by `seed`.
+        seed: The seed of the noise.
     """
 
     sigma: Tunable = field(default=1.0, kw_only=True)
@@ -50,68 +50,46 @@ class Family(Kernel, stored_as="kernels.Family"):
         ]
         return self.replace(**{name: declared[name] for name in names or left_out})
 
-    def _points(self, *answers: np.ndarray) -> list[np.ndarray]:
-        """The readers' answers, checked, as rows of coordinates. The first fixes the noise."""
+    def _point(self, plan: Plan) -> Quantity:
+        """Where the kernel is evaluated: a number or, in a batch, an array for each coordinate."""
         raise NotImplementedError
 
-    def _kappa(self, *points: np.ndarray) -> np.ndarray:
+    def _kappa(self, plan: Plan) -> Quantity:
         raise NotImplementedError
 
     def _kappa_bounds(self) -> tuple[float, float]:
         raise NotImplementedError
 
-    @cached_property
-    def _inputs(self) -> list[Function]:
-        check_concrete(self)
-        return [reader for role, reader, _ in self.readers() if role != "stage"]
-
-    @cached_property
-    def _known(self) -> dict[Any, float]:
-        """Values already computed: a grid has few positions."""
-        return {}
-
-    def _one(self, step: Any) -> float:
-        answers = [reader(step) for reader in self._inputs]
-        key, known = tuple([a if type(a) is tuple else as_key(a) for a in answers]), self._known
-        try:
-            value = known.get(key)
-        except TypeError:
-            value = known.get(key := as_key(key))  # type: ignore[assignment]
-        if value is None:
-            if len(known) >= _REMEMBERED:
-                known.clear()
-            known[key] = value = self._value(answers)
-        return value
-
-    def _value(self, answers: list[Any]) -> float:
-        return float(self._values([[answer] for answer in answers])[0])
-
-    def _many(self, read: Read) -> np.ndarray:
-        return self._values([read(reader) for reader in self._inputs])
-
-    def _values(self, answers: list[Any]) -> np.ndarray:
-        points = self._points(*answers)
-        values = self.sigma**2 * self._kappa(*points)
-        return values + self.noise * uniform_noise(points[0], self.seed) if self.noise else values
+    def _value(self, plan: Plan) -> Quantity:
+        kappa, scale = self._kappa(plan), self.sigma**2
+        scaled: Quantity = kappa if scale == 1 else lambda reading: scale * kappa(reading)
+        if not self.noise:
+            return scaled
+        point, noise, seed = self._point(plan), self.noise, int(self.seed)
+        uniform = plan.share(
+            ("noise", point, seed), lambda reading: uniform_noise(reading[point], seed)
+        )
+        return lambda reading: scaled(reading) + noise * reading[uniform]
 
     def _bounds(self) -> tuple[float, float]:
         low, high = self._kappa_bounds()
         return float(self.sigma**2 * low), float(self.sigma**2 * high + self.noise)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return self.arguments()
 
-
-def uniform_noise(points: np.ndarray, seed: int) -> np.ndarray:
-    """A number in [0, 1) for each row, which depends on that row and `seed` alone.
+def uniform_noise(point: Any, seed: int) -> Any:
+    """A number in [0, 1) that depends on `point` and `seed` alone, or one for each row of a batch.
 
     Each coordinate's bits pass through the SplitMix64 mixer (Steele, Lea and Flood 2014).
     """
-    mixed = np.full(len(points), seed, dtype=np.uint64)
+    mixed: Any = seed
     # Adding 0.0 gives -0.0 the bits of 0.0.
-    for bits in (np.uint64(0), *(points + 0.0).view(np.uint64).T):
-        mixed = (mixed ^ bits) + np.uint64(0x9E3779B97F4A7C15)
-        mixed = (mixed ^ (mixed >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
-        mixed = (mixed ^ (mixed >> 27)) * np.uint64(0x94D049BB133111EB)
+    for bits in (0, *[_bits(x + 0.0) for x in point]):
+        mixed = ((mixed ^ bits) + 0x9E3779B97F4A7C15) & _MASK
+        mixed = ((mixed ^ (mixed >> 30)) * 0xBF58476D1CE4E5B9) & _MASK
+        mixed = ((mixed ^ (mixed >> 27)) * 0x94D049BB133111EB) & _MASK
         mixed ^= mixed >> 31
     return (mixed >> 11) * 2.0**-53
+
+
+def _bits(x: Any) -> Any:
+    return int.from_bytes(_DOUBLE.pack(x), "little") if type(x) is float else x.view(np.uint64)

@@ -1,13 +1,14 @@
 """Kernels that slope evenly across the box."""
 
-from collections.abc import Iterable
-from functools import cached_property, reduce
-from operator import add
+from collections.abc import Sequence
+from functools import cached_property
+from operator import mul
 from typing import Any
 
 import numpy as np
 
 from reward_kernels.core.parameters import Range, Tunable, check_number
+from reward_kernels.kernels.arithmetic import root, squared_length, total
 from reward_kernels.kernels.spatial import Spatial
 
 
@@ -24,8 +25,8 @@ class Linear(Spatial, stored_as="kernels.Linear"):
     def default_anchor(self) -> np.ndarray:
         return self.position.corners[1]
 
-    def _by_coordinate(self, offset: Iterable[Any]) -> Any:
-        return 1 - reduce(add, map(abs, offset)) / self._diameter
+    def _by_coordinate(self, offset: Sequence[Any]) -> Any:
+        return 1 - total(map(abs, offset)) / self._diameter
 
     @cached_property
     def _diameter(self) -> float:
@@ -37,7 +38,7 @@ class Irregular(Linear, stored_as="kernels.Irregular"):
 
     Args:
         ratio: The slope where the first coordinate has further to go than the others have on
-            average, over the slope elsewhere. Each is measured as a share of its side.
+            average, over the slope elsewhere. Each is measured as a fraction of its side.
 
     >>> from reward_kernels.kernels import Position
     >>> Irregular(Position.grid(3, 3), ratio=2, normalise=False).over([[0, 2], [2, 0]]).tolist()
@@ -55,10 +56,15 @@ class Irregular(Linear, stored_as="kernels.Irregular"):
     def ranges(self) -> dict[str, Any]:
         return {**super().ranges(), "ratio": Range(0.25, 4.0, log=True)}
 
-    def formula(self, offset: np.ndarray) -> np.ndarray:
-        shares = np.abs(offset) / self.position.sides
-        slope = np.where(shares[:, 0] > shares[:, 1:].mean(axis=1), self.ratio, 1.0)
-        return 1 - (1 - super().formula(offset)) * slope / max(self.ratio, 1.0)
+    def _by_coordinate(self, offset: Sequence[Any]) -> Any:
+        first, *rest = [abs(x) / side for x, side in zip(offset, self._sides, strict=True)]
+        is_steep = first > total(rest) / len(rest)
+        slope = is_steep * self.ratio + (1 - is_steep)
+        return 1 - (1 - super()._by_coordinate(offset)) * slope / max(self.ratio, 1.0)
+
+    @cached_property
+    def _sides(self) -> list[float]:
+        return self.position.sides.tolist()
 
 
 class Split(Spatial, stored_as="kernels.Split"):
@@ -82,9 +88,18 @@ class Split(Spatial, stored_as="kernels.Split"):
         if isinstance(self.direction, tuple | int | float) and not np.any(self.direction):
             check_number("The length of direction", 0, above=0)
 
-    def formula(self, offset: np.ndarray) -> np.ndarray:
+    @cached_property
+    def _unit(self) -> list[float]:
+        """The direction, with length 1."""
         sides = self.position.sides
         along = sides if self.direction is None else np.zeros_like(sides) + self.direction
-        along = along / np.linalg.norm(along)
-        across = offset - (offset * along).sum(axis=1, keepdims=True) * along
-        return 1 - np.sqrt((across**2).sum(axis=1)) / np.linalg.norm(sides)
+        return (along / np.linalg.norm(along)).tolist()
+
+    @cached_property
+    def _diagonal(self) -> float:
+        return float(np.linalg.norm(self.position.sides))
+
+    def _by_coordinate(self, offset: Sequence[Any]) -> Any:
+        along = total(map(mul, offset, self._unit))
+        across = [x - along * unit for x, unit in zip(offset, self._unit, strict=True)]
+        return 1 - root(squared_length(across)) / self._diagonal

@@ -21,15 +21,17 @@ from reward_kernels.core.parameters import (
 from reward_kernels.core.values import FUNCTION, Value
 from reward_kernels.kernels.family import Family
 from reward_kernels.kernels.kernel import Role
+from reward_kernels.kernels.sharing import Plan, Quantity, Reading
 from reward_kernels.rewards.readers import Reader
 from reward_kernels.rewards.steps import JointAction, Transition, TurnActions
 from reward_kernels.rewards.term import Function
 
 
 class Cooperators(Value, stored_as="kernels.Cooperators"):
-    """The share of agents that play `action`.
+    """The fraction of agents that play `action`.
 
     Args:
+        action: The action that counts as cooperation.
         of: Reads the joint action from a transition. By default it is `t.actions` or, where one
             policy moves every agent, `t.action`.
 
@@ -42,17 +44,18 @@ class Cooperators(Value, stored_as="kernels.Cooperators"):
 
     @property
     def batched(self) -> bool:
-        """One call serves a whole population, unless a user's function reads the actions."""
+        """Whether it takes a batch, which it does unless a user's function reads the actions."""
         return self.of is None
 
-    def __call__(self, t: Transition) -> float:
-        return _read(self._share, t, self.of)
+    def __call__(self, t: Transition) -> Any:
+        if isinstance(t, Transition) and t.is_batch and self.of is None:
+            played = _by_agent(t.action if (actions := t.actions) is None else actions)
+            return np.add.reduce(played == self.action) / len(played)
+        return _read(self._fraction, t, self.of)
 
-    def _share(self, actions: Any) -> float:
-        played = actions.values() if isinstance(actions, Mapping) else actions
-        if isinstance(played, np.ndarray):  # As a population's is.
-            return np.count_nonzero(played == self.action) / len(played)
-        return list(played).count(self.action) / len(played)
+    def _fraction(self, actions: Any) -> float:
+        played = list(actions.values() if isinstance(actions, Mapping) else actions)
+        return played.count(self.action) / len(played)
 
 
 class Flattened(Value, stored_as="kernels.Flattened"):
@@ -62,7 +65,7 @@ class Flattened(Value, stored_as="kernels.Flattened"):
 
     Args:
         actions: How many actions each agent has.
-        of: As in `Cooperators`.
+        of: Reads the joint action from a transition, as in `Cooperators`.
 
     >>> Flattened()(Transition(0, [0, 1, 0, 1], 0.0, 0, False, False, {})) == 5 / 15
     True
@@ -90,7 +93,10 @@ class Flattened(Value, stored_as="kernels.Flattened"):
 
 
 class Played(Reader, stored_as="kernels.Played"):
-    """Whether the agent itself played `action`. As a `stage`, it pays those agents alone.
+    """Whether the agent itself played `action`. As a `stage`, it selects those agents.
+
+    Args:
+        action: The action to look for.
 
     >>> Played(1)(Transition(0, 1, 0.0, 0, False, False, {}))
     True
@@ -103,7 +109,7 @@ class Played(Reader, stored_as="kernels.Played"):
 
 
 class Joint(Family, stored_as="kernels.Joint"):
-    """A kernel over the joint action, to pay through a `Feature`.
+    """A kernel over the joint action, for use in a `Feature`.
 
     Args:
         joint: Puts a transition's joint action on the axis u, from 0 to 1.
@@ -114,7 +120,11 @@ class Joint(Family, stored_as="kernels.Joint"):
     zero_mean: Tunable = field(default=False, kw_only=True)
 
     def formula(self, u: np.ndarray) -> np.ndarray:
-        """κ, from 0 to 1, at each point of the axis."""
+        """κ, from 0 to 1, at each point of the axis.
+
+        Args:
+            u: The points, each from 0 to 1.
+        """
         raise NotImplementedError
 
     def mean(self) -> float:
@@ -134,18 +144,26 @@ class Joint(Family, stored_as="kernels.Joint"):
         yield "joint", self.joint, self
         yield from super().readers()
 
-    def _points(self, *answers: Any) -> list[np.ndarray]:
-        u = np.ascontiguousarray(answers[0], dtype=float)
-        if u.size != len(u) or not ((u >= 0) & (u <= 1)).all():
-            raise InputError(
-                f"joint must return one number from 0 to 1, got {answers[0][0]!r}. To read a list "
-                "of actions, use Cooperators(of=your_function) or Flattened(of=your_function)."
-            )
-        return [u.reshape(-1, 1)]
+    def _point(self, plan: Plan) -> Quantity:
+        answer, is_batch = plan.answer(self.joint), plan.is_batch
 
-    def _kappa(self, *points: np.ndarray) -> np.ndarray:
-        values = self.formula(points[0][:, 0])
-        return values - self.mean() if self.zero_mean else values
+        def point(reading: Reading) -> list[Any]:
+            answers = reading[answer] if is_batch else [reading[answer]]
+            u = np.array(answers, dtype=float)
+            if u.size != len(u) or np.count_nonzero((u >= 0) & (u <= 1)) < u.size:
+                raise InputError(
+                    f"joint must return one number from 0 to 1, got {answers[0]!r}. To read a list "
+                    "of actions, use Cooperators(of=your_function) or Flattened(of=your_function)."
+                )
+            return [u.ravel()] if is_batch else [u.item()]
+
+        return plan.share(("axis", answer), point)
+
+    def _kappa(self, plan: Plan) -> Quantity:
+        point, shift = self._point(plan), self.mean() if self.zero_mean else 0.0
+        if plan.is_batch:
+            return lambda reading: self.formula(reading[point][0]) - shift
+        return lambda reading: float(self.formula(np.array(reading[point]))[0] - shift)
 
     def _kappa_bounds(self) -> tuple[float, float]:
         shift = self.mean() if self.zero_mean else 0.0
@@ -168,6 +186,10 @@ class JointLinear(Joint, stored_as="kernels.JointLinear"):
 
 class JointPeriodic(Joint, stored_as="kernels.JointPeriodic"):
     """κ = (1 + cos 2π(u − peak) / period) / 2. Times a `JointLinear`, its peaks rise.
+
+    Args:
+        period: The distance between two peaks on the axis.
+        peak: A point of the axis at which κ is 1.
 
     >>> JointPeriodic(period=0.5).over([0.5, 0.75, 1]).tolist()
     [1.0, 0.0, 1.0]
@@ -198,7 +220,7 @@ class JointPeriodic(Joint, stored_as="kernels.JointPeriodic"):
 def _read(reader: Function, t: Transition, of: Function | None) -> float:
     """`reader` of the transition's joint action."""
     if not isinstance(t, Transition):
-        raise InputError("A kernel over the joint action reads transitions: pay it as a Feature.")
+        raise InputError("A kernel over the joint action reads transitions: use it in a Feature.")
     actions = of(t) if of else t.action if t.actions is None else t.actions
     if type(actions) is JointAction:
         return actions.read_once(reader)
@@ -207,8 +229,24 @@ def _read(reader: Function, t: Transition, of: Function | None) -> float:
     if isinstance(actions, np.ndarray):
         actions = actions.tolist()
     if not isinstance(actions, Mapping | Sequence):
-        raise InputError(f"The joint action must list every agent's action, got {actions!r}.")
+        raise _not_joint(actions)
     return reader(actions)
+
+
+def _by_agent(actions: Any) -> np.ndarray:
+    """A batch's joint actions, with agents along the first axis. A population's rows share one."""
+    if isinstance(actions, Mapping):
+        played = actions.values()
+        return played if isinstance(played, np.ndarray) else np.array(list(played))
+    if isinstance(actions, tuple):
+        return np.array(actions)
+    if np.ndim(actions) < 2:
+        raise _not_joint(actions[0])
+    return actions.swapaxes(0, 1)
+
+
+def _not_joint(actions: Any) -> InputError:
+    return InputError(f"The joint action must list every agent's action, got {actions!r}.")
 
 
 @lru_cache(maxsize=64)

@@ -1,6 +1,6 @@
 """What every kernel offers, and the kernels that are made of others."""
 
-import math
+import operator
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import field
 from functools import cached_property
@@ -14,6 +14,9 @@ from reward_kernels.core import files, serialization
 from reward_kernels.core.errors import InputError
 from reward_kernels.core.parameters import Parameter, check_function, check_number, extremes
 from reward_kernels.core.values import FUNCTION, Value, check_concrete
+from reward_kernels.kernels.sharing import Plan, Quantity, Reading
+from reward_kernels.rewards.arguments import argument_of
+from reward_kernels.rewards.steps import State, Transition
 from reward_kernels.rewards.term import Function
 
 if TYPE_CHECKING:
@@ -43,12 +46,26 @@ class Kernel(Value):
                 check_function("stage", stage)
 
     def __call__(self, step: Any) -> float:
-        return self._one(step) if self.stage is None or self.stage(step) else 0.0
+        reading = Reading()
+        reading.source = step
+        return self._on_step(reading)
 
     def combine(self, read: Read) -> np.ndarray:
-        """The values of many steps, where `read(part)` gives a part's answer for each."""
-        values = self._many(read)
-        return values if self.stage is None else np.where(read(self.stage), values, 0.0)
+        """The values of a batch of steps.
+
+        Args:
+            read: Gives the answers of one of the kernel's readers, as an array with a row for each
+                step. It is called once for each distinct reader.
+        """
+        reading = Reading()
+        reading.source = read
+        return self._on_batch(reading)
+
+    @cached_property
+    def reads(self) -> type[State] | type[Transition]:
+        """What the kernel takes: a `State` if it has a position, unless that reads a transition."""
+        kinds = [argument_of(reader) for role, reader, _ in self.readers() if role == "position"]
+        return State if kinds and Transition not in kinds else Transition
 
     def over(
         self, points: ArrayLike, *, held: Mapping[Function, Any] | None = None, agent: Any = None
@@ -56,6 +73,7 @@ class Kernel(Value):
         """The values at positions, one a row, or at points of the joint-action axis.
 
         Args:
+            points: The positions, or the points of the axis.
             held: Answers for the kernel's readers. By default every stage is on, and an anchor
                 that follows the state lies in the middle of the box.
             agent: Whose kernel to take from a `PerAgent`; by default the first.
@@ -81,24 +99,28 @@ class Kernel(Value):
 
     @property
     def bounds(self) -> tuple[float, float]:
-        """No value lies outside these two."""
+        """A lower and an upper bound on the kernel's values."""
         check_concrete(self)
         low, high = self._bounds()
         return (low, high) if self.stage is None else (min(low, 0.0), max(high, 0.0))
 
     @cached_property
     def place(self) -> Function:
-        """What tells two arrivals apart, for a `Bonus`: positions, stages and who arrives."""
+        """The key under which a `Bonus` counts visits: the positions, the stages and the agent."""
         parts = dict.fromkeys(reader for role, reader, _ in self.readers() if role != "anchor")
         return next(iter(parts)) if len(parts) == 1 else Place(tuple(parts))
 
     def readers(self) -> Iterator[tuple[Role, Any, Any]]:
-        """Each function that this kernel reads, between its role and the kernel that holds it."""
+        """A tuple (role, function, kernel that holds it) for each function that is read."""
         if self.stage is not None:
             yield "stage", self.stage, self
 
     def when(self, stage: Function) -> "Kernel":
-        """This kernel where `stage` is true, and 0 elsewhere."""
+        """This kernel where `stage` is true, and 0 elsewhere.
+
+        Args:
+            stage: A function of the step. A stage that the kernel already has must hold too.
+        """
         return self.replace(stage=stage) if self.stage is None else Sum((self,), stage=stage)
 
     def normalised(self) -> "Kernel":
@@ -114,19 +136,36 @@ class Kernel(Value):
         raise NotImplementedError
 
     def plot(self, *, held: Mapping[Function, Any] | None = None, agent: Any = None) -> "Figure":
-        """A heat map, slices of a volume, or a curve. The arguments are those of `over`."""
+        """A heat map, slices of a volume, or a curve.
+
+        Args:
+            held: Answers for the kernel's readers, as in `over`.
+            agent: Whose kernel to draw from a `PerAgent`; by default the first.
+        """
         from reward_kernels.kernels.plotting import plot
 
         check_concrete(self)
         return plot(self, held, agent)
 
     def save(self, path: files.StrPath) -> None:
-        """Write this kernel as JSON. Users' functions are saved by import path."""
+        """Write this kernel as JSON. Users' functions are saved by import path.
+
+        Args:
+            path: The file to write.
+        """
         files.write_json(path, {"format": FORMAT, "kernel": serialization.encode(self)})
 
     @staticmethod
     def load(path: files.StrPath, *, functions: Mapping[str, Function] | None = None) -> "Kernel":
-        """Read a saved kernel. `functions` rebinds readers by path, as in `Reward.load`."""
+        """Read a saved kernel.
+
+        Args:
+            path: A file that `save` wrote.
+            functions: Readers to use in place of the saved ones, by path, as in `Reward.load`.
+
+        Raises:
+            InputError: If the file holds no kernel, or a reader cannot be imported.
+        """
         kernel = serialization.decode(files.read_json(path, FORMAT).get("kernel"), functions)
         if not isinstance(kernel, Kernel):
             raise InputError(f"{path} holds no kernel. Read a saved reward with Reward.load.")
@@ -148,11 +187,62 @@ class Kernel(Value):
     def __rmul__(self, other: Any) -> "Kernel":
         return Product.of(other, self)
 
-    def _one(self, step: Any) -> float:
+    def __getstate__(self) -> dict[str, Any]:
+        return self.arguments()
+
+    @cached_property
+    def _on_step(self) -> Quantity:
+        check_concrete(self)
+        return self._staged(Plan(is_batch=False))
+
+    @cached_property
+    def _on_batch(self) -> Quantity:
+        check_concrete(self)
+        return self._staged(Plan(is_batch=True))
+
+    def _staged(self, plan: Plan) -> Quantity:
+        """The kernel's value. On one step, nothing else is read where the stage is false."""
+        value = self._value(plan)
+        if self._is_unconditional:
+            inputs = (reader for role, reader, _ in self.readers() if role != "stage")
+            value = plan.cached(value, inputs)
+        if self.stage is None:
+            return value
+        stage = plan.answer(self.stage)
+        if plan.is_batch:
+            return lambda reading: np.where(reading[stage], value(reading), 0.0)
+        return lambda reading: value(reading) if reading[stage] else 0.0
+
+    def _value(self, plan: Plan) -> Quantity:
+        """The kernel's value where its own stage is true."""
         raise NotImplementedError
 
-    def _many(self, read: Read) -> np.ndarray:
-        raise NotImplementedError
+    def _value_of(self, part: Any, plan: Plan) -> Quantity:
+        """The value of a number or a kernel inside this one."""
+        if not isinstance(part, Kernel):
+            return lambda reading: part
+        if part._overrides_call:
+            method = part.combine if plan.is_batch else part
+            return lambda reading: method(reading.source)
+        return part._value(plan) if self._is_unconditional else part._staged(plan)
+
+    @property
+    def _inner(self) -> list["Kernel"]:
+        """The kernels directly inside this one."""
+        return []
+
+    @property
+    def _overrides_call(self) -> bool:
+        kind = type(self)
+        return kind.__call__ is not Kernel.__call__ or kind.combine is not Kernel.combine
+
+    @cached_property
+    def _is_unconditional(self) -> bool:
+        """Whether `_value` needs every reader at every step, and depends on nothing else."""
+        return all(
+            part.stage is None and not part._overrides_call and part._is_unconditional
+            for part in self._inner
+        )
 
     def _bounds(self) -> tuple[float, float]:
         raise NotImplementedError
@@ -171,13 +261,9 @@ class Composite(Kernel, stored_as="kernels.Composite"):
     """Kernels and numbers joined by one operator."""
 
     symbol: ClassVar[str]
+    join: ClassVar[Any]
 
     parts: tuple[Any, ...]
-
-    @staticmethod
-    def fold(values: Any) -> Any:
-        """Numbers or arrays, joined by the operator."""
-        raise NotImplementedError
 
     @classmethod
     def of(cls, *parts: Any) -> Kernel:
@@ -207,16 +293,26 @@ class Composite(Kernel, stored_as="kernels.Composite"):
         spaces = [p.space(*names) if isinstance(p, Kernel) else p for p in self.parts]
         return self.replace(parts=spaces)
 
-    def _one(self, step: Any) -> float:
-        return self.fold([p(step) if callable(p) else p for p in self.parts])
+    @property
+    def _inner(self) -> list[Kernel]:
+        return [part for part in self.parts if isinstance(part, Kernel)]
 
-    def _many(self, read: Read) -> np.ndarray:
-        return self.fold([p.combine(read) if callable(p) else p for p in self.parts])
+    def _value(self, plan: Plan) -> Quantity:
+        join = self.join
+        first, *rest = (self._value_of(part, plan) for part in self.parts)
+
+        def value(reading: Reading) -> Any:
+            result = first(reading)
+            for part in rest:
+                result = join(result, part(reading))
+            return result
+
+        return value
 
     def _bounds(self) -> tuple[float, float]:
         first, *rest = (part.bounds if callable(part) else (part, part) for part in self.parts)
         for other in rest:
-            ends = [self.fold([a, b]) for a in first for b in other]
+            ends = [self.join(a, b) for a in first for b in other]
             first = min(ends), max(ends)
         return float(first[0]), float(first[1])
 
@@ -231,6 +327,9 @@ class Composite(Kernel, stored_as="kernels.Composite"):
 class Sum(Composite, stored_as="kernels.Sum"):
     """Kernels superposed: what ``+`` builds.
 
+    Args:
+        parts: The kernels and numbers to add.
+
     >>> from reward_kernels.kernels import JointLinear, JointPeriodic
     >>> both = JointLinear() + 0.5 * JointPeriodic()
     >>> both, both.bounds
@@ -238,18 +337,14 @@ class Sum(Composite, stored_as="kernels.Sum"):
     """
 
     symbol = "+"
-
-    @staticmethod
-    def fold(values: Any) -> Any:
-        # The built-in sum rounds floats and arrays differently from Python 3.12 on.
-        total = 0.0
-        for value in values:
-            total = total + value
-        return total
+    join = operator.add
 
 
 class Product(Composite, stored_as="kernels.Product"):
     """Kernels multiplied: what ``*`` builds.
+
+    Args:
+        parts: The kernels and numbers to multiply.
 
     >>> from reward_kernels.kernels import JointLinear
     >>> (JointLinear() * JointLinear()).over([0.5]).tolist()
@@ -257,14 +352,14 @@ class Product(Composite, stored_as="kernels.Product"):
     """
 
     symbol = "*"
-
-    @staticmethod
-    def fold(values: Any) -> Any:
-        return math.prod(values)
+    join = operator.mul
 
 
 class Normalised(Kernel, stored_as="kernels.Normalised"):
     """A kernel whose bounds are mapped to 0 and 1: what `Kernel.normalised` builds.
+
+    Args:
+        kernel: The kernel to rescale.
 
     >>> from reward_kernels.kernels import JointLinear
     >>> (4 * JointLinear() + 1).normalised().over([0, 0.5, 1]).tolist()
@@ -284,23 +379,21 @@ class Normalised(Kernel, stored_as="kernels.Normalised"):
     def space(self, *names: str) -> Self:
         return self.replace(kernel=self.kernel.space(*names))
 
-    @cached_property
-    def _inner_bounds(self) -> tuple[float, float]:
-        return self.kernel.bounds
+    @property
+    def _inner(self) -> list[Kernel]:
+        return [self.kernel]
 
-    def _one(self, step: Any) -> float:
-        return rescaled(self.kernel(step), *self._inner_bounds)
-
-    def _many(self, read: Read) -> np.ndarray:
-        return rescaled(self.kernel.combine(read), *self._inner_bounds)
+    def _value(self, plan: Plan) -> Quantity:
+        inner, (low, span) = self._value_of(self.kernel, plan), low_and_span(*self.kernel.bounds)
+        return lambda reading: (inner(reading) - low) / span
 
     def _bounds(self) -> tuple[float, float]:
         return 0.0, 1.0
 
 
-def rescaled(values: Any, low: float, high: float) -> Any:
-    """`values` on the scale where `low` is 0 and `high` is 1. What never varies becomes 0."""
-    return (values - low) / (high - low or 1.0)
+def low_and_span(low: float, high: float) -> tuple[float, float]:
+    """What to subtract and divide by to map `low` to 0 and `high` to 1. A constant becomes 0."""
+    return low, high - low or 1.0
 
 
 def readers_of(part: Any) -> Iterator[tuple[Role, Any, Any]]:
@@ -320,6 +413,6 @@ def check_alike(parts: list[Any]) -> None:
     """Refuse to mix kernels over states with kernels over the joint action."""
     if {"position", "joint"} <= {role for part in parts for role, _, _ in readers_of(part)}:
         raise InputError(
-            "A kernel over states cannot be joined with one over the joint action. Pay the first "
-            "as a Potential and the second as a Feature of the same Reward."
+            "A kernel over states cannot be joined with one over the joint action. Use the first "
+            "in a Potential and the second in a Feature of the same Reward."
         )

@@ -10,15 +10,15 @@ import numpy as np
 from reward_kernels.core.errors import InputError
 from reward_kernels.core.parameters import check_function
 from reward_kernels.core.values import FUNCTION, NAMED, Value
+from reward_kernels.kernels.arithmetic import total
 from reward_kernels.kernels.kernel import (
     Kernel,
-    Read,
     Role,
-    Sum,
     check_alike,
     check_kernel,
     readers_of,
 )
+from reward_kernels.kernels.sharing import Plan, Quantity
 from reward_kernels.rewards.term import Function
 
 
@@ -28,8 +28,18 @@ class IsAgent(Value, stored_as="kernels.IsAgent"):
     name: str
     who: Function | None = field(default=None, metadata=FUNCTION)
 
-    def __call__(self, step: Any) -> bool:
-        agent: Hashable = step.agent if self.who is None else self.who(step)
+    @property
+    def batched(self) -> bool:
+        """Whether it takes a batch, which it does unless a user's function reads the name."""
+        return self.who is None
+
+    def __call__(self, step: Any) -> Any:
+        agent = step.agent if self.who is None else self.who(step)
+        if step.is_batch:
+            return np.array([self._is_named(one) for one in agent.tolist()], dtype=bool)
+        return self._is_named(agent)
+
+    def _is_named(self, agent: Hashable) -> bool:
         if agent is None:
             raise InputError("PerAgent needs who= in a single-agent env, to say whose step it is.")
         return str(agent) == self.name
@@ -39,6 +49,7 @@ class PerAgent(Kernel, stored_as="kernels.PerAgent"):
     """An agent-specific kernel: each agent named has its own, and the others get 0.
 
     Args:
+        kernels: Each agent's kernel, by the agent's name.
         who: Reads the agent's name, where one policy moves several. By default, `step.agent`.
 
     >>> from reward_kernels import State
@@ -48,6 +59,8 @@ class PerAgent(Kernel, stored_as="kernels.PerAgent"):
     >>> apart(State(obs=1, info={}, agent="left")), apart(State(obs=1, info={}, agent="right"))
     (0.75, 0.25)
     """
+
+    _is_unconditional = False
 
     kernels: Mapping[str, Kernel] = field(metadata=NAMED)
     who: Function | None = field(default=None, metadata=FUNCTION)
@@ -75,11 +88,13 @@ class PerAgent(Kernel, stored_as="kernels.PerAgent"):
     def space(self, *names: str) -> Self:
         return self.replace(kernels={name: k.space(*names) for name, k in self.kernels.items()})
 
-    def _one(self, step: Any) -> float:
-        return next((kernel(step) for is_agent, kernel in self._cases if is_agent(step)), 0.0)
-
-    def _many(self, read: Read) -> np.ndarray:
-        return Sum.fold(np.where(read(own), k.combine(read), 0.0) for own, k in self._cases)
+    def _value(self, plan: Plan) -> Quantity:
+        cases = [(plan.answer(own), self._value_of(kernel, plan)) for own, kernel in self._cases]
+        if plan.is_batch:
+            return lambda reading: total(
+                np.where(reading[own], value(reading), 0.0) for own, value in cases
+            )
+        return lambda reading: next((value(reading) for own, value in cases if reading[own]), 0.0)
 
     def _bounds(self) -> tuple[float, float]:
         ends = [0.0, *(end for kernel in self.kernels.values() for end in kernel.bounds)]

@@ -9,6 +9,7 @@ import numpy as np
 from reward_kernels.core.errors import InputError
 from reward_kernels.core.parameters import check_count, check_function, check_number
 from reward_kernels.core.values import FUNCTION, Value
+from reward_kernels.rewards.readers import Reader
 from reward_kernels.rewards.steps import State
 from reward_kernels.rewards.term import Function
 
@@ -20,6 +21,7 @@ class Position(Value, stored_as="kernels.Position"):
     box, and take their default shape and their search ranges from it.
 
     Args:
+        fn: A function of a state that returns the coordinates.
         high: The highest value of each coordinate.
         low: The lowest: one number for all, or one for each.
 
@@ -50,6 +52,9 @@ class Position(Value, stored_as="kernels.Position"):
     def grid(*shape: int) -> "Position":
         """The cell of a grid whose observation numbers the cells row by row, as FrozenLake's does.
 
+        Args:
+            shape: The number of cells along each side.
+
         >>> Position.grid(8, 8).fn(State(obs=10, info={}))
         (1, 2)
         """
@@ -78,8 +83,11 @@ class Position(Value, stored_as="kernels.Position"):
         return (low + high) / 2
 
 
-class Cell(Value, stored_as="kernels.Cell"):
-    """The coordinates of a numbered cell in a grid of this shape.
+class Cell(Reader, stored_as="kernels.Cell"):
+    """The coordinates of a numbered cell in a grid. A batch gives a row for each state.
+
+    Args:
+        shape: The number of cells along each side.
 
     >>> Cell([4, 12])(State(obs=36, info={}))
     (3, 0)
@@ -93,23 +101,31 @@ class Cell(Value, stored_as="kernels.Cell"):
         for side in self.shape:
             check_count("A grid's side", side, low=2)
 
-    def __call__(self, state: State) -> tuple[int, ...]:
-        if getattr(state.obs, "size", 1) != 1:
+    def __call__(self, state: State) -> Any:
+        obs, is_batch = state.obs, state.is_batch
+        if getattr(obs, "size", 1) != (len(obs) if is_batch else 1):
             raise InputError(
                 "Position.grid reads an observation that is one cell number. For any other, give "
                 "Position a function that returns the coordinates."
             )
-        rest, coordinates = int(state.obs), []
+        rest: Any = obs.ravel().astype(np.int64) if is_batch else int(obs)
+        coordinates = []
         for side in reversed(self.shape):
             rest, coordinate = divmod(rest, side)
             coordinates.append(coordinate)
-        if rest:
-            raise InputError(f"Observation {state.obs} is not a cell of a {self.shape} grid.")
-        return tuple(reversed(coordinates))
+        if np.count_nonzero(rest) if is_batch else rest:
+            outside = obs[rest != 0][0] if is_batch else obs
+            raise InputError(f"Observation {outside} is not a cell of a {self.shape} grid.")
+        coordinates.reverse()
+        return np.array(coordinates).T if is_batch else tuple(coordinates)
 
 
-class Entries(Value, stored_as="kernels.Entries"):
-    """Some entries of a flat observation, or of its part under `key`.
+class Entries(Reader, stored_as="kernels.Entries"):
+    """Some entries of a flat observation, as floats. A batch gives a row for each state.
+
+    Args:
+        indices: The entries to read, in order.
+        key: The part to read them from, in a dict or tuple observation.
 
     >>> Entries([0, 2])(State(obs=[0.5, 0.0, -0.1, 0.0], info={}))
     (0.5, -0.1)
@@ -124,6 +140,10 @@ class Entries(Value, stored_as="kernels.Entries"):
         for index in self.indices:
             check_number("An index", index, integer=True)
 
-    def __call__(self, state: State) -> tuple[float, ...]:
+    def __call__(self, state: State) -> Any:
         obs = state.obs if self.key is None else state.obs[self.key]
+        if state.is_batch:
+            # A tuple observation is batched as a tuple of columns already.
+            columns = obs.swapaxes(0, 1) if isinstance(obs, np.ndarray) else obs
+            return np.array([columns[index] for index in self.indices], dtype=float).T
         return tuple([float(obs[index]) for index in self.indices])

@@ -1,12 +1,14 @@
 """Kernels of the distance d from an anchor. The first four are those of Duvenaud (2014)."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from reward_kernels.core.parameters import Choice, Range, Tunable, check_number, extremes
+from reward_kernels.kernels.arithmetic import power, root, squared_length, total
 from reward_kernels.kernels.spatial import Spatial
 
 
@@ -30,15 +32,24 @@ class Radial(Spatial, stored_as="kernels.Radial"):
         lengths = Range(self._side / 8, self._side * 2, log=True)
         return {**super().ranges(), "length_scale": lengths, "norm": Choice([2, 1])}
 
-    def _by_coordinate(self, offset: Iterable[Any]) -> Any:
-        total = 0.0
-        for x in offset:
-            total += _power(abs(x), self.norm)
-        distance = _power(total, 1 / self.norm)
-        return self.profile(distance, self.length_scale or self._side / 2)
+    @cached_property
+    def _length(self) -> float:
+        return float(self.length_scale or self._side / 2)
+
+    def _by_coordinate(self, offset: Sequence[Any]) -> Any:
+        if (norm := self.norm) == 2:
+            distance = root(squared_length(offset))
+        else:
+            distance = power(total([power(abs(x), norm) for x in offset]), 1 / norm)
+        return self.profile(distance, self._length)
 
     def profile(self, distance: np.ndarray, length: float) -> np.ndarray:
-        """κ at each distance."""
+        """κ at each distance.
+
+        Args:
+            distance: d, as a number or an array.
+            length: The length scale l.
+        """
         raise NotImplementedError
 
 
@@ -58,6 +69,9 @@ class SquaredExponential(Radial, stored_as="kernels.SquaredExponential"):
 class RationalQuadratic(Radial, stored_as="kernels.RationalQuadratic"):
     """κ = (1 + d² / 2αl²)^−α: the smaller α is, the longer the tail.
 
+    Args:
+        alpha: α, which is positive.
+
     >>> from reward_kernels.kernels import Position
     >>> RationalQuadratic(Position.grid(9), [0], 1, alpha=0.5, normalise=False).over([0]).tolist()
     [1.0]
@@ -73,7 +87,7 @@ class RationalQuadratic(Radial, stored_as="kernels.RationalQuadratic"):
         return {**super().ranges(), "alpha": Range(0.1, 10.0, log=True)}
 
     def profile(self, distance: np.ndarray, length: float) -> np.ndarray:
-        return _power(1 + _power(distance / length, 2) / (2 * self.alpha), -self.alpha)
+        return power(1 + power(distance / length, 2) / (2 * self.alpha), -self.alpha)
 
 
 class InverseRadial(Radial, stored_as="kernels.InverseRadial"):
@@ -135,12 +149,6 @@ class LocallyPeriodic(Periodic, stored_as="kernels.LocallyPeriodic"):
 
     def profile(self, distance: np.ndarray, length: float) -> np.ndarray:
         return self._rings(distance, length) * _bell(distance / length)
-
-
-def _power(x: Any, exponent: float) -> Any:
-    if exponent in (1, 2):
-        return x * x if exponent == 2 else x
-    return np.sqrt(x) if exponent == 0.5 else np.power(x, exponent)
 
 
 def _bell(x: np.ndarray) -> np.ndarray:

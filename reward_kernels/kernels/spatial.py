@@ -1,9 +1,10 @@
 """Kernels over positions: functions of the offset from an anchor, normalised over a box."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import field
 from functools import cache, cached_property
+from operator import sub
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,8 +13,9 @@ from reward_kernels.core.errors import InputError
 from reward_kernels.core.parameters import Range, check_flag, check_number, extremes
 from reward_kernels.core.values import FUNCTION
 from reward_kernels.kernels.family import Family
-from reward_kernels.kernels.kernel import Role, rescaled
+from reward_kernels.kernels.kernel import Role, low_and_span
 from reward_kernels.kernels.position import Position
+from reward_kernels.kernels.sharing import Plan, Quantity, Reading
 
 
 class DimensionError(InputError):
@@ -37,13 +39,17 @@ class Spatial(Family, stored_as="kernels.Spatial"):
     normalise: bool = field(default=True, kw_only=True)
 
     def formula(self, offset: np.ndarray) -> np.ndarray:
-        """κ, from 0 to 1, for each row of position minus anchor."""
-        return self._by_coordinate(offset.T)
+        """κ, from 0 to 1, for each row of position minus anchor.
 
-    def _by_coordinate(self, offset: Iterable[Any]) -> Any:
+        Args:
+            offset: An array with a row for each point and a column for each coordinate.
+        """
+        return self._by_coordinate(list(offset.T))
+
+    def _by_coordinate(self, offset: Sequence[Any]) -> Any:
         """`formula`, where each coordinate is an array or, far quicker on one point, a number.
 
-        Both must round alike, and a number's ``**`` does not round as an array's does.
+        Both must round alike, which the functions of `arithmetic` ensure.
         """
         raise NotImplementedError
 
@@ -53,7 +59,11 @@ class Spatial(Family, stored_as="kernels.Spatial"):
 
     @classmethod
     def fits(cls, dims: int) -> bool:
-        """Whether the formula has a meaning in this many dimensions."""
+        """Whether the formula has a meaning in this many dimensions.
+
+        Args:
+            dims: The number of coordinates.
+        """
         return cls.min_dims <= dims <= (cls.max_dims or dims)
 
     def check(self) -> None:
@@ -100,7 +110,7 @@ class Spatial(Family, stored_as="kernels.Spatial"):
 
     @cached_property
     def _side(self) -> float:
-        """The box's longest side, of which default lengths are a share."""
+        """The box's longest side, of which default lengths are a fraction."""
         return float(self.position.sides.max())
 
     @cached_property
@@ -119,28 +129,45 @@ class Spatial(Family, stored_as="kernels.Spatial"):
         values = self.formula(np.vstack([ray, low + _probes(len(low)) * (high - low)]))
         return float(values.min()), float(values.max())
 
-    @cached_property
-    def _takes_numbers(self) -> bool:
-        return type(self).formula is Spatial.formula and not self.noise
+    def _point(self, plan: Plan) -> Quantity:
+        return self._coordinates(self.position.fn, plan)
 
-    def _value(self, answers: list[Any]) -> float:
-        anchor = answers[1] if answers[1:] else self._fixed_anchor.tolist()
-        if self._takes_numbers and (offset := _offset(answers[0], anchor, self.position.dims)):
-            kappa = self._stretched(float(self._by_coordinate(offset)))
-            return self.sigma**2 * (0.0 if kappa < 0 else 1.0 if kappa > 1 else kappa)
-        return super()._value(answers)
+    def _coordinates(self, reader: Any, plan: Plan) -> Quantity:
+        """The answer of `reader`, checked: a list of numbers or, in a batch, of arrays."""
+        answer, dims = plan.answer(reader), self.position.dims
 
-    def _points(self, *answers: Any) -> list[np.ndarray]:
-        return [self._rows(*pair) for pair in zip(self._inputs, answers, strict=True)]
+        def of_batch(reading: Reading) -> list[np.ndarray]:
+            return list(self._columns(reader, reading[answer]))
 
-    def _rows(self, reader: Any, answers: Any) -> np.ndarray:
+        def of_step(reading: Reading) -> list[float]:
+            given = reading[answer]
+            return _flat(given, dims) or self._columns(reader, [given])[:, 0].tolist()
+
+        return plan.share(("coordinates", answer, dims), of_batch if plan.is_batch else of_step)
+
+    def _offset(self, plan: Plan) -> Quantity:
+        """Position minus anchor, for each coordinate."""
+        point = self._point(plan)
+        if callable(self.anchor):
+            moving = self._coordinates(self.anchor, plan)
+            return plan.share(
+                ("offset", point, moving),
+                lambda reading: list(map(sub, reading[point], reading[moving])),
+            )
+        fixed = tuple(np.ravel(self._fixed_anchor).tolist())
+        return plan.share(
+            ("offset", point, fixed), lambda reading: list(map(sub, reading[point], fixed))
+        )
+
+    def _columns(self, reader: Any, answers: Any) -> np.ndarray:
+        """Each coordinate of the rows in `answers`, which must be finite and fit the box."""
         try:
-            rows = np.ascontiguousarray(answers, dtype=float)
+            rows = np.asarray(answers, dtype=float)
         except (TypeError, ValueError):
             rows = np.array([np.nan])
         dims = self.position.dims
-        if rows.size == len(rows) * dims and np.isfinite(rows).all():
-            return rows.reshape(-1, dims)
+        if rows.size == len(rows) * dims and np.count_nonzero(np.isfinite(rows)) == rows.size:
+            return np.ascontiguousarray(rows.reshape(-1, dims).T)
         name = getattr(reader, "__name__", None) or repr(reader)
         if not np.isfinite(rows).all():
             raise InputError(f"{name} must return finite coordinates, got {answers[0]!r}.")
@@ -149,28 +176,38 @@ class Spatial(Family, stored_as="kernels.Spatial"):
             f"{type(self).__name__} has {dims} dimensions, as its Position's high says."
         )
 
-    def _kappa(self, *points: np.ndarray) -> np.ndarray:
-        values = self.formula(points[0] - (points[1] if points[1:] else self._fixed_anchor))
-        return np.minimum(np.maximum(self._stretched(values), 0.0), 1.0)
+    def _kappa(self, plan: Plan) -> Quantity:
+        offset, is_batch = self._offset(plan), plan.is_batch
+        low, span = low_and_span(*self._extent) if self.normalise else (0.0, 1.0)
+        formula = self._by_coordinate if type(self).formula is Spatial.formula else self._by_row
 
-    def _stretched(self, values: Any) -> Any:
-        return rescaled(values, *self._extent) if self.normalise else values
+        def kappa(reading: Reading) -> Any:
+            value = formula(reading[offset])
+            value = ((value if is_batch else float(value)) - low) / span
+            if is_batch:
+                return np.minimum(np.maximum(value, 0.0), 1.0)
+            return 0.0 if value < 0.0 else 1.0 if value > 1.0 else value
+
+        return kappa
+
+    def _by_row(self, offset: Sequence[Any]) -> Any:
+        """A subclass's own `formula`, on the coordinates of one point or of a batch."""
+        values = self.formula(np.column_stack(offset))
+        return values[0] if type(offset[0]) is float else values
 
     def _kappa_bounds(self) -> tuple[float, float]:
         return 0.0, 1.0
 
 
-def _offset(position: Any, anchor: Any, dims: int) -> list[float] | None:
-    """`position` minus `anchor`, if each is a flat list of `dims` finite numbers."""
-    if type(position) is np.ndarray:
-        position = position.tolist()
-    if type(position) not in (tuple, list):
-        position = [position]
+def _flat(answer: Any, dims: int) -> list[float] | None:
+    """`answer` as floats, if it is a flat list of `dims` finite numbers."""
+    if type(answer) is np.ndarray:
+        answer = answer.tolist()
     try:
-        offset = [float(x) - float(origin) for x, origin in zip(position, anchor, strict=True)]
+        point = list(map(float, answer)) if type(answer) in (tuple, list) else [float(answer)]
     except (TypeError, ValueError):
         return None
-    return offset if len(offset) == dims and math.isfinite(sum(offset)) else None
+    return point if len(point) == dims and math.isfinite(sum(point)) else None
 
 
 @cache

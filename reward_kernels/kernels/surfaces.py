@@ -1,12 +1,15 @@
 """Kernels that are highest on a surface f = 0 around the anchor."""
 
 import math
+from collections.abc import Sequence
 from functools import cached_property
+from operator import mul
 from typing import Any
 
 import numpy as np
 
 from reward_kernels.core.parameters import Choice, Range, Tunable, check_number
+from reward_kernels.kernels.arithmetic import root, squared_length, total
 from reward_kernels.kernels.spatial import Spatial
 
 
@@ -18,8 +21,10 @@ class Surface(Spatial, stored_as="kernels.Surface"):
 
     Args:
         size: One length, or one for each coordinate. By default, half of the box's sides.
+        axis: The index of the coordinate along which the surface's axis lies.
         rotation: Radians by which the surface turns from each coordinate toward the next (and
             from the last toward the first), in that order. One number is the first turn alone.
+        thickness: The value of f at which κ has fallen to a half.
     """
 
     min_dims = 2
@@ -29,8 +34,8 @@ class Surface(Spatial, stored_as="kernels.Surface"):
     rotation: Any = 0.0
     thickness: Tunable = 1.0
 
-    def equation(self, z: np.ndarray, rest: np.ndarray) -> np.ndarray:
-        """f, from the coordinate along the axis and the rows of the others."""
+    def equation(self, z: Any, rest: list[Any]) -> Any:
+        """f, from the coordinate along the axis and the others. Each is a number or an array."""
         raise NotImplementedError
 
     def check(self) -> None:
@@ -51,8 +56,8 @@ class Surface(Spatial, stored_as="kernels.Surface"):
         }
 
     @cached_property
-    def _frame(self) -> np.ndarray:
-        """The matrix that takes an offset to the surface's own coordinates."""
+    def _frame(self) -> list[list[float]]:
+        """The columns of the matrix that takes an offset to the surface's own coordinates."""
         dims = self.position.dims
         frame = np.eye(dims)
         for first, angle in enumerate(np.atleast_1d(self.rotation or 0.0)):
@@ -60,17 +65,13 @@ class Surface(Spatial, stored_as="kernels.Surface"):
             cos, sin = math.cos(angle), math.sin(angle)
             turn[np.ix_(plane, plane)] = [[cos, -sin], [sin, cos]]
             frame = turn @ frame
-        return frame / (self.position.sides / 2 if self.size is None else self.size)
+        return (frame / (self.position.sides / 2 if self.size is None else self.size)).T.tolist()
 
-    def formula(self, offset: np.ndarray) -> np.ndarray:
+    def _by_coordinate(self, offset: Sequence[Any]) -> Any:
         # Unlike a matrix product, this rounds a row alike whatever rows come with it.
-        own = (offset[:, :, None] * self._frame).sum(axis=1)
-        f = self.equation(own[:, self.axis], np.delete(own, self.axis, axis=1))
-        return 1 / (1 + (f / self.thickness) ** 2)
-
-
-def _squared(rows: np.ndarray) -> np.ndarray:
-    return (rows**2).sum(axis=1)
+        own = [total(map(mul, offset, column)) for column in self._frame]
+        f = self.equation(own.pop(self.axis), own) / self.thickness
+        return 1 / (1 + f * f)
 
 
 class Ellipsoid(Surface, stored_as="kernels.Ellipsoid"):
@@ -83,8 +84,8 @@ class Ellipsoid(Surface, stored_as="kernels.Ellipsoid"):
 
     min_dims = 1
 
-    def equation(self, z: np.ndarray, rest: np.ndarray) -> np.ndarray:
-        return _squared(rest) + z**2 - 1
+    def equation(self, z: Any, rest: list[Any]) -> Any:
+        return squared_length(rest) + z * z - 1
 
 
 class Hyperboloid(Surface, stored_as="kernels.Hyperboloid"):
@@ -95,8 +96,8 @@ class Hyperboloid(Surface, stored_as="kernels.Hyperboloid"):
     [1.0]
     """
 
-    def equation(self, z: np.ndarray, rest: np.ndarray) -> np.ndarray:
-        return _squared(rest) - z**2 - 1
+    def equation(self, z: Any, rest: list[Any]) -> Any:
+        return squared_length(rest) - z * z - 1
 
 
 class EllipticParaboloid(Surface, stored_as="kernels.EllipticParaboloid"):
@@ -107,8 +108,8 @@ class EllipticParaboloid(Surface, stored_as="kernels.EllipticParaboloid"):
     [1.0]
     """
 
-    def equation(self, z: np.ndarray, rest: np.ndarray) -> np.ndarray:
-        return _squared(rest) - z
+    def equation(self, z: Any, rest: list[Any]) -> Any:
+        return squared_length(rest) - z
 
 
 class HyperbolicParaboloid(Surface, stored_as="kernels.HyperbolicParaboloid"):
@@ -121,12 +122,15 @@ class HyperbolicParaboloid(Surface, stored_as="kernels.HyperbolicParaboloid"):
 
     min_dims = 3
 
-    def equation(self, z: np.ndarray, rest: np.ndarray) -> np.ndarray:
-        return rest[:, 0] ** 2 - _squared(rest[:, 1:]) - z
+    def equation(self, z: Any, rest: list[Any]) -> Any:
+        return rest[0] * rest[0] - squared_length(rest[1:]) - z
 
 
 class Torus(Surface, stored_as="kernels.Torus"):
     """√((r − 1)² + z²) = tube.
+
+    Args:
+        tube: The radius of the tube, where that of the ring is 1.
 
     >>> from reward_kernels.kernels import Position
     >>> Torus(Position.grid(5, 5, 5), tube=0.5, normalise=False).over([[2, 2, 1]]).tolist()
@@ -142,8 +146,8 @@ class Torus(Surface, stored_as="kernels.Torus"):
     def ranges(self) -> dict[str, Any]:
         return {**super().ranges(), "tube": Range(0.0, 0.75)}
 
-    def equation(self, z: np.ndarray, rest: np.ndarray) -> np.ndarray:
-        return np.hypot(np.sqrt(_squared(rest)) - 1, z) - self.tube
+    def equation(self, z: Any, rest: list[Any]) -> Any:
+        return np.hypot(root(squared_length(rest)) - 1, z) - self.tube
 
 
 class GenusTwo(Torus, stored_as="kernels.GenusTwo"):
@@ -156,9 +160,9 @@ class GenusTwo(Torus, stored_as="kernels.GenusTwo"):
 
     min_dims = max_dims = 3
 
-    def equation(self, z: np.ndarray, rest: np.ndarray) -> np.ndarray:
-        x, y = rest.T
-        return np.hypot(4 * x**2 * (1 - x**2) - y**2, z) - self.tube
+    def equation(self, z: Any, rest: list[Any]) -> Any:
+        x, y = rest
+        return np.hypot(4 * (x * x) * (1 - x * x) - y * y, z) - self.tube
 
 
 class Diagonal(Surface, stored_as="kernels.Diagonal"):
@@ -171,5 +175,5 @@ class Diagonal(Surface, stored_as="kernels.Diagonal"):
 
     min_dims = 3
 
-    def equation(self, z: np.ndarray, rest: np.ndarray) -> np.ndarray:
-        return rest[:, 0] - rest[:, 1:].mean(axis=1)
+    def equation(self, z: Any, rest: list[Any]) -> Any:
+        return rest[0] - total(rest[1:]) / (len(rest) - 1)

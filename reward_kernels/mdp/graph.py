@@ -1,12 +1,13 @@
 """What episodes can reach in a table, as a graph whose nodes may hold what a reward remembers."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
+from reward_kernels.mdp.batch import Machine
 from reward_kernels.mdp.model import Model
 from reward_kernels.rewards.term import NeedsLiveEnv
 
@@ -28,6 +29,7 @@ class Graph(NamedTuple):
         steps: Which step of its episode each edge is; 1 where time is not kept.
         left: For each edge and bonus, the fraction of the bonus that is left.
         starts: The node of each start state.
+        states: For each edge and machine, the machine's state.
     """
 
     rows: np.ndarray
@@ -36,6 +38,7 @@ class Graph(NamedTuple):
     steps: np.ndarray
     left: np.ndarray
     starts: np.ndarray
+    states: Any = None
 
 
 class Memory(NamedTuple):
@@ -95,8 +98,11 @@ def reachable(model: Model, time_limit: int | None, steps: int) -> Reached:
     return Reached(model, graph, equal if probabilities is None else probabilities)
 
 
-def unrolled(graph: Graph, bonuses: list[Memory], time_limit: int | None) -> Graph | None:
-    """`graph` with a node for each state, count of visits to each rewarded place, and step.
+def unrolled(
+    graph: Graph, bonuses: list[Memory], machines: list[Machine], time_limit: int | None
+) -> Graph | None:
+    """`graph` with a node for each state, count of visits to each rewarded place, state of
+    each machine, and step.
 
     Steps are counted only where a `time_limit` is given. Returns None past `MAX_EDGES`.
     """
@@ -111,10 +117,12 @@ def unrolled(graph: Graph, bonuses: list[Memory], time_limit: int | None) -> Gra
         if len(slots) > _MAX_PLACES:
             return None
     spans = [math.ceil(math.log(_SPENT, one.decay)) if one.decay else 1 for one in bonuses]
-    nodes = [(start, 0, (0,) * len(slots)) for start in graph.starts.tolist()]
+    firsts = tuple(one.initial for one in machines)
+    nodes = [(start, 0, (0,) * len(slots), firsts) for start in graph.starts.tolist()]
+    following = [one.following.tolist() for one in machines]
     numbers = {node: number for number, node in enumerate(nodes)}
     edges, left = [], []
-    for number, (state, step, counts) in enumerate(nodes):
+    for number, (state, step, counts, states) in enumerate(nodes):
         for row, target, hits in leaving.get(state, ()) if step != time_limit else ():
             visits = list(counts)
             for slot, bonus, span in zip(hits, bonuses, spans, strict=True):
@@ -122,12 +130,16 @@ def unrolled(graph: Graph, bonuses: list[Memory], time_limit: int | None) -> Gra
                 left.append(bonus.decay ** counts[slot] if lasts else 0.0)
                 if lasts:
                     visits[slot] += 1
-            node = target, step + bool(time_limit), tuple(visits)
+            moved = tuple(table[row][k] for table, k in zip(following, states, strict=True))
+            node = target, step + bool(time_limit), tuple(visits), moved
             if numbers.setdefault(node, len(nodes)) == len(nodes):
                 nodes.append(node)
-            edges.append((row, number, numbers[node], step + 1))
+            edges.append((row, number, numbers[node], step + 1, *states))
         if len(edges) > MAX_EDGES:
             return None
-    rows, sources, targets, steps = np.array(edges).T
+    columns = np.array(edges).T
+    rows, sources, targets, steps = columns[:4]
     fractions = np.reshape(left, (len(edges), len(bonuses)))
-    return Graph(rows, sources, targets, steps, fractions, np.arange(len(graph.starts)))
+    return Graph(
+        rows, sources, targets, steps, fractions, np.arange(len(graph.starts)), columns[4:].T
+    )

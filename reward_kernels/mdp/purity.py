@@ -2,23 +2,21 @@
 
 import contextlib
 import copy
-import functools
 from collections.abc import Hashable, Iterator
 from typing import Any
 
 import numpy as np
 
 from reward_kernels.core.errors import InputError, term_failed
-from reward_kernels.core.values import Value
 from reward_kernels.mdp.watch import Watch, is_ours
+from reward_kernels.rewards.arguments import functions_in, inherits_batch_form
 from reward_kernels.rewards.batch import BatchInputs
-from reward_kernels.rewards.term import Clock, Function, NeedsLiveEnv, Numbers, Term
+from reward_kernels.rewards.clock import Clock
+from reward_kernels.rewards.term import Function, NeedsLiveEnv, Numbers, Term
 
 REMEMBERS = "has memory or draws random numbers"
 EDITS = "changes what it is shown"
 
-# Members of a function that state one formula twice: first for one step, then for a batch.
-_TWINS = (("__call__", "combine"), ("__call__", "batched"), ("_one", "_many"))
 _CHECKED_ROWS = 16
 
 
@@ -51,21 +49,10 @@ def unrepeatable(watch: Watch) -> BaseException:
     return NeedsLiveEnv(REMEMBERS)
 
 
-def check_formulas(value: Any) -> None:
-    """Raise `NeedsLiveEnv` if a function of a term inherits a batch formula of another rule."""
-    parts: Any
-    kind: Any = type(value)
-    if isinstance(value, tuple | dict):
-        parts = value.values() if isinstance(value, dict) else value
-    elif isinstance(value, Value):
-        parts = [getattr(value, name) for name in value.__dataclass_fields__]
-    else:
-        parts = ()
-    if not is_ours(value) and (why := _mismatch(kind)):
-        raise NeedsLiveEnv(why)
-    for part in parts:
-        if callable(part) or isinstance(part, tuple | dict | Value):
-            check_formulas(part)
+def check_formulas(term: Term) -> None:
+    """Raise `NeedsLiveEnv` if a function of a term inherits a batch form of another rule."""
+    for fn in filter(inherits_batch_form, functions_in(term)):
+        raise NeedsLiveEnv(f"uses {type(fn).__name__}, whose form for a batch may not be its own")
 
 
 def checked_formula(term: Term, inputs: BatchInputs) -> Numbers:
@@ -115,19 +102,3 @@ def blaming(name: str, agent: Hashable) -> Iterator[None]:
 
 def _entry(values: Numbers, row: int) -> Any:
     return values[row].item() if np.ndim(values) else values
-
-
-def _owner(kind: type, name: str) -> type | None:
-    """The class from which `kind` has the member `name`."""
-    return next((base for base in kind.__mro__ if name in vars(base)), None)
-
-
-@functools.lru_cache(maxsize=256)
-def _mismatch(kind: type) -> str | None:
-    for one, many in _TWINS:
-        if not (getattr(kind, one, None) and getattr(kind, many, None)):
-            continue
-        owners = {_owner(kind, one), _owner(kind, many)}
-        if len(owners) > 1 and not all(map(is_ours, owners)):
-            return f"uses {kind.__name__}, whose {many} may not agree with its {one}"
-    return None

@@ -10,7 +10,7 @@ import numpy as np
 from reward_kernels.mdp.probe import Probe
 from reward_kernels.mdp.purity import EDITS
 from reward_kernels.mdp.table import Table
-from reward_kernels.rewards.steps import State, Transition, as_key
+from reward_kernels.rewards.steps import State, Transition, as_key, snapshot
 from reward_kernels.rewards.term import Function, NeedsLiveEnv
 
 _KEPT = 256
@@ -18,6 +18,10 @@ _KEPT = 256
 
 class _Asked(BaseException):
     """A function asked for something that its row does not settle."""
+
+
+class NeedsPreviousAction(BaseException):
+    """A function asked for the previous action, so it must be read once for each."""
 
 
 def _trap(error: type[BaseException], *args: str) -> Any:
@@ -29,9 +33,25 @@ def _trap(error: type[BaseException], *args: str) -> Any:
     return property(refuse, lambda self, value: None)
 
 
+class _Previous:
+    """The action that transitions show as the one before theirs. The table's rows all share it."""
+
+    actions: Sequence[Any] = ()
+
+    def get(self) -> Any:
+        if not self.actions:
+            raise NeedsPreviousAction
+        return snapshot(self.actions[0])
+
+
+_PREVIOUS: Any = vars(Transition)["previous_action"]
+
+
 class _Step(Transition):
     __slots__ = ()
     env = _trap(NeedsLiveEnv, "reads the env")
+    step = _trap(NeedsLiveEnv, "reads the step")
+    previous_action = property(lambda self: _PREVIOUS.__get__(self).get(), _PREVIOUS.__set__)
 
 
 class _UntimedStep(_Step):
@@ -59,6 +79,7 @@ class _LateEnding(_Step):
 
 class _Arrival(State):
     __slots__ = ()
+    step = _trap(NeedsLiveEnv, "reads the step")
     env = _trap(NeedsLiveEnv, "reads the env")
 
 
@@ -100,23 +121,45 @@ class Readings:
         self._refused: dict[Hashable, tuple[Function, str]] = {}
         self._numberings: dict[Hashable, Function] = {}
         self._untimed: list[Any] = []
+        self._previous, self._read_previous = _Previous(), set[Hashable]()
         self._kept: OrderedDict[Hashable, tuple[Function, list[Any]]] = OrderedDict()
 
-    def on_transitions(self, fn: Function) -> np.ndarray:
-        """`fn` of each transition, as one row; or, if it reads `truncated`, one for each case."""
-        kept = self._entry(fn, "transitions", [np.empty((1, 0))])
+    def on_transitions(self, fn: Function, previous: int | None = None) -> np.ndarray:
+        """`fn` of each transition, as one row; or, if it reads `truncated`, one for each case.
+
+        Args:
+            previous: The action before: 0 for none, or else its number from 1.
+
+        Raises:
+            NeedsPreviousAction: If `fn` reads that, and it is not given.
+        """
+        if _key(fn) not in self._read_previous:
+            self._previous.actions = ()
+            if (answers := self._on_transitions(fn, "transitions")) is not None:
+                return answers
+            self._read_previous.add(_key(fn))
+        if previous is None:
+            raise NeedsPreviousAction
+        self._previous.actions = [[None, *self.table.views[self.index].actions][previous]]
+        return self._on_transitions(fn, ("after", previous))
+
+    def _on_transitions(self, fn: Function, scope: Hashable) -> Any:
+        kept = self._entry(fn, scope, [np.empty((1, 0))])
         done = kept[0].shape[1]
         if done < len(self.table.transitions):
             new = range(done, len(self.table.transitions))
             for step in self._steps(_UntimedStep, range(len(self._untimed), new.stop), None):
                 step.__class__ = _SharedStep
                 self._untimed.append(step)
-            with self._reading(fn, infos=True) as answers:
+            rows = None
+            with self._reading(fn, infos=True) as answers, contextlib.suppress(NeedsPreviousAction):
                 self._check_endings(fn, [row for row in self.table.endings if row >= done])
                 try:
                     rows = [answers(self._untimed[done:])]
                 except _Asked:
                     rows = [answers(self._steps(_Step, new, cut)) for cut in (False, True)]
+            if rows is None:
+                return None
             kept[0] = _extended(kept[0], np.array(rows))
         return kept[0]
 
@@ -197,6 +240,7 @@ class Readings:
                 agent,
                 None,
                 self._actions[table.joints[row]],
+                self._previous,
             )
             for row in rows
         ]

@@ -5,8 +5,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from reward_kernels.rewards.clock import Clock
 from reward_kernels.rewards.steps import State
-from reward_kernels.rewards.term import Clock, Function, NeedsLiveEnv, Numbers, Term, shaping
+from reward_kernels.rewards.term import Function, NeedsLiveEnv, Numbers, Term, shaping
 
 
 class Batch(Protocol):
@@ -80,24 +81,49 @@ class BatchComputer:
         self._everyone, self._declared = np.arange(size), term.memory
         self.before = np.zeros(size)
         self.memory = np.full(size, self._declared.initial if self._declared else 0.0, float)
-        self.clock = Clock(np.zeros(size, int), np.full(size, -1)) if term.reads_clock else None
+        self.gate = term.gate
+        self.clock: Any = None
+        if term.reads_clock:
+            self.clock = Clock(*(np.full(size, first) for first in (0, -1, not self.gate, 0)))
+            self._last = np.zeros((2, size), int)
+        # The states that the agents are in, for reading Φ again when the clock is moved.
+        self._present: list[tuple[Any, Batch]] = []
 
-    def begin(self, who: Any, starts: Batch) -> None:
-        """Start these agents' episodes."""
+    def restart(self, who: Any) -> None:
+        """Start these agents' episodes, all but reading Φ."""
         if self.clock:
-            self.clock.episodes[who] += 1
+            clock = self.clock[who]
+            clock.begin_episode()
+            self.clock[who] = clock
         if self._declared and self._declared.per_episode:
             self.memory[who] = self._declared.initial
             if self._places:
                 self._places.forget(who)
+
+    def begin(self, who: Any, starts: Batch) -> None:
+        """Start these agents' episodes."""
+        self.restart(who)
         if self.term.is_potential:
             self.before[who] = self._formula(who, starts, starts)
+            self._present = [*self._present[-1:], (who, starts)]
 
-    def step(self, who: Any, transitions: Batch, reached: Batch, terminated: np.ndarray) -> Numbers:
-        """The reward of each row, or one for all."""
-        term = self.term
-        if self.clock:
-            self.clock.steps[who] += 1
+    def step(
+        self,
+        who: Any,
+        transitions: Batch,
+        reached: Batch,
+        terminated: np.ndarray,
+        starting: np.ndarray | None = None,
+    ) -> Numbers:
+        """The reward of each row, or one for all.
+
+        Args:
+            starting: For a potential, the rows that only show the state after a `restart`.
+        """
+        term, clock = self.term, self.clock
+        if clock:
+            self._last[:, who] = clock.steps[who], clock.episodes[who]
+            clock.steps[who] += clock.running[who] & (True if starting is None else ~starting)
         if not term.is_potential:
             return self._formula(who, reached if term.reads is State else transitions, reached)
         if not (ended := np.count_nonzero(terminated)):
@@ -105,15 +131,41 @@ class BatchComputer:
         else:
             after, alive = np.zeros(len(terminated)), ~terminated
             if ended < len(after):
-                states = reached.select(alive)
-                after[alive] = self._formula(self._everyone[who][alive], states, states)
+                states, rows = reached.select(alive), alive.nonzero()[0]
+                # Only memory and clocks are looked up by agent.
+                agents = self._everyone[who].take(rows) if self._declared or clock else rows
+                after[rows] = self._formula(agents, states, states)
         reward = shaping(self.before[who], after, self.gamma)
-        self.before[who] = after
+        self.before[who], self._present = after, [(who, reached)]
+        if starting is not None:
+            reward[starting] = 0.0
         return reward
 
+    def end_episodes(self, who: Any, transitions: Batch, ended: np.ndarray) -> None:
+        """Count the successes of the episodes that `ended`, for a term with a gate."""
+        if self.gate and ended.any():
+            who = self._everyone[who][ended]
+            clock = self.clock[who]
+            clock.end_episode(self.gate, transitions.select(ended).read(self.gate.succeeded))
+            self.clock[who] = clock
+
+    def last_clock(self, agent: int) -> tuple[int, int]:
+        """An agent's steps and episodes before its latest step."""
+        steps, episodes = self._last[:, agent].tolist()
+        return steps, episodes
+
+    def move_to(self, agent: int, steps: int, episodes: int) -> None:
+        """Go on as if an agent had completed this many steps and episodes."""
+        clock = self.clock[agent]
+        clock.move_to(steps, episodes)
+        self.clock[agent] = clock
+        for who, states in self._present:
+            if (row := self._everyone[who] == agent).any():
+                state = states.select(row)
+                self.before[[agent]] = self._formula([agent], state, state)
+
     def _formula(self, who: Any, shown: Batch, reached: Batch) -> Numbers:
-        clock = self.clock and Clock(self.clock.steps[who], self.clock.episodes[who])
-        inputs = BatchInputs(shown.read, clock=clock)
+        inputs = BatchInputs(shown.read, None, self.clock and self.clock[who])
         if not self._declared:
             return self._run(self.term, inputs)
         if self._places:

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import field
+from functools import cached_property
 from typing import Self
 
 from reward_kernels.core.errors import InputError
 from reward_kernels.core.parameters import Tunable, check_function, check_number
 from reward_kernels.core.values import FUNCTION, NAMED
+from reward_kernels.rewards.arguments import of_transitions
 from reward_kernels.rewards.readers import Info
 from reward_kernels.rewards.term import Function, Inputs, Numbers, Term
 
@@ -17,7 +19,7 @@ class Feature(Term):
     A sum of optional features is the reward space of Grunitzki (2018), equations 4.6 and 5.13.
 
     Args:
-        fn: A function of the `Transition`.
+        fn: A function of the `Transition`. One of a `State` is shown the state reached.
         weight: What multiplies it.
 
     >>> def fell(t):
@@ -34,8 +36,12 @@ class Feature(Term):
         check_function("fn", self.fn)
         check_number("weight", self.weight)
 
+    @cached_property
+    def _fn(self) -> Function:
+        return of_transitions(self.fn)
+
     def formula(self, inputs: Inputs) -> Numbers:
-        return self.weight * inputs.read(self.fn)
+        return self.weight * inputs.read(self._fn)
 
 
 class FirstActive(Term):
@@ -69,16 +75,20 @@ class FirstActive(Term):
         if self.scale is not None:
             check_function("scale", self.scale)
 
+    @cached_property
+    def _scale(self) -> Function | None:
+        return self.scale and of_transitions(self.scale)
+
     def formula(self, inputs: Inputs) -> Numbers:
         amount, none_active = 0.0, True
         for feature in self.features.values():
-            active = inputs.read(feature.fn)
+            active = inputs.read(feature._fn)
             amount = amount + feature.weight * active * none_active
             none_active = none_active & (active == 0)
             if none_active is False:
                 break
         amount = amount + self.otherwise * none_active
-        return amount * inputs.read(self.scale) if self.scale else amount
+        return amount * inputs.read(self._scale) if self._scale else amount
 
     def weights(self, name: str) -> list[str]:
         return [f"{name}.{feature}" for feature in self.features]
@@ -120,5 +130,10 @@ class Difference(Term):
         check_function("without", self.without)
         check_number("weight", self.weight)
 
+    @cached_property
+    def _functions(self) -> tuple[Function, Function]:
+        return of_transitions(self.total), of_transitions(self.without)
+
     def formula(self, inputs: Inputs) -> Numbers:
-        return self.weight * (inputs.read(self.total) - inputs.read(self.without))
+        total, without = self._functions
+        return self.weight * (inputs.read(total) - inputs.read(without))

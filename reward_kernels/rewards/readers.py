@@ -14,9 +14,15 @@ F = TypeVar("F", bound=Callable[[Any], Any])
 def batched(fn: F) -> F:
     """Mark a function as one that also takes many agents' steps at once.
 
-    On a population it is called once a step, with an array in place of each number, and returns
-    an array or one number for all. Elsewhere it is called as usual. A class is marked by the
-    attribute ``batched = True``.
+    On a vector env or a population it is called once a step, with an array in place of each
+    number, and returns an array with a row for each, or one number for all. Elsewhere it is called
+    as usual. A class is marked by the attribute ``batched = True``.
+
+    Args:
+        fn: A function of a `State` or a `Transition`.
+
+    Returns:
+        `fn` itself.
 
     >>> @batched
     ... def crowding(t):
@@ -73,6 +79,8 @@ class Constant(Reader):
 
 class Observation(Reader):
     """The observation of a state."""
+
+    reads = State
 
     def __call__(self, state: State) -> Any:
         return state.obs

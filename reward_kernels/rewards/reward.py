@@ -1,5 +1,6 @@
 """The `Reward`: named terms added to the env's own reward."""
 
+import operator
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import field
 from fnmatch import fnmatchcase
@@ -9,6 +10,7 @@ from reward_kernels.core import files, serialization
 from reward_kernels.core.errors import InputError, unknown
 from reward_kernels.core.parameters import Tunable, check_number, extremes
 from reward_kernels.core.values import NAMED, Value
+from reward_kernels.rewards.arguments import check_reads
 from reward_kernels.rewards.term import Function, Term
 
 FORMAT = 1
@@ -94,6 +96,26 @@ class Reward(Value):
             per_agent={group: own.reweighed(weights) for group, own in self.per_agent.items()},
         )
 
+    def over_training(self, *, steps: float | None = None, episodes: int | None = None) -> "Reward":
+        """This reward with each schedule's `fraction` turned into steps or episodes.
+
+        Args:
+            steps: The steps that each copy of the env will take in the whole training.
+            episodes: Its episodes, in place of `steps`.
+        """
+        if (steps is None) == (episodes is None):
+            raise InputError("Give the length of training in either steps or episodes.")
+        unit, length = ("episodes", episodes or 0) if steps is None else ("steps", steps)
+        terms = {name: term.over_training(unit, length) for name, term in self.terms.items()}
+        groups = {
+            group: own.over_training(steps=steps, episodes=episodes)
+            for group, own in self.per_agent.items()
+        }
+        before = *self.terms.values(), *self.per_agent.values()
+        if all(map(operator.is_, before, (*terms.values(), *groups.values()))):
+            return self
+        return self.replace(terms=terms, per_agent=groups)
+
     def save(self, path: files.StrPath) -> None:
         """Write this reward as JSON. Users' functions are saved by import path."""
         files.write_json(path, {"format": FORMAT, "reward": serialization.encode(self)})
@@ -124,6 +146,9 @@ def as_reward(reward: Any) -> Reward:
         raise InputError(
             f"reward must be a Reward, as in Reward({{'name': term}}), got {reward!r}."
         )
+    for name, term in reward.all_terms():
+        for one in extremes(term.unscheduled()):
+            check_reads(name, one)
     return reward
 
 

@@ -1,14 +1,29 @@
 """A term whose weight follows a schedule over training."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
 from dataclasses import field
 from typing import Any, Self
 
-from reward_kernels.core.errors import InputError
-from reward_kernels.core.parameters import Tunable, check_number, extremes
+import numpy as np
+
+from reward_kernels.core.errors import InputError, unknown
+from reward_kernels.core.parameters import Tunable, check_function, check_number, extremes
+from reward_kernels.core.values import FUNCTION
+from reward_kernels.rewards.arguments import of_transitions
+from reward_kernels.rewards.clock import Clock, Gate
 from reward_kernels.rewards.single import FormulaPayer
-from reward_kernels.rewards.steps import State, Transition
-from reward_kernels.rewards.term import Clock, Inputs, Numbers, Term
+from reward_kernels.rewards.steps import State, Transition, read
+from reward_kernels.rewards.term import Function, Inputs, Numbers, Term
+
+# Each maps the fraction of the schedule's length to the fraction of the way from start to end.
+CURVES: dict[str, Callable[[Numbers], Numbers]] = {
+    "linear": lambda x: x,
+    "cosine": lambda x: (1 - np.cos(math.pi * x)) / 2,
+    "exponential": lambda x: (1 - 0.01**x) / 0.99,
+    "step": lambda x: 1.0 * (x >= 1),
+}
+_UNITS = ("steps", "episodes", "fraction")
 
 
 class _ScheduledPayer(FormulaPayer):
@@ -37,15 +52,34 @@ def _inner(trait: str) -> Any:
 
 
 class Scheduled(Term):
-    """`term`, times a factor that moves linearly from `start` to `end` and then stays.
+    """`term`, times a factor that moves from `start` to `end` and then stays.
 
-    The move takes `steps` or `episodes`, counted for each agent in each copy of the env. Of a
-    `Potential`, Φ is scaled and not the reward, so optimal policies are kept throughout (Devlin
-    and Kudenko 2012).
+    Of a potential, Φ is scaled and not the reward, so optimal policies are kept throughout (Devlin
+    and Kudenko 2012). Each agent in each copy of the env has its own counts.
+
+    Args:
+        term: Any term but another schedule.
+        start: The factor until the move begins.
+        end: The factor once it is over.
+        steps: How many steps the move takes.
+        episodes: How many episodes it takes, in place of `steps`.
+        fraction: What fraction of the whole training it takes, in place of either. The built-in
+            learners and `ShapingCallback` know that length, whatever the number of copies.
+        delay: How long to wait before the move, in the same unit.
+        curve: "linear", "cosine", "exponential" (quick at first), "step" (all at the end), or a
+            function from the fraction of the length to the fraction of the way.
+        success: Wait first until this fraction of the last 20 episodes have been successes. With
+            no length, the factor is `end` from the next episode on.
+        succeeded: A function of an episode's last `Transition` that tells a success. By default
+            its ``is_success`` or ``success`` or, without those, a positive reward at termination.
+
+    Raises:
+        InputError: If there is no length or more than one, or the curve is unknown.
 
     >>> from reward_kernels import Constant, Feature
-    >>> Scheduled(Feature(Constant()), steps=1000).factor(250)
-    0.75
+    >>> fading = Scheduled(Feature(Constant()), steps=1000, delay=500)
+    >>> [fading.factor(steps) for steps in (400, 750, 2000)]
+    [1.0, 0.75, 0.0]
     """
 
     reads = _inner("reads")
@@ -58,6 +92,11 @@ class Scheduled(Term):
     end: Tunable = field(default=0.0, kw_only=True)
     steps: Tunable = field(default=None, kw_only=True)
     episodes: Tunable = field(default=None, kw_only=True)
+    fraction: Tunable = field(default=None, kw_only=True)
+    delay: Tunable = field(default=0, kw_only=True)
+    curve: Any = field(default="linear", kw_only=True)
+    success: Tunable = field(default=None, kw_only=True)
+    succeeded: Function | None = field(default=None, kw_only=True, metadata=FUNCTION)
 
     def check(self) -> None:
         super().check()
@@ -68,14 +107,34 @@ class Scheduled(Term):
                 raise InputError("Give optional=True to the Scheduled, not to the term inside it.")
         check_number("start", self.start)
         check_number("end", self.end)
-        if (self.steps is None) == (self.episodes is None):
-            raise InputError("A schedule needs its length: give either steps or episodes.")
-        unit = "episodes" if self.steps is None else "steps"
-        check_number(unit, getattr(self, unit), above=0)
+        units = [unit for unit in _UNITS if getattr(self, unit) is not None]
+        if len(units) > 1 or not (units or self.success is not None):
+            raise InputError(
+                "A schedule needs its length: give either steps, episodes or fraction."
+            )
+        most = 1 if self.fraction is not None else math.inf
+        for unit in units:
+            check_number(unit, getattr(self, unit), above=0, high=most)
+        check_number("delay", self.delay, low=0, high=most)
+        for curve in extremes(self.curve):
+            if not callable(curve) and curve not in list(CURVES):
+                raise unknown("curve", curve, CURVES)
+        if self.success is not None:
+            check_number("success", self.success, above=0, high=1)
+        if self.succeeded is not None:
+            check_function("succeeded", self.succeeded)
+            if self.success is None:
+                raise InputError("succeeded is read only with success, the level to wait for.")
 
     @property
     def payer(self) -> Any:  # type: ignore[override]
         return self.term.payer and _ScheduledPayer
+
+    @property
+    def gate(self) -> Gate | None:  # type: ignore[override]
+        if self.succeeded:
+            return Gate(self.success, of_transitions(self.succeeded))
+        return self.success and Gate(self.success)
 
     @property
     def needs_gamma(self) -> bool:
@@ -83,20 +142,44 @@ class Scheduled(Term):
 
     def factor(self, count: Numbers) -> Numbers:
         """The factor after `count` steps or episodes."""
-        length = self.steps or self.episodes
-        fraction = count / length * (count < length) + (count >= length)
-        return (1 - fraction) * self.start + fraction * self.end
+        if self.fraction and np.any(count > 0):
+            raise InputError(
+                "its schedule runs over a fraction of training, whose length is not known here. "
+                "Pass ShapingCallback() to learn, shape with reward.over_training(steps=...), or "
+                "give the schedule steps."
+            )
+        length, moved = self.steps or self.episodes or 1, count - self.delay
+        x = moved / length * (moved > 0) * (moved < length) + (moved >= length)
+        if not callable(self.curve):
+            way = CURVES[self.curve](x)
+        else:
+            way = (
+                np.array([read(self.curve, one) for one in x])
+                if np.ndim(x)
+                else read(self.curve, x)
+            )
+        return (1 - way) * self.start + way * self.end
 
     def factor_at(self, clock: Clock) -> Numbers:
         """The factor of a step's reward, which is that at its start, or of the Φ it reaches."""
         steps = clock.steps - (not self.is_potential)
-        return self.factor(clock.episodes if self.steps is None else steps)
+        return self.factor(steps if self.steps or self.fraction else clock.episodes)
 
     def formula(self, inputs: Inputs) -> Numbers:
         return self.factor_at(inputs.clock) * self.term.formula(inputs)
 
+    def over_training(self, unit: str, length: float) -> Self:
+        if self.fraction is None:
+            return self
+        scaled = {unit: self.fraction * length, "delay": self.delay * length}
+        return self.replace(fraction=None, **scaled)
+
     def lasting_weight(self, recurring: bool = True) -> float:
-        return self.end * self.term.lasting_weight(recurring)
+        last = read(self.curve, 1.0) if callable(self.curve) else 1.0
+        factor = (1 - last) * self.start + last * self.end
+        # A reward that keeps the agent from succeeding never passes its gate.
+        factor = factor if self.success is None else max(factor, self.start, key=abs)
+        return factor * self.term.lasting_weight(recurring)
 
     def unscheduled(self) -> Term:
         return self.term

@@ -3,8 +3,9 @@
 from collections.abc import Hashable
 from typing import Any
 
-from reward_kernels.rewards.steps import State, Transition, as_key, as_number
-from reward_kernels.rewards.term import Clock, Function, Payer, Term, shaping
+from reward_kernels.rewards.clock import Clock
+from reward_kernels.rewards.steps import State, Transition, as_key, as_number, read
+from reward_kernels.rewards.term import Function, Payer, Term, shaping
 
 
 def payer_for(term: Term, gamma: float | None) -> Payer:
@@ -23,7 +24,8 @@ class FormulaPayer(Payer):
 
     def __init__(self, term: Term, gamma: float | None) -> None:
         super().__init__(term, gamma)
-        self.clock, self.last_clock, self.before = Clock(), (0, 0), 0.0
+        self._gate = term.gate
+        self.clock, self.last_clock, self.before = Clock(running=not self._gate), (0, 0), 0.0
         self.memory: Any = None
         self._shown: Any = None
         self._remembered: dict[Hashable, float] = {}
@@ -39,7 +41,7 @@ class FormulaPayer(Payer):
         return as_number(fn, answer)
 
     def begin(self, state: State) -> None:
-        self.clock.episodes += 1
+        self.clock.begin_episode()
         if self._declared and self._declared.per_episode:
             self._remembered.clear()
         if self._is_potential:
@@ -52,8 +54,10 @@ class FormulaPayer(Payer):
             value = 0.0 if terminated and self._is_potential else self.term.formula(self)
         else:
             self.last_clock = self.clock.steps, self.clock.episodes
-            self.clock.steps += 1
+            self.clock.steps += self.clock.running
             value = 0.0 if terminated and self._is_potential else self._formula(reached)
+            if self._gate and (terminated or transition.truncated):
+                self.clock.end_episode(self._gate, read(self._gate.succeeded, transition))
         if not self._is_potential:
             return value + 0.0  # Never -0.0, which prints oddly.
         before, self.before = self.before, value
@@ -61,9 +65,8 @@ class FormulaPayer(Payer):
 
     def move_to(self, steps: int, episodes: int) -> None:
         """Go on as if this many steps and episodes were complete."""
-        begun = self.clock.episodes >= 0
-        self.clock.steps, self.clock.episodes = steps, episodes if begun else episodes - 1
-        if begun and self._is_potential:
+        self.clock.move_to(steps, episodes)
+        if self._is_potential and self._shown is not None:
             self.before = self._formula(self._shown)
 
     def _formula(self, reached: State) -> float:

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -21,12 +21,16 @@ class State:
         info: The info that came with it.
         agent: The agent's name; None in a single-agent env.
         env: The live env under the wrapper.
+        step: The steps that the agent has taken in the episode: 0 after a reset.
+        is_batch: Whether each field is an array with a row for each of many states.
     """
 
     obs: Any
     info: Any
     agent: Any = None
     env: Any = None
+    step: Any = 0
+    is_batch: ClassVar[bool] = False
 
 
 @dataclass(slots=True, eq=False)
@@ -40,6 +44,9 @@ class Transition:
         env: The live env under the wrapper, after the step.
         actions: With several agents, each one's action in this step or, where they take turns,
             its latest.
+        previous_action: The agent's action before this one; None in an episode's first step.
+        step: The steps that the agent has taken in the episode, this one included.
+        is_batch: Whether each field is an array with a row for each of many transitions.
     """
 
     obs: Any
@@ -52,6 +59,9 @@ class Transition:
     agent: Any = None
     env: Any = None
     actions: Any = None
+    previous_action: Any = None
+    step: Any = 1
+    is_batch: ClassVar[bool] = False
 
 
 class JointAction(dict[Any, Any]):

@@ -1,11 +1,12 @@
 """What a term is: one formula, the memory that it declares, and its traits."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 from reward_kernels.core.parameters import check_flag
 from reward_kernels.core.values import Value
+from reward_kernels.rewards.clock import Clock, Gate
 from reward_kernels.rewards.steps import State, Transition
 
 Function = Callable[[Any], Any]
@@ -27,24 +28,13 @@ class Memory(NamedTuple):
         initial: What it is at first.
         per_episode: Whether each episode starts from `initial` again.
         place: A function of the state reached. If given, each of its answers has its own number.
+        values: If it is always a whole number from 0 to below this, tabular Q stays compiled.
     """
 
     initial: float = 0.0
     per_episode: bool = True
     place: Function | None = None
-
-
-@dataclass(slots=True)
-class Clock:
-    """How far an agent's training has come.
-
-    Attributes:
-        steps: Its steps so far, the present one included.
-        episodes: The episodes before the present one.
-    """
-
-    steps: Numbers = 0
-    episodes: Numbers = -1
+    values: int | None = None
 
 
 class Inputs(Protocol):
@@ -96,6 +86,7 @@ class Term(Value):
         payer: A subclass of `Payer`, which then takes the place of the formula.
         memory: What the formula remembers between steps, if anything.
         reads_clock: Whether the formula reads ``inputs.clock``.
+        gate: The success that its clock waits for, if any.
         is_potential: Whether the formula gives Φ of a state, so that the reward is γΦ(s') − Φ(s).
 
     >>> from reward_kernels import Constant, QLearning, Reward, train
@@ -113,6 +104,7 @@ class Term(Value):
     payer: ClassVar[type[Payer] | None] = None
     memory: ClassVar[Memory | None] = None
     reads_clock: ClassVar[bool] = False
+    gate: ClassVar[Gate | None] = None
     is_potential: ClassVar[bool] = False
 
     optional: bool = field(default=False, kw_only=True)
@@ -144,6 +136,10 @@ class Term(Value):
             recurring: Whether the env's states are met again and again.
         """
         return float(not self.is_potential)
+
+    def over_training(self, unit: str, length: float) -> Self:
+        """This term in a training of `length` "steps" or "episodes" for each agent and copy."""
+        return self
 
     def unscheduled(self) -> "Term":
         """The term at its full weight, with no schedule."""

@@ -38,7 +38,7 @@ def test_a_kernel_is_positive_or_has_zero_mean(kernel):
     assert centred.bounds == pytest.approx((centred.over(u).min(), centred.over(u).max()), abs=1e-3)
 
 
-def test_a_feature_pays_it_to_those_in_its_stage():
+def test_a_feature_rewards_those_in_its_stage():
     kernel = kernels.JointLinear(stage=kernels.Played(1))
     env = rk.shape(dilemma.parallel_env(agents=4), rk.Reward({"k": rk.Feature(kernel, 2)}))
     env.reset()
@@ -62,7 +62,7 @@ def test_each_reader_sees_each_steps_own_joint_action():
 @pytest.mark.parametrize(
     ("call", "cause"),
     [
-        (lambda: kernels.JointLinear()(rk.State(0, {})), "pay it as a Feature"),
+        (lambda: kernels.JointLinear()(rk.State(0, {})), "use it in a Feature"),
         (lambda: kernels.JointLinear(lambda t: [0, 1])(joint({})), "one number from 0 to 1"),
         (lambda: kernels.Flattened()(joint({0: 2})), "actions 0 to 1"),
         (lambda: kernels.Cooperators()(joint(None)), "every agent's action"),

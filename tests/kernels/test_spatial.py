@@ -56,7 +56,7 @@ def test_a_continuous_position_rounds_as_it_does_in_a_batch(cls, dims):
         assert [kernel(at(tuple(point))) for point in points] == kernel.over(points).tolist()
 
 
-def test_a_subclass_that_changes_the_formula_is_paid_by_it():
+def test_a_subclass_that_changes_the_formula_is_evaluated_by_it():
     class Flat(kernels.Linear):
         def formula(self, offset):
             return np.full(len(offset), 0.25)

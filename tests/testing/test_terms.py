@@ -60,6 +60,12 @@ TERMS = [
     rk.Scheduled(rk.Potential(progress), steps=50),
     rk.Scheduled(rk.Bonus(progress), episodes=5),
     rk.Scheduled(Repeat(), steps=50),
+    rk.Once(lambda s: s.obs > 3, 2),
+    rk.Stages({"a": lambda s: s.obs % 4 > 0, "b": lambda s: s.obs > 3}, progress={"b": progress}),
+    rk.Feature(rk.ActionRate(), -1),
+    rk.Feature(rk.Tolerance(progress, (0.5, 0.6), 0.3)),
+    rk.Feature(HILL),
+    rk.Scheduled(rk.Once(progress), episodes=3, delay=2, curve="cosine"),
     Streak(),
     Repeat(),
 ]

@@ -111,8 +111,8 @@ def test_a_schedule_is_searched_saved_and_learned_live(tmp_path):
 @pytest.mark.parametrize(
     ("build", "message"),
     [
-        (lambda: rk.Scheduled(ONE), "either steps or episodes"),
-        (lambda: rk.Scheduled(ONE, steps=1, episodes=1), "either steps or episodes"),
+        (lambda: rk.Scheduled(ONE), "either steps, episodes or fraction"),
+        (lambda: rk.Scheduled(ONE, steps=1, episodes=1), "either steps, episodes or fraction"),
         (lambda: rk.Scheduled(ONE, steps=0), "steps must be above 0"),
         (lambda: rk.Scheduled(height, steps=1), "term must be a Feature"),
         (lambda: rk.Scheduled(ONE.replace(optional=True), steps=1), "to the Scheduled"),

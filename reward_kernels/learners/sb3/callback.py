@@ -15,7 +15,7 @@ from reward_kernels.rewards.reward import ENV
 from reward_kernels.wrappers.info_keys import terms_of
 from reward_kernels.wrappers.progress import read_progress, resume_progress
 from reward_kernels.wrappers.sb3_her import ShapedHerReplayBuffer
-from reward_kernels.wrappers.stack import set_weights, summarise, visit
+from reward_kernels.wrappers.stack import set_training_length, set_weights, summarise, visit
 
 # The model's attribute, which SB3 saves with it, that says how far the schedules had come.
 _PROGRESS = "shaping_progress"
@@ -68,6 +68,7 @@ class ShapingCallback(BaseCallback):
         buffer = getattr(model, "replay_buffer", None)
         if found and type(buffer) is HerReplayBuffer:
             buffer.__class__ = ShapedHerReplayBuffer  # It keeps what it has stored.
+        set_training_length(self.training_env, model._total_timesteps / model.n_envs)
         self._take_up_schedules()
         if not model.num_timesteps or self._env is not model.env:
             self._env = model.env

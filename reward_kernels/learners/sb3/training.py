@@ -25,6 +25,7 @@ from reward_kernels.learners.sb3.vec_env import AgentVecEnv
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.wrappers.layering import layers
 from reward_kernels.wrappers.shaping import shape
+from reward_kernels.wrappers.stack import set_training_length
 from reward_kernels.wrappers.time_limit import limited
 
 
@@ -105,6 +106,7 @@ class SB3Training:
                 raise InputError("With several copies or agents, train_freq must count steps.")
             rollout = model.train_freq.frequency * self._envs if in_steps else 1
         self._budget = math.ceil(self._learner.steps / rollout) * rollout
+        set_training_length(self._env, self._budget / self._envs)
         self._total, self._callback = model._setup_learn(
             self._budget * self._slots_per_env, SkipIdle(), tb_log_name=self._learner.algorithm
         )

@@ -1,7 +1,7 @@
 """CMA-ES for several objectives and mixed variables, as an Optuna sampler."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import cmaes
 import numpy as np
@@ -75,7 +75,8 @@ class CmaSampler(BaseSampler):
         while self._generation < generation:
             self._learn(study)
             self._draw()
-        return self._members[member][param_name]
+        value, span = self._members[member][param_name], self._ranges.get(param_name)
+        return value if span is None or span.for_optuna() is span else -cast(float, value)
 
     def _restart(self) -> None:
         centre = np.full(max(len(self._ranges), 1), 0.5)

@@ -63,8 +63,7 @@ def distribution(parameter: Parameter) -> distributions.BaseDistribution:
     """A range or a choice as Optuna describes it."""
     if isinstance(parameter, Choice):
         return distributions.CategoricalDistribution(parameter.labels)
+    log = parameter.log and parameter.low > 0
     if parameter.integer:
-        return distributions.IntDistribution(
-            int(parameter.low), int(parameter.high), log=parameter.log
-        )
-    return distributions.FloatDistribution(parameter.low, parameter.high, log=parameter.log)
+        return distributions.IntDistribution(int(parameter.low), int(parameter.high), log=log)
+    return distributions.FloatDistribution(parameter.low, parameter.high, log=log)

@@ -146,6 +146,9 @@ class PopulationRewards:
             try:
                 if self.by_agent:
                     amounts[line, who] = computer.step(*shown)
+                    if computer.gate:
+                        ended = (step.terminated | step.truncated)[scene.rows[who]]
+                        computer.end_episodes(scene.agents[who], moves, ended)
                 else:
                     amounts[line, who] = self._formula(computer.term, inputs)
             except (Exception, NeedsLiveEnv):

@@ -96,10 +96,12 @@ class ArrayTraining:
             agents, actions, count, length = everyone, first_actions, size, 0
             if loop.begin(tables, bases, rng, self.epsilon, states, actions) < 0:
                 raise self._bad_state("reset")
+            scene.length, scene.before = 0, None
             ledger.open(states, info)
             while True:
                 scene.step = step = population.step(agents, actions)
                 scene.agents, scene.states, scene.actions = agents, states, actions
+                scene.length = length + 1
                 reached, ended, cut = step.states, step.terminated, step.truncated
                 scene.rows = rows = everyone[: len(reached)] if step.rows is None else step.rows
                 if not len(reached) <= len(rows) == count:
@@ -123,6 +125,7 @@ class ArrayTraining:
                 )  # fmt: skip
                 if count <= 0:
                     break
+                scene.before = agents, actions
                 agents, states, actions = onward[0, :count], onward[1, :count], onward[2, :count]
             if count < 0:
                 raise self._bad_state("step")

@@ -32,6 +32,8 @@ class Scene:
         final_actions: By agent, the last action of each whose episode is over.
         states: Where those who act were when they chose.
         rows: Their rows in `step`.
+        length: The steps taken in the episode.
+        before: Those who acted in the step before, and their actions; None in the first.
         culprit: The agent for which a function failed, if that is known.
         foreign: Whether the reward has functions from outside this package.
         checking: Whether to check those functions on this step.
@@ -44,6 +46,8 @@ class Scene:
     actions: Any = None
     rows: Any = None
     step: Any = None
+    length: int = 0
+    before: Any = None
     culprit: Hashable = None
     foreign: bool = False
     checking: bool = False
@@ -93,6 +97,7 @@ class Rows:
     """
 
     one: Any
+    is_batch = True
 
     def __init__(self, scene: Scene, step: Step, rows: Any, who: Any) -> None:
         self._scene, self._step, self._rows, self._who = scene, step, rows, who
@@ -187,6 +192,10 @@ class Rows:
         return self._scene.names[self._scene.agents[self._who]]
 
     @property
+    def step(self) -> np.ndarray:
+        return np.full(len(self), self._scene.length)
+
+    @property
     def env(self) -> Any:
         raise NeedsLiveEnv("reads the env")
 
@@ -214,6 +223,8 @@ class _Listing(dict[str, Any]):
         field, count = getattr(self.rows, name), len(self.rows)
         if name == "actions":
             self[name] = [dict(zip(field, field.values().tolist(), strict=True))] * count
+        elif field is None:
+            self[name] = [None] * count
         else:
             self[name] = split(field, count) if name == "info" else entries(field)
         return self[name]
@@ -251,6 +262,13 @@ class Transitions(Rows, Transition):
     terminated = property(lambda self: self._step.terminated[self._rows])
     truncated = property(lambda self: self._step.truncated[self._rows])
     actions = property(lambda self: JointAction(self._scene))
+
+    @property
+    def previous_action(self) -> np.ndarray | None:
+        if self._scene.before is None:
+            return None
+        agents, actions = self._scene.before
+        return self._own(actions[agents.searchsorted(self._scene.agents)]).astype(np.int64)
 
     def _own(self, by_agent: np.ndarray) -> np.ndarray:
         """Something known of each agent, for each row."""

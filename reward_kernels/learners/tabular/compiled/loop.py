@@ -18,12 +18,13 @@ class Memory(NamedTuple):
     Attributes:
         q: All agents' Q tables, stacked.
         best, greedy: The `survey` of each row of `q`.
-        left, filled_in: For each place and fade, the share left, and the episode that it holds for.
+        left, filled_in: For each place and machine, the fraction left, and in which episode.
         sums: For each episode, the sums of the ledger's `recorded`.
         last_flags: For each episode, the last of the model's `flag_values` that were reported.
         position: The `EPISODE`, its `LENGTH` so far, the `STEPS` in all, and the `STATE`.
         rng: The learners' stream and the env's.
-        epsilon: The one current chance of exploring.
+        epsilon: The one current probability of exploring.
+        machine_states: The state of each machine.
     """
 
     q: np.ndarray
@@ -38,6 +39,7 @@ class Memory(NamedTuple):
     position: np.ndarray
     rng: np.ndarray
     epsilon: np.ndarray
+    machine_states: np.ndarray
 
 
 def unrolled(*counts: int) -> tuple[tuple[int, ...], ...]:
@@ -60,7 +62,7 @@ def run_episodes(
     paid: np.ndarray,
     recorded: np.ndarray,
     last_step: int,
-    fades: Any,
+    machines: Any,
     flag_values: Any,
     memory: Any,
     starts: np.ndarray,
@@ -78,9 +80,9 @@ def run_episodes(
     Returns:
         The state whose transitions the table lacks, or `NOWHERE` when it is done.
     """
-    first, below, target, terminal, seen, actions, ending, _ = table
-    q, best, greedy, left, filled_in, sums, last_flags = memory[:7]
-    lengths, terminated, position, rngs, epsilon = memory[7:]
+    first, below, target, terminal, seen, actions, ending = table[:7]
+    q, best, greedy, _, _, sums, last_flags = memory[:7]
+    lengths, terminated, position, rngs, epsilon, machine_states = memory[7:]
     alpha, gamma, epsilon_decay = rates
     episode, length, steps = position[EPISODE], position[LENGTH], position[STEPS]
     state = np.uint64(position[STATE])
@@ -92,6 +94,9 @@ def run_episodes(
     while episode < len(starts) and (length > 0 or steps < max_steps) and missing == NOWHERE:
         if length == 0:
             state = np.uint64(starts[episode])
+            if machines is not None:
+                for one in range(len(machine_states)):
+                    machine_states[one] = machines.initial[state, one]
         explore = rule.odds(epsilon[0])
         ended = False
         while not ended and length < max_length:
@@ -123,8 +128,9 @@ def run_episodes(
                         last_flags[episode, column] = flag_values[step, column]
             for agent in range(agents):
                 reward = paid[entry, agent]
-                if fades is not None:
-                    reward = _with_fades(reward, agent, fades, step, left, filled_in, sums, episode)
+                if machines is not None:
+                    case = int(last_step > 0 and length == time_limit)
+                    reward = _with_machines(reward, agent, machines, step, case, memory, episode)
                 row, action = seen[state, agent], chosen[agent]
                 future = best[seen[reached, agent]]
                 q[row, action] = rule.updated(q[row, action], reward, discount, future, alpha)
@@ -141,26 +147,28 @@ def run_episodes(
 
 
 @jit(inline="always")
-def _with_fades(
-    reward: float,
-    agent: int,
-    fades: Any,
-    step: Any,
-    left: np.ndarray,
-    filled_in: np.ndarray,
-    sums: np.ndarray,
-    episode: int,
+def _with_machines(
+    reward: float, agent: int, machines: Any, step: Any, case: int, memory: Any, episode: int
 ) -> float:
-    """`reward` plus the agent's fading payments, which are recorded and let their places fade."""
-    for fade in range(len(fades.agents)):
-        if fades.agents[fade] == agent:
-            place = fades.places[step, fade]
-            if fades.per_episode[fade] and filled_in[place, fade] != episode:
-                left[place, fade], filled_in[place, fade] = 1.0, episode
-            amount = fades.amounts[step, fade] * left[place, fade]
-            left[place, fade] *= fades.decays[fade]
+    """`reward` plus those of the agent's machines, which are recorded, and move on or fade."""
+    states, left, filled_in, sums = (
+        memory.machine_states,
+        memory.left,
+        memory.filled_in,
+        memory.sums,
+    )
+    for one in range(len(machines.agents)):
+        if machines.agents[one] == agent:
+            amount = machines.amounts[case, step, states[one]]
+            states[one] = machines.following[step, states[one]]
+            if machines.decays[one] != 1:
+                place = machines.places[step, one]
+                if machines.per_episode[one] and filled_in[place, one] != episode:
+                    left[place, one], filled_in[place, one] = 1.0, episode
+                amount *= left[place, one]
+                left[place, one] *= machines.decays[one]
             reward += amount
-            if fades.columns[fade] >= 0:
+            if machines.columns[one] >= 0:
                 sums[episode, 0] += abs(amount)
-                sums[episode, fades.columns[fade]] += amount
+                sums[episode, machines.columns[one]] += amount
     return reward

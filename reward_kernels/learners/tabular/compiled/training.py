@@ -70,13 +70,14 @@ class CompiledTraining:
         self.time_limit = task.time_limit or -1
         ledger, episodes = self.tables.ledger(reward, settings.gamma), settings.episodes
         self.starts = self._drawn_starts(ledger.model)
-        fades = len(ledger.fades.agents) if ledger.fades else 0
+        self.layout = ledger.layout
+        machines = len(ledger.remembering)
         self.memory = loop.Memory(
             q=np.empty((0, ledger.model.allowed.shape[1])),
             best=np.empty(0),
             greedy=np.empty(0, np.int32),
-            left=np.empty((0, fades)),
-            filled_in=np.empty((0, fades), np.int64),
+            left=np.empty((0, machines)),
+            filled_in=np.empty((0, machines), np.int64),
             sums=np.zeros((episodes, ledger.recorded.shape[1])),
             last_flags=np.full((episodes, len(task.metrics) * len(ledger.model.scored)), np.nan),
             lengths=np.zeros(episodes, np.int64),
@@ -84,6 +85,7 @@ class CompiledTraining:
             position=np.zeros(4, np.int64),
             rng=rule.streams(settings.seed, 2),
             epsilon=np.array([settings.epsilon]),
+            machine_states=np.zeros(machines, np.uint32),
         )
 
     def advance(self, until: float = 1.0, max_steps: int | None = None) -> Run:
@@ -92,13 +94,15 @@ class CompiledTraining:
         self._reset_up_to(episodes)
         while True:
             ledger = self.tables.ledger(self.reward, settings.gamma)
+            if ledger.layout != self.layout:
+                raise NeedsLiveEnv("a term reads the previous action only in some states")
             self._grow(ledger)
             missing = loop.run_episodes(
                 ledger.model.arrays,
                 ledger.paid,
                 ledger.recorded,
                 ledger.last_step,
-                ledger.fades,
+                ledger.machines,
                 ledger.model.flag_values,
                 self.memory,
                 self.starts[:episodes],

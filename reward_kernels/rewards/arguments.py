@@ -1,0 +1,161 @@
+"""What a term's function takes: a `State` or a `Transition`, and one or a batch."""
+
+import functools
+import inspect
+from collections.abc import Iterator
+from dataclasses import field, fields
+from types import CodeType
+from typing import Any
+
+from reward_kernels.core.errors import InputError
+from reward_kernels.core.values import FUNCTION, Value
+from reward_kernels.rewards.steps import State, Transition
+from reward_kernels.rewards.term import Function, Term
+
+Kind = type[State] | type[Transition] | None
+
+_ONLY_TRANSITIONS = {one.name for one in fields(Transition)} - {one.name for one in fields(State)}
+_STATE_NAMES = ("s", "state")
+_BATCH_FORMS = ("combine", "batched")
+
+
+def argument_of(fn: Any) -> Kind:
+    """What `fn` takes, or None where that is not known.
+
+    It follows from an attribute `reads`, from the annotation of the argument, or from its name,
+    ``s`` or ``state``. Code that uses what only a transition has is never taken for a state's.
+    """
+    if hasattr(fn, "reads"):
+        return fn.reads
+    first = _first_parameter(fn)
+    annotation = _annotation(first)
+    if annotation == "Transition" or _ONLY_TRANSITIONS.intersection(_names(_code_of(fn))):
+        return Transition
+    is_named = first and not annotation and first.name in _STATE_NAMES
+    return State if annotation == "State" or is_named else None
+
+
+def of_transitions(fn: Function) -> Function:
+    """`fn` as a function of a transition. One of a state is shown the state reached."""
+    # Our kernels and readers are rebuilt in every trial, and say what they read or take either.
+    kind = getattr(fn, "reads", None) if is_built_in(fn) else argument_of(fn)
+    return AtNextState(fn) if kind is State else fn
+
+
+def check_reads(name: str, term: Term) -> None:
+    """Refuse a term of states that holds a function of a transition's observation."""
+    if term.reads is not State:
+        return
+    for fn in functions_in(term):
+        code = None if is_built_in(fn) else _code_of(fn)
+        if code and "obs" in code.co_names and _annotation(_first_parameter(fn)) == "Transition":
+            raise InputError(
+                f"The term {name!r} shows its functions the State reached, but {_name_of(fn)} "
+                "takes a Transition, whose obs is the one before the step. Make it a function of "
+                "a State, or use it in a Feature."
+            )
+
+
+def functions_in(value: Any) -> Iterator[Function]:
+    """Every function that a term holds, at any depth."""
+    if callable(value):
+        yield value
+    if isinstance(value, Value):
+        value = {name: getattr(value, name) for name in value.__dataclass_fields__}
+    if isinstance(value, dict | tuple):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from functions_in(part)
+
+
+def inherits_batch_form(fn: Any) -> bool:
+    """Whether a user's class replaces a function's form for one step or for a batch, not both."""
+    return not is_built_in(fn) and _has_two_owners(type(fn))
+
+
+def is_built_in(item: Any) -> bool:
+    """Whether a term or a function is one of this package's values."""
+    return isinstance(item, Value) and bool(item.stored_as)
+
+
+@functools.lru_cache(maxsize=256)
+def _has_two_owners(kind: Any) -> bool:
+    def owner(name: str) -> type:
+        return next(base for base in kind.__mro__ if name in vars(base))
+
+    pairs = [{owner("__call__"), owner(name)} for name in _BATCH_FORMS if getattr(kind, name, None)]
+    return any(len(two) > 1 and not all(getattr(c, "stored_as", 0) for c in two) for two in pairs)
+
+
+class AtNextState(Value):
+    """A function of a state, applied to the state that a transition reaches."""
+
+    fn: Any = field(metadata=FUNCTION)
+
+    def __call__(self, transition: Transition) -> Any:
+        return self.fn(_NextState(transition))
+
+    @property
+    def __name__(self) -> str:
+        return _name_of(self.fn)
+
+    @property
+    def batched(self) -> bool:
+        """Whether `fn` takes a batch."""
+        return getattr(self.fn, "batched", False)
+
+    @property
+    def combine(self) -> Any:
+        """The `combine` of `fn`, if it has one."""
+        combine = self.fn.combine
+        return lambda read: combine(lambda part: read(AtNextState(part)))
+
+
+def _forwarded(name: str) -> Any:
+    return property(lambda state: getattr(state._transition, name))
+
+
+class _NextState(State):
+    """It reads each field when asked, since a table must learn which a function needs."""
+
+    __slots__ = ("_transition",)
+    obs = _forwarded("next_obs")
+    info, agent, env, step, is_batch = map(_forwarded, ("info", "agent", "env", "step", "is_batch"))
+
+    def __init__(self, transition: Transition) -> None:
+        self._transition = transition
+
+
+def _first_parameter(fn: Any) -> inspect.Parameter | None:
+    bound = getattr(fn, "keywords", ())
+    try:
+        parameters = inspect.signature(fn).parameters.values()
+    except (TypeError, ValueError):
+        return None
+    return next((one for one in parameters if one.name not in bound), None)
+
+
+def _annotation(parameter: inspect.Parameter | None) -> str:
+    """The name of our class that annotates `parameter`; "" if it has no annotation."""
+    if parameter is None or (written := parameter.annotation) is parameter.empty:
+        return ""
+    if isinstance(written, str):
+        return written.rpartition(".")[2]
+    return written.__name__ if written in (State, Transition) else "other"
+
+
+def _code_of(fn: Any) -> CodeType | None:
+    fn = inspect.unwrap(fn.func if isinstance(fn, functools.partial) else fn)
+    return getattr(fn, "__code__", None) or getattr(type(fn).__call__, "__code__", None)
+
+
+def _name_of(fn: Any) -> str:
+    return getattr(fn, "__name__", None) or repr(fn)
+
+
+def _names(code: CodeType | None) -> Iterator[str]:
+    """The attributes and globals that some code uses."""
+    if code:
+        yield from code.co_names
+        for constant in code.co_consts:
+            if isinstance(constant, CodeType):
+                yield from _names(constant)

@@ -1,0 +1,327 @@
+"""One step of a vector env's copies, as the batches that formulas and functions read."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+from gymnasium.vector.utils import iterate
+
+from reward_kernels.core.errors import InputError
+from reward_kernels.rewards.steps import State, Transition, as_number, not_a_number
+from reward_kernels.rewards.term import Function
+from reward_kernels.wrappers.computer import CopyState, CopyTransition, no_env
+from reward_kernels.wrappers.info_keys import Info
+
+ALL: Any = slice(None)
+
+
+class Step:
+    """What the copies did in one step, as arrays with a row for each copy.
+
+    After a reset, only the fields of a state are set.
+
+    Attributes:
+        infos: Gymnasium's dict of columns, or a list with each copy's info.
+        actions: For each copy, the joint action of its agent's env, if it has several.
+    """
+
+    obs: Any = None
+    action: Any = None
+    previous_action: Any = None
+    reward: Any = None
+    terminated: Any = None
+    truncated: Any = None
+    actions: Sequence[Any] | None = None
+
+    def __init__(
+        self,
+        observation_space: Space[Any],
+        action_space: Space[Any],
+        agents: np.ndarray,
+        next_obs: Any,
+        infos: Info | Sequence[Info],
+        step: np.ndarray,
+    ) -> None:
+        self.observation_space, self.action_space = observation_space, action_space
+        self.agents, self.next_obs, self.infos, self.step = agents, next_obs, infos, step
+
+    @cached_property
+    def own_infos(self) -> Sequence[Info]:
+        """Each copy's info."""
+        infos = self.infos
+        return split_infos(infos, len(self.step)) if isinstance(infos, Mapping) else infos
+
+    @cached_property
+    def states(self) -> list[State]:
+        """Each copy's state, as a plain function is shown it."""
+        columns = self._seen, self.own_infos, self.agents.tolist(), self._none, self.step.tolist()
+        return list(map(CopyState, *columns))
+
+    @cached_property
+    def transitions(self) -> list[Transition]:
+        """Each copy's transition, as a plain function is shown it."""
+        steps, space = self.step.tolist(), self.action_space
+        before = zip(rows_of(space, self.previous_action), steps, strict=True)
+        columns = (
+            *(rows_of(self.observation_space, self.obs), rows_of(space, self.action)),
+            *(self.reward.tolist(), self._seen, self.terminated.tolist(), self.truncated.tolist()),
+            *(self.own_infos, self.agents.tolist(), self._none, self.actions or self._none),
+            *([action if step > 1 else None for action, step in before], steps),
+        )
+        return list(map(CopyTransition, *columns))
+
+    @cached_property
+    def _seen(self) -> Sequence[Any]:
+        return rows_of(self.observation_space, self.next_obs)
+
+    @property
+    def _none(self) -> list[None]:
+        return [None] * len(self.step)
+
+
+class _Mixed(BaseException):
+    """A function read something that only some rows have. The argument says which."""
+
+
+class _Rows:
+    """Some copies' rows of a step, as a `Batch`, and as what a batched function is shown.
+
+    Args:
+        who: `ALL`, or the numbers of the copies.
+    """
+
+    is_batch = True
+    env: Any = property(no_env)
+    __repr__ = object.__repr__
+
+    def __init__(self, step: Step, who: Any = ALL) -> None:
+        self._step, self._who = step, who
+        self._size = len(step.step if who is ALL else who)
+        self._answers: dict[int, tuple[Function, np.ndarray]] = {}
+
+    def select(self, chosen: np.ndarray) -> Any:
+        """See `Batch`."""
+        return type(self)(
+            self._step, chosen.nonzero()[0] if self._who is ALL else self._who[chosen]
+        )
+
+    def read(self, fn: Function) -> np.ndarray:
+        """See `Batch`."""
+        answers = self._answered(fn)
+        if answers.ndim > 1:
+            raise _wrong_shape(fn, answers.shape, self._size)
+        # A sum is finite only if all its parts are, and is the quickest test of that.
+        if (total := np.add.reduce(answers)) - total:
+            for answer in answers[~np.isfinite(answers)]:
+                raise not_a_number(fn, answer)
+        return answers
+
+    def each(self) -> list[Any]:
+        """The rows one by one, as a plain function is shown them."""
+        step = self._step
+        rows = step.states if isinstance(self, State) else step.transitions
+        return rows if self._who is ALL else [rows[copy] for copy in self._who.tolist()]
+
+    def _answered(self, fn: Function) -> np.ndarray:
+        """A number or a vector for each row. Terms and kernels that share `fn` call it once."""
+        if (known := self._answers.get(id(fn))) is None:
+            if getattr(fn, "batched", False):
+                answers = self._together(fn)
+            elif hasattr(fn, "combine"):
+                answers = fn.combine(self._answered)
+            else:
+                answers = _as_array(fn, list(map(fn, self.each())))
+            known = self._answers[id(fn)] = fn, answers
+        return known[1]
+
+    def _together(self, fn: Function) -> np.ndarray:
+        try:
+            answer = fn(self)
+        except _Mixed as mixed:
+            (have,) = mixed.args
+            parts = [self.select(rows)._together(fn) for rows in (have, ~have)]
+            answers = np.empty((self._size, *parts[0].shape[1:]))
+            answers[have], answers[~have] = parts
+            return answers
+        if type(answer) is tuple:  # A position, with an array for each coordinate.
+            answer = np.stack([np.broadcast_to(part, self._size) for part in answer], axis=-1)
+        if (answers := np.asarray(answer)).dtype.kind not in "biuf":
+            raise not_a_number(fn, answer)
+        if not answers.ndim:
+            return np.full(self._size, answers, float)
+        if len(answers) != self._size:
+            raise _wrong_shape(fn, answers.shape, self._size)
+        return answers.astype(float, copy=False)
+
+    @cached_property
+    def info(self) -> Mapping[str, Any]:
+        infos = self._step.infos
+        if not isinstance(infos, Mapping) and self._who is not ALL:
+            infos = [infos[copy] for copy in self._who.tolist()]
+        return _Columns(infos, self._who)
+
+
+def _column(name: str, space: str = "") -> Any:
+    """A field of the rows, which is taken from the step's when it is first read."""
+
+    def taken(rows: _Rows) -> Any:
+        step = rows._step
+        return take(getattr(step, space, None), getattr(step, name), rows._who)
+
+    return cached_property(taken)
+
+
+class States(_Rows, State):
+    """Rows as the states that they reach."""
+
+    obs = _column("next_obs", "observation_space")
+    agent = _column("agents")
+    step = _column("step")
+
+
+class Transitions(_Rows, Transition):
+    """Rows as transitions."""
+
+    obs = _column("obs", "observation_space")
+    action = _column("action", "action_space")
+    # The action in the step before, even where that was in another episode.
+    latest_action = _column("previous_action", "action_space")
+    reward = _column("reward")
+    next_obs = _column("next_obs", "observation_space")
+    terminated = _column("terminated")
+    truncated = _column("truncated")
+    agent = _column("agents")
+    step = _column("step")
+
+    @cached_property
+    def previous_action(self) -> Any:
+        return self.latest_action if _all_or_none(self.step > 1) else None
+
+    @cached_property
+    def actions(self) -> Any:
+        if not self._step.actions:
+            return None
+        return _Columns([transition.actions for transition in self.each()], ALL)
+
+
+class _Columns(Mapping[str, Any]):
+    """The infos of some rows as a column for each key.
+
+    Where only some rows have a key, the function is called again on those and on the others.
+    """
+
+    def __init__(self, infos: Any, who: Any) -> None:
+        self._infos, self._who = infos, who
+
+    def __getitem__(self, key: str) -> Any:
+        infos = self._infos
+        if not isinstance(infos, Mapping):
+            if not _all_or_none(np.array([key in info for info in infos])):
+                raise KeyError(key)
+            column = [info[key] for info in infos]
+            return _Columns(column, ALL) if isinstance(column[0], Mapping) else np.array(column)
+        column, mask = infos[key], infos.get(f"_{key}")
+        if mask is not None and not _all_or_none(mask[self._who]):
+            raise KeyError(key)
+        if isinstance(column, Mapping):
+            return _Columns(column, self._who)
+        return column[self._who] if np.ndim(column) else column
+
+    def __iter__(self) -> Iterator[str]:
+        infos = self._infos
+        keys = infos if isinstance(infos, Mapping) else {k: None for info in infos for k in info}
+        return (key for key in keys if not _is_mask(key, keys) and key in self)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
+def rows_of(space: Any, batch: Any) -> Sequence[Any]:
+    """Each copy's entry in a `batch` of the batched `space`."""
+    if type(batch) is np.ndarray:
+        return batch.tolist() if batch.ndim == 1 and batch.dtype.kind == "i" else list(batch)
+    return list(iterate(space, batch))
+
+
+def take(space: Any, batch: Any, who: Any) -> Any:
+    """The rows `who` of a `batch` of the batched `space`."""
+    if who is ALL:
+        return batch
+    if isinstance(batch, np.ndarray):
+        return batch.take(who, axis=0)
+    return _by_part(lambda part, rows: take(part, rows, who), space, batch) or tuple(
+        batch[copy] for copy in who
+    )
+
+
+def placed(space: Any, batch: Any, who: Sequence[int], rows: Sequence[Any]) -> Any:
+    """A copy of a `batch` in which the copies `who` have these `rows`."""
+    if isinstance(batch, Mapping):
+        return {k: placed(space[k], batch[k], who, [row[k] for row in rows]) for k in batch}
+    if _is_tuple_of_batches(space, batch):
+        return tuple(map(placed, space, batch, [who] * len(batch), zip(*rows, strict=True)))
+    merged: Any = batch.copy() if isinstance(batch, np.ndarray) else list(batch)
+    for copy, row in zip(who, rows, strict=True):
+        merged[copy] = row
+    return merged if isinstance(batch, np.ndarray) else tuple(merged)
+
+
+def split_infos(infos: Mapping[str, Any], count: int) -> list[Info]:
+    """Each copy's own info. What is no column, with an entry for each copy, holds for all."""
+    own: list[Info] = [{} for _ in range(count)]
+    for key, column in infos.items():
+        if _is_mask(key, infos):
+            continue
+        if isinstance(column, dict):
+            column = split_infos(column, count)
+        elif not isinstance(column, np.ndarray) or column.shape[:1] != (count,):
+            column = [column] * count
+        elif column.ndim == 1:
+            column = column.tolist()
+        mask = infos.get(f"_{key}")
+        for i in range(count) if mask is None else mask.nonzero()[0].tolist():
+            own[i][key] = column[i]
+    return own
+
+
+def _by_part(function: Callable[[Any, Any], Any], space: Any, batch: Any) -> Any:
+    """`function` of each part of a dict or tuple of batches; None for any other batch."""
+    if isinstance(batch, Mapping):
+        return {key: function(space[key], part) for key, part in batch.items()}
+    return tuple(map(function, space, batch)) if _is_tuple_of_batches(space, batch) else None
+
+
+def _is_tuple_of_batches(space: Any, batch: Any) -> bool:
+    """Spaces such as Text are batched as a tuple with an entry for each copy, which this is not."""
+    return isinstance(space, spaces.Tuple) and isinstance(batch[0], np.ndarray | Mapping | tuple)
+
+
+def _is_mask(key: Any, infos: Mapping[str, Any]) -> bool:
+    return isinstance(key, str) and key.startswith("_") and key[1:] in infos
+
+
+def _all_or_none(have: np.ndarray) -> bool:
+    count = np.count_nonzero(have)
+    if 0 < count < len(have):
+        raise _Mixed(have)
+    return bool(count)
+
+
+def _as_array(fn: Function, answers: list[Any]) -> np.ndarray:
+    """The answers of a plain function. A part of a kernel may answer with vectors."""
+    try:
+        if (array := np.array(answers)).dtype.kind in "biuf":
+            return array.astype(float)
+    except ValueError:
+        pass
+    return np.array([as_number(fn, answer) for answer in answers])
+
+
+def _wrong_shape(fn: Function, shape: tuple[int, ...], size: int) -> InputError:
+    name = getattr(fn, "__name__", None) or repr(fn)
+    return InputError(
+        f"{name} returned an array of shape {shape} for a batch of {size} rows. It must return one "
+        "number for each row, or one for all."
+    )
