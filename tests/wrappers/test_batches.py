@@ -39,11 +39,8 @@ def east(s):
 
 @rk.batched
 def moved(t):
-XX
-        - t.obs["place"][..., 1]
-        + t.reward * (t.truncated > t.terminated)
-        + t.step
-    )
+    north = t.next_obs["place"][..., 1] - t.obs["place"][..., 1]
+    return north + t.reward * (t.truncated > t.terminated) + t.step
 
 
 @rk.batched
