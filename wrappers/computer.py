@@ -145,7 +145,8 @@ class RewardComputer:
             t.agent, t.env, t.step = self.agent, self.env, steps
             t.previous_action = self.action
             self.action = action if type(action) is int else snapshot(action)
-            self.obs = obs.copy() if type(obs) is ndarray else snapshot(obs)
+            kind = type(obs)
+            self.obs = obs.copy() if kind is ndarray else obs if kind is int else snapshot(obs)
         if self.reads_states:
             s = _blank(self.state)
             s.obs, s.info, s.step = obs, info, steps

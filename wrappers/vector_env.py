@@ -97,7 +97,7 @@ class ShapedVectorEnv(Shaped, VectorWrapper):
         reached, told, restarts = observations, infos, self._mode is AutoresetMode.NEXT_STEP
         if has_finals := self._mode is AutoresetMode.SAME_STEP and ended.any():
             reached, told, starts = self._finals(observations, infos, ended)
-        own = np.array(received, float).reshape(len(ended))
+        own = np.array(received, float).ravel()
         if self._batched.columns:
             reported = _env_rewards(told, own) if self._stacked else own
             results = reached, reported, terminated, truncated, told
@@ -121,7 +121,7 @@ class ShapedVectorEnv(Shaped, VectorWrapper):
             if "final_info" in infos:
                 infos["final_info"] = self._with(infos["final_info"], own, terms, ended)
         elif self._mode is not AutoresetMode.SAME_STEP:
-            self._ended = ended & ~idle if restarts else ended | idle
+            self._ended = ended > idle if restarts else ended | idle
         return observations, rewards, terminations, truncations, infos
 
     @property

@@ -10,7 +10,9 @@ from reward_kernels.rewards.term import Function, Payer, Term, shaping
 
 def payer_for(term: Term, gamma: float | None) -> Payer:
     """What computes `term` for one agent."""
-    return (term.payer or FormulaPayer)(term, gamma)
+    if term.payer or term.memory or term.reads_clock:
+        return (term.payer or FormulaPayer)(term, gamma)
+    return (_PlainPotentialPayer if term.is_potential else _PlainPayer)(term, gamma)
 
 
 class FormulaPayer(Payer):
@@ -31,7 +33,6 @@ class FormulaPayer(Payer):
         self._remembered: dict[Hashable, float] = {}
         self._declared, self._reads_state = term.memory, term.reads is State
         self._is_potential = term.is_potential
-        self._is_plain = not (term.memory or term.reads_clock)
 
     def read(self, fn: Function) -> float:
         """See `Inputs`."""
@@ -50,14 +51,11 @@ class FormulaPayer(Payer):
 
     def pay(self, transition: Transition, reached: State, terminated: bool) -> float:
         self._shown = reached if self._reads_state else transition
-        if self._is_plain:
-            value = 0.0 if terminated and self._is_potential else self.term.formula(self)
-        else:
-            self.last_clock = self.clock.steps, self.clock.episodes
-            self.clock.steps += self.clock.running
-            value = 0.0 if terminated and self._is_potential else self._formula(reached)
-            if self._gate and (terminated or transition.truncated):
-                self.clock.end_episode(self._gate, read(self._gate.succeeded, transition))
+        self.last_clock = self.clock.steps, self.clock.episodes
+        self.clock.steps += self.clock.running
+        value = 0.0 if terminated and self._is_potential else self._formula(reached)
+        if self._gate and (terminated or transition.truncated):
+            self.clock.end_episode(self._gate, read(self._gate.succeeded, transition))
         if not self._is_potential:
             return value + 0.0  # Never -0.0, which prints oddly.
         before, self.before = self.before, value
@@ -77,3 +75,20 @@ class FormulaPayer(Payer):
         value = self.term.formula(self)
         self._remembered[place] = self.memory
         return value
+
+
+class _PlainPayer(FormulaPayer):
+    """For a term with no memory and no clock, whose step takes a fraction of a microsecond."""
+
+    def pay(self, transition: Transition, reached: State, terminated: bool) -> float:
+        self._shown = reached if self._reads_state else transition
+        return self.term.formula(self) + 0.0
+
+
+class _PlainPotentialPayer(FormulaPayer):
+    """The same for a potential. A call of `shaping` would cost more than the sum."""
+
+    def pay(self, transition: Transition, reached: State, terminated: bool) -> float:
+        self._shown, before = reached, self.before
+        self.before = after = 0.0 if terminated else self.term.formula(self)
+        return self.gamma * after - before
