@@ -23,11 +23,11 @@ from benchmarks.harness.tables import print_header
 from reward_kernels.core.values import suggested_by
 from reward_kernels.interaction.task import Task
 from reward_kernels.report.page import write_report
+from reward_kernels.search.jobs import Outcome
 from reward_kernels.search.pilot import make_plan
 from reward_kernels.search.plan import Plan
-from reward_kernels.search.samplers import sampler_per_batch
-from reward_kernels.search.schedule import Sampling
-from reward_kernels.search.scoring import Outcome
+from reward_kernels.search.schedulers.samplers import sampler_per_batch
+from reward_kernels.search.schedulers.sampling import Sampling
 from reward_kernels.search.search import Search
 from reward_kernels.search.storage.folder import JOURNAL, read_setup
 from reward_kernels.search.storage.journal import Journal
@@ -53,13 +53,13 @@ class Instant:
     def run(self, jobs, timeout):
         if jobs:
             self.arrivals.append(time.perf_counter())
-        return enumerate(Outcome(values=[formula(job.params)], steps=1) for job in jobs)
+        return enumerate(Outcome([formula(job.params)], steps=1, tie_costs=[[]]) for job in jobs)
 
 
 def ours(plan, folder, trials):
     """The milliseconds per trial of each whole batch."""
-    workers, journal = Instant(), Journal(folder / JOURNAL, plan.directions)
-    Sampling().run(Search(STUDY, plan, workers, journal, baseline=False), trials)
+    workers = Instant()
+    Sampling().run(Search(STUDY, plan, workers, folder / JOURNAL, baseline=False), trials)
     return 1e3 * np.diff(workers.arrivals) / plan.batch
 
 

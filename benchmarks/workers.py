@@ -21,13 +21,14 @@ from benchmarks.harness.options import add_parts
 from benchmarks.harness.tables import print_header
 from reward_kernels.core.values import centre
 from reward_kernels.interaction.task import Task
+from reward_kernels.search.jobs import Job
 from reward_kernels.search.pilot import make_plan
-from reward_kernels.search.schedule import Sampling
-from reward_kernels.search.scoring import Job
+from reward_kernels.search.schedulers.sampling import Sampling
 from reward_kernels.search.search import Search
-from reward_kernels.search.storage.journal import Journal, optuna_quiet
+from reward_kernels.search.storage.journal import optuna_quiet
 from reward_kernels.search.study import Study
 from reward_kernels.search.study_file import read_study
+from reward_kernels.search.trials import Trial
 from reward_kernels.search.workers.pool import start_workers
 from reward_kernels.tuning.study_run import run_study
 
@@ -92,14 +93,13 @@ def speed(scratch, quick):
     for count in (1,) if quick else (1, 2):
         with start_workers(study, count) as workers:
             plan = make_plan(study, Task(study.env), workers)
-            journal = Journal(scratch / f"{count}.log", plan.directions)
-            search = Search(study, plan, workers, journal, baseline=False)
-            warm_up = search.job(study.space().draw(centre), 0, until=1e-6)
+            search = Search(study, plan, workers, scratch / f"{count}.log", baseline=False)
+            warm_up = search.job(Trial(study.space().draw(centre), until=1e-6, number=0))
             list(workers.run([warm_up] * count, None))
             started = time.perf_counter()
             Sampling().run(search, TRIALS)
             seconds.append(took := time.perf_counter() - started)
-        training = sum(trial.duration.total_seconds() for trial in search.trials)
+        training = sum(trial.seconds for trial in search.trials)
         results = f"{training / TRIALS:.2f} | {took:.1f} | {training / count / took:.1%}"
         print(f"| {count} | {results} | {seconds[0] / took:.2f} |")
 

@@ -4,13 +4,13 @@ import numpy as np
 import optuna
 
 from reward_kernels.interaction.task import Task
-from reward_kernels.search.hyperband.rounds import ranked
+from reward_kernels.search.jobs import Job
 from reward_kernels.search.plan import Plan, pool_seeds
-from reward_kernels.search.schedule import Sampling
-from reward_kernels.search.scoring import Job, Patience
+from reward_kernels.search.pruning import Patience
+from reward_kernels.search.schedulers.hyperband.rounds import ranked
+from reward_kernels.search.schedulers.sampling import Sampling
 from reward_kernels.search.search import Search
 from reward_kernels.search.selection.finalists import finalists
-from reward_kernels.search.storage.journal import Journal
 from reward_kernels.search.workers.pool import InProcess
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -38,16 +38,16 @@ def searched(study, workers=None, validated=1):
         pilot_steps=0,
         pilot_seconds=0.0,
     )
-    journal = Journal(None, plan.directions)
-    search = Search(study, plan, workers or InProcess(study), journal, baseline=False)
+    search = Search(study, plan, workers or InProcess(study), None, baseline=False)
     (study.schedule or Sampling()).run(search, study.trials)
     leaders = [search.trials[one.trial] for one in finalists(search)]
     leaders = (ranked(leaders, plan) if study.schedule else leaders)[:validated]
-    steps = sum(trial.user_attrs["steps"] for trial in search.trials)
+    steps = sum(trial.steps for trial in search.trials)
     if validated > 1:
         seeds = pool_seeds(study.seed, "race", 0, study.seeds["race"])
         jobs = [Job(leader.params, seeds, plan.objectives) for leader in leaders]
-        outcomes = search.outcomes(jobs, lambda: None)
-        steps += sum(outcome.steps for outcome in outcomes)
-        leaders = [leaders[np.argmin([plan.costs(one.values).mean() for one in outcomes])]]
+        outcomes = dict(search.dispatcher.run(jobs, keep=True))
+        steps += sum(outcome.steps for outcome in outcomes.values())
+        costs = [plan.costs(outcomes[index].values).mean() for index in range(len(jobs))]
+        leaders = [leaders[np.argmin(costs)]]
     return *search.space.at(leaders[0].params), steps
