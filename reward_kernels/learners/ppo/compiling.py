@@ -1,0 +1,51 @@
+"""How PPO's numerical functions are compiled, and how Python calls them cheaply."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from reward_kernels.errors import InputError
+from reward_kernels.jit import jit
+
+# These functions allocate nothing, so they need no reference counts (`_nrt`). The arithmetic may
+# be fused and reordered, which lets loops vectorise, but NaN and infinity keep their meaning.
+_OPTIONS = {
+    "_nrt": False,
+    "error_model": "numpy",
+    "fastmath": {"contract", "reassoc", "nsz"},
+    "no_cfunc_wrapper": True,
+}
+
+# An `inner` function can be called only by compiled code; `compiled` ones by Python as well.
+inner = jit(no_cpython_wrapper=True, **_OPTIONS)
+compiled = jit(**_OPTIONS)
+# Numba lets a function return an array only if it counts references. The arrays that our functions
+# pass to it have no owner, so there is nothing to count.
+inner_view = jit(no_cpython_wrapper=True, **_OPTIONS | {"_nrt": True})
+
+
+def direct(function: Any) -> Callable[..., Any]:
+    """Call a compiled function without Numba's dispatch, which would cost more than a step.
+
+    Every call must have the argument types of the first, so pass outside data through `checked`.
+    """
+    entry_point = None
+
+    def call(*arguments: Any) -> Any:
+        nonlocal entry_point
+        if entry_point is None:
+            entry_point = function.compile(tuple(map(numba.typeof, arguments)))
+        return entry_point(*arguments)
+
+    return call
+
+
+def checked(name: str, data: ArrayLike, dtype: DTypeLike, shape: tuple[int, ...]) -> np.ndarray:
+    """`data` as a contiguous array. Compiled code checks no bounds, so the shape must be exact."""
+    array = np.ascontiguousarray(data, dtype)
+    if array.shape != shape:
+        raise InputError(f"PPO needs {name} of shape {shape}, got {array.shape}.")
+    return array

@@ -1,0 +1,172 @@
+"""The `PPO` learner: a value that holds the hyperparameters."""
+
+import dataclasses
+import difflib
+from collections.abc import Mapping
+from typing import Any
+
+from reward_kernels.errors import InputError, require_sb3, unknown
+from reward_kernels.learners.ppo.policy_options import (
+    ACTIVATIONS,
+    activation_name,
+    check_policy_kwargs,
+    each_option,
+    not_implemented,
+    with_changed,
+)
+from reward_kernels.learners.sb3.learner import _NOT_SETTINGS, SB3
+from reward_kernels.params import Range, Tunable, check_count, check_flag, check_number, extremes
+from reward_kernels.values import Value
+
+_COUNTS = ("n_steps", "batch_size", "n_epochs")
+
+# SB3's other arguments, with the values at which they ask for nothing that PPO lacks.
+_FIXED = {
+    "device": ("auto", "cpu"),
+    "policy": ("MlpPolicy", "MultiInputPolicy"),
+    "rollout_buffer_class": (None,),
+    "rollout_buffer_kwargs": (None,),
+    "sde_sample_freq": (-1,),
+    "stats_window_size": (100,),
+    "tensorboard_log": (None,),
+    "use_sde": (False,),
+    "verbose": (0,),
+}
+
+
+class PPO(Value, kw_only=True):
+    """Stable-Baselines3's PPO with its MLP policy, compiled. It needs neither SB3 nor torch.
+
+    Names and defaults are SB3's. Every argument from `normalize` on may be a `Range` or a `Choice`.
+
+    Args:
+        steps: The env steps of a training run, over all copies, rounded up to whole rollouts.
+        copies: How many copies of the env step together.
+        max_length: Where the learner cuts an episode, for an env that has no time limit.
+        normalize: Whether to normalise observations and shaped rewards, as `VecNormalize` does.
+        learning_rate: Adam's step size: a number, an `Annealed`, or a function of the fraction of
+            training that remains.
+        n_steps: The steps of each copy between two updates.
+        batch_size: The size of a minibatch. The last one of an epoch may be shorter.
+        n_epochs: How many times an update passes over its rollout.
+        gamma: The discount, which the wrappers share.
+        gae_lambda: The λ of generalised advantage estimation.
+        clip_range: How far the probability ratio may move from 1. It may be a schedule.
+        clip_range_vf: How far a value may move in one update, or None for no limit. It may be a
+            schedule.
+        normalize_advantage: Whether to standardise the advantages of each minibatch.
+        ent_coef: The weight of the entropy bonus in the loss.
+        vf_coef: The weight of the value loss.
+        max_grad_norm: The norm to which the gradient is clipped.
+        target_kl: An update stops once the approximate KL divergence exceeds 1.5 times this.
+        policy_kwargs: Any of `net_arch` (a list of widths, or a dict of them under "pi" and "vf"),
+            `activation_fn` ("tanh", "relu" or their torch classes), `ortho_init`, `log_std_init`
+            and `optimizer_kwargs` (Adam's `eps`, `betas` and `weight_decay`).
+
+    Raises:
+        InputError: An argument is invalid, or needs the `SB3` learner, as gSDE and CNNs do.
+
+    >>> PPO(steps=50_000, n_steps=Range(32, 512, log=True)).parameters("learner")
+    {'learner.n_steps': Range(32, 512, log=True, integer=True)}
+    """
+
+    steps: int
+    copies: int = 1
+    max_length: int | None = None
+    normalize: Tunable = False
+    learning_rate: Tunable = 3e-4
+    n_steps: Tunable = 2048
+    batch_size: Tunable = 64
+    n_epochs: Tunable = 10
+    gamma: Tunable = 0.99
+    gae_lambda: Tunable = 0.95
+    clip_range: Tunable = 0.2
+    clip_range_vf: Tunable = None
+    normalize_advantage: Tunable = True
+    ent_coef: Tunable = 0.0
+    vf_coef: Tunable = 0.5
+    max_grad_norm: Tunable = 0.5
+    target_kl: Tunable = None
+    policy_kwargs: Tunable = None
+
+    def __init__(self, *, steps: int, **hyperparameters: Any) -> None:
+        arguments = {field.name: field.default for field in dataclasses.fields(self)}
+        for name, given in hyperparameters.items():
+            if name in arguments:
+                arguments[name] = _whole(given) if name in _COUNTS else given
+            elif name in _NOT_SETTINGS:
+                raise InputError(f"PPO takes no {name}: {_NOT_SETTINGS[name]}.")
+            elif name not in _FIXED and difflib.get_close_matches(name, arguments):
+                raise unknown("PPO argument", name, arguments)
+            elif given not in _FIXED.get(name, ()):
+                raise not_implemented(name, given)
+        policy_kwargs = with_changed(arguments["policy_kwargs"], "net_arch", _whole)
+        vars(self).update(arguments, steps=steps, policy_kwargs=policy_kwargs)
+        self.__post_init__()
+
+    def check(self) -> None:
+        check_count("steps", self.steps)
+        check_count("copies", self.copies)
+        if self.max_length is not None:
+            check_count("max_length", self.max_length)
+        for name in _COUNTS:
+            check_number(name, getattr(self, name), low=1, integer=True)
+        for name in ("gamma", "gae_lambda"):
+            check_number(name, getattr(self, name), low=0, high=1)
+        check_number("ent_coef", self.ent_coef)
+        check_number("vf_coef", self.vf_coef, low=0)
+        check_number("max_grad_norm", self.max_grad_norm, above=0)
+        for name in ("normalize", "normalize_advantage"):
+            for option in extremes(getattr(self, name)):
+                check_flag(name, option)
+        for name in ("learning_rate", "clip_range"):
+            for option in extremes(getattr(self, name)):
+                if not callable(option):
+                    check_number(name, option, low=0)
+        for name in ("clip_range_vf", "target_kl"):
+            for option in extremes(getattr(self, name)):
+                if option is not None and not (name == "clip_range_vf" and callable(option)):
+                    check_number(name, option, above=0)
+        check_policy_kwargs(self.policy_kwargs)
+        smallest = min(*extremes(self.batch_size), min(extremes(self.n_steps)) * self.copies)
+        if smallest < 2 and any(extremes(self.normalize_advantage)):
+            raise InputError(
+                "Advantages cannot be normalised in a batch of one step. Make batch_size and "
+                "n_steps × copies at least 2, or pass normalize_advantage=False."
+            )
+
+    def to_sb3(self) -> SB3:
+        """The learner that runs stock Stable-Baselines3 with the same hyperparameters.
+
+        Returns:
+            An `SB3` learner. Ranges and choices stay as they are.
+
+        >>> PPO(steps=50_000, n_steps=128).to_sb3()
+        SB3('PPO', steps=50000, n_steps=128)
+        """
+        given = self.given()
+        if "policy_kwargs" in given:
+            given["policy_kwargs"] = with_changed(self.policy_kwargs, "activation_fn", _torch_class)
+        return SB3("PPO", **given)
+
+
+def _whole(item: Any) -> Any:
+    """A count, or a list or dict of counts, in whole numbers: 1e3 is 1000, in ranges too."""
+
+    def whole(option: Any) -> Any:
+        if isinstance(option, Range):
+            return Range(whole(option.low), whole(option.high), option.log, integer=True)
+        if isinstance(option, Mapping):
+            return {key: _whole(part) for key, part in option.items()}
+        if isinstance(option, tuple | list):
+            return type(option)(map(_whole, option))
+        return int(option) if isinstance(option, float) and option.is_integer() else option
+
+    return each_option(item, whole)
+
+
+def _torch_class(activation: Any) -> type:
+    require_sb3("PPO.to_sb3")
+    import torch
+
+    return getattr(torch.nn, ACTIVATIONS[activation_name(activation)])
