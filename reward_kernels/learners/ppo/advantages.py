@@ -4,7 +4,7 @@ import numpy as np
 
 from reward_kernels.learners.ppo.compiling import compiled
 from reward_kernels.learners.ppo.inputs import Inputs
-from reward_kernels.learners.ppo.network import CHUNK, Network, forward
+from reward_kernels.learners.ppo.network import CHUNK, Network, forward, outputs
 from reward_kernels.learners.ppo.trajectories import OPEN, TERMINAL
 
 
@@ -15,9 +15,9 @@ def predict_values(
     """Write the value of each of `rows` to `values`."""
     for first in range(0, len(rows), CHUNK):
         chunk = rows[first : first + CHUNK]
-        outputs = forward(critic, weights, states, chunk)
+        forward(critic, weights, states, chunk)
         for i in range(len(chunk)):
-            values[first + i] = outputs[i, 0]
+            values[first + i] = outputs(critic)[i, 0]
 
 
 @compiled

@@ -19,12 +19,13 @@ _OPTIONS = {
     "no_cfunc_wrapper": True,
 }
 
-# An `inner` function can be called only by compiled code; `compiled` ones by Python as well.
-inner = jit(no_cpython_wrapper=True, **_OPTIONS)
+# Python can call a `compiled` function. Only compiled code can call the other kinds.
 compiled = jit(**_OPTIONS)
+inner = jit(no_cpython_wrapper=True, **_OPTIONS)
+inlined = jit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
 # Numba lets a function return an array only if it counts references. The arrays that our functions
 # pass to it have no owner, so there is nothing to count.
-inner_view = jit(no_cpython_wrapper=True, **_OPTIONS | {"_nrt": True})
+inlined_view = jit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS | {"_nrt": True})
 
 
 def direct(function: Any) -> Callable[..., Any]:
@@ -37,10 +38,16 @@ def direct(function: Any) -> Callable[..., Any]:
     def call(*arguments: Any) -> Any:
         nonlocal entry_point
         if entry_point is None:
-            entry_point = function.compile(tuple(map(numba.typeof, arguments)))
+            entry_point = function.compile(tuple(map(_type_of, arguments)))
         return entry_point(*arguments)
 
     return call
+
+
+def _type_of(argument: Any) -> Any:
+    """Numba's type for `argument`. A read-only array must not cause a second compilation."""
+    kind = numba.typeof(argument)
+    return kind.copy(readonly=False) if isinstance(argument, np.ndarray) else kind
 
 
 def checked(name: str, data: ArrayLike, dtype: DTypeLike, shape: tuple[int, ...]) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from reward_kernels.errors import InputError
-from reward_kernels.learners.ppo.compiling import inner
+from reward_kernels.learners.ppo.compiling import inlined
 
 CATEGORICAL, BERNOULLI, GAUSSIAN = range(3)
 _LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
@@ -51,7 +51,7 @@ class Distribution(NamedTuple):
         return cls(kind, edges, np.array(bounds, np.float64), np.zeros((2, parameters)))
 
 
-@inner
+@inlined
 def evaluate(
     distribution: Distribution,
     outputs: np.ndarray,
@@ -101,7 +101,7 @@ def evaluate(
     return log_prob, entropy
 
 
-@inner
+@inlined
 def sample(
     distribution: Distribution,
     outputs: np.ndarray,
@@ -137,7 +137,7 @@ def sample(
             action[i] = chosen - first
 
 
-@inner
+@inlined
 def _exponentiate(
     odds: np.ndarray, logits: np.ndarray, mask: np.ndarray, first: int, last: int
 ) -> tuple[int, float]:

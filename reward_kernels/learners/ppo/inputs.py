@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from reward_kernels.errors import NotFiniteError
-from reward_kernels.learners.ppo.compiling import compiled, inner
+from reward_kernels.learners.ppo.compiling import compiled, inlined
 from reward_kernels.learners.ppo.normalization import Moments, add_sample, scaled
 
 # A row is sparse if at most one entry in this many is not zero. Denser rows are quicker as tiles.
@@ -74,7 +74,7 @@ def store(inputs: Inputs, start: int, batch: np.ndarray, learn: bool) -> bool:
     return True
 
 
-@inner
+@inlined
 def are_sparse(inputs: Inputs, rows: np.ndarray) -> bool:
     """Whether `inputs.columns` lists every nonzero entry of these rows."""
     most = 0

@@ -14,6 +14,7 @@ from reward_kernels.learners.ppo.network import (
     backward,
     forward,
     output_deltas,
+    outputs,
     transpose_layers,
 )
 from reward_kernels.learners.ppo.policy import Decisions
@@ -57,7 +58,7 @@ def policy_loss(
     Returns that loss, and the approximate KL divergence from the old policy.
     """
     weights, transposed, gradient = parameters
-    size, slopes, logits = len(minibatch), distribution.slopes, distribution.edges[-1]
+    size, slopes, width = len(minibatch), distribution.slopes, distribution.edges[-1]
     mean, std = 0.0, 1.0
     if normalize_advantage and size > 1:
         mean, std = _mean_and_std(advantages, minibatch)
@@ -65,11 +66,11 @@ def policy_loss(
     transpose_layers(actor, weights, transposed)
     for first in range(0, size, CHUNK):
         rows = minibatch[first : first + CHUNK]
-        outputs = forward(actor, weights, table.observations, rows)
-        deltas = output_deltas(actor, len(rows))
+        forward(actor, weights, table.observations, rows)
+        logits, deltas = outputs(actor), output_deltas(actor)
         for i, row in enumerate(rows):
             mask, action = table.masks[row], table.actions[row]
-            log_prob, entropy = evaluate(distribution, outputs[i], weights, mask, action)
+            log_prob, entropy = evaluate(distribution, logits[i], weights, mask, action)
             advantage = (advantages[row] - mean) / std
             log_ratio = log_prob - table.log_probs[row]
             ratio = math.exp(log_ratio)
@@ -81,10 +82,10 @@ def policy_loss(
             by_log_prob, by_entropy = 0.0 if clipped < unclipped else -unclipped, -ent_coef
             for j in range(slopes.shape[1]):
                 delta = (by_log_prob * slopes[0, j] + by_entropy * slopes[1, j]) / size
-                if j >= logits:
-                    gradient[j - logits] += delta  # A log standard deviation.
-                elif not abs(delta) < NEGLIGIBLE:
-                    deltas[i, j] = delta
+                if j >= width:
+                    gradient[j - width] += delta  # A log standard deviation.
+                else:
+                    deltas[i, j] = 0.0 if abs(delta) < NEGLIGIBLE else delta
         backward(actor, transposed, gradient, table.observations, rows)
     return loss / size, kl / size
 
@@ -109,14 +110,14 @@ def value_loss(
     transpose_layers(critic, weights, transposed)
     for first in range(0, size, CHUNK):
         rows = minibatch[first : first + CHUNK]
-        values = forward(critic, weights, states, rows)
-        deltas = output_deltas(critic, len(rows))
+        forward(critic, weights, states, rows)
+        values, deltas = outputs(critic), output_deltas(critic)
         for i, row in enumerate(rows):
             change = values[i, 0] - old_values[row]
             error = min(max(change, -clip_range_vf), clip_range_vf) - advantages[row]
             loss += error * error
-            if not (abs(change) > clip_range_vf or abs(error) < NEGLIGIBLE):
-                deltas[i, 0] = 2 * vf_coef * error / size
+            flat = abs(change) > clip_range_vf or abs(error) < NEGLIGIBLE
+            deltas[i, 0] = 0.0 if flat else 2 * vf_coef * error / size
         backward(critic, transposed, gradient, states, rows)
     return vf_coef * loss / size
 

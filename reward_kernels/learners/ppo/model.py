@@ -15,6 +15,8 @@ from reward_kernels.learners.ppo.network import Network
 from reward_kernels.learners.ppo.normalization import Moments
 from reward_kernels.learners.ppo.policy_options import PolicyOptions
 
+MAX_WIDTH = 32_768  # At this width, the observations of a default rollout take 256 MiB.
+
 
 class DivergenceError(NotFiniteError):
     """Training has made the loss, its gradient or the policy's output NaN or infinite."""
@@ -40,6 +42,9 @@ class Model:
         normalize: Whether to normalise observations: one flag, or one for each entry.
         state_width: The length of the critic's own input. By default it reads the observation.
         normalize_states: Like `normalize`, for the critic's own input.
+
+    Raises:
+        InputError: An input is empty or wider than `MAX_WIDTH`, or the actions are not supported.
     """
 
     def __init__(
@@ -54,6 +59,12 @@ class Model:
         state_width: int | None = None,
         normalize_states: ArrayLike = False,
     ) -> None:
+        for name, entries in (("observation", width), ("state", state_width)):
+            if entries is not None and not 0 < entries <= MAX_WIDTH:
+                raise InputError(
+                    f"The flattened {name} has {entries:,} entries, and PPO takes from 1 to "
+                    f"{MAX_WIDTH:,}. For large images, use the SB3 learner, which has a CNN."
+                )
         self.options, self.action_space = options, action_space
         self.width, self.state_width = width, state_width
         self.distribution = Distribution.of(action_space, masked)

@@ -11,13 +11,15 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from reward_kernels.learners.ppo.compiling import inner, inner_view
+from reward_kernels.learners.ppo.compiling import inlined, inlined_view, inner
 from reward_kernels.learners.ppo.inputs import Inputs, are_sparse
 from reward_kernels.learners.ppo.matrices import (
-    TILE_COLUMNS,
     TILE_ROWS,
-    add_product,
+    add_rows,
     aligned_zeros,
+    as_matrix,
+    multiply_add,
+    padded_width,
     transpose,
 )
 
@@ -28,9 +30,9 @@ CHUNK = 64
 START, INPUTS, OUTPUTS, HEIGHT, WIDTH = range(5)
 
 # tanh(x) = x P(x²) / Q(x²): a minimax fit on [-9, 9], beyond which tanh is ±1 in float32.
-_P = tuple(np.float32([0.133839804, 0.0034989962, 2.06612647e-05, 1.3419825e-08]))
-_Q = tuple(np.float32([0.467173019, 0.0258902068, 0.000329103858, 7.8047306e-07]))
-_ZERO, _ONE, _SATURATED = np.float32([0, 1, 9])
+_P = tuple(np.array([0.133839804, 0.0034989962, 2.06612647e-05, 1.3419825e-08], np.float32))
+_Q = tuple(np.array([0.467173019, 0.0258902068, 0.000329103858, 7.8047306e-07], np.float32))
+_ZERO, _ONE, _SATURATED = np.array([0, 1, 9], np.float32)
 
 
 class Network(NamedTuple):
@@ -41,20 +43,22 @@ class Network(NamedTuple):
     batch: np.ndarray  # The chunk's inputs, unless they are sparse.
     activations: np.ndarray  # Each layer's outputs.
     deltas: np.ndarray  # The loss's derivatives by each layer's outputs, before the activation.
+    zeros: np.ndarray  # A row of the widest layer.
 
     @classmethod
     def of(cls, sizes: Sequence[int], relu: bool, start: int) -> Self:
         """A network of these sizes, from input to output, whose weights begin at `start`."""
         layers: list[tuple[int, ...]] = []
         for inputs, outputs in pairwise(sizes):
-            height = inputs + -inputs % (TILE_COLUMNS if layers else TILE_ROWS)
-            width = outputs + -outputs % TILE_COLUMNS
+            height = padded_width(inputs) if layers else inputs + -inputs % TILE_ROWS
+            width = padded_width(outputs)
             layers.append((start, inputs, outputs, height, width))
             start += (height + 1) * width
         table = np.array(layers, np.int64)
-        space = len(table), CHUNK * table[:, WIDTH].max()
+        widest = table[:, WIDTH].max()
+        activations, deltas = aligned_zeros(2, len(table), CHUNK * widest)
         batch = aligned_zeros(CHUNK, table[0, HEIGHT])
-        return cls(table, relu, batch, aligned_zeros(*space), aligned_zeros(*space))
+        return cls(table, relu, batch, activations, deltas, aligned_zeros(widest))
 
     def end(self) -> int:
         """The position after this network's last weight."""
@@ -70,37 +74,39 @@ class Network(NamedTuple):
         return views
 
 
-@inner_view
-def forward(network: Network, weights: np.ndarray, inputs: Inputs, rows: np.ndarray) -> np.ndarray:
-    """The padded outputs for at most `CHUNK` rows of `inputs`, valid until the next pass."""
-    layers, size = network.layers, len(rows)
-    below = network.batch
-    sparse = are_sparse(inputs, rows)
-    if not sparse:
-        for i in range(size):
-            _copy(below[i], inputs.rows[rows[i]])
-    for index in range(len(layers)):
-        layer = layers[index]
+@inner
+def forward(network: Network, weights: np.ndarray, inputs: Inputs, rows: np.ndarray) -> None:
+    """Compute `outputs` for at most `CHUNK` rows of `inputs`."""
+    size, below = len(rows), network.batch
+    for index in range(len(network.layers)):
+        layer = network.layers[index]
         matrix, bias = _parameters(weights, layer)
-        out = _chunk(network.activations[index], size, layer[WIDTH])
-        for i in range(len(out)):
-            _copy(out[i], bias)
-        if index == 0 and sparse:
+        out = as_matrix(network.activations[index], CHUNK, layer[WIDTH])
+        if index == 0 and are_sparse(inputs, rows):
             for i, row in enumerate(rows):
+                _copy(out[i], bias)
                 for column in inputs.columns[row, : inputs.counts[row]]:
                     _add_scaled(out[i], inputs.rows[row, column], matrix[column])
         else:
-            add_product(out, below, matrix, layer[INPUTS])
-        if index < len(layers) - 1:
+            if index == 0:
+                for i, row in enumerate(rows):
+                    _copy(below[i], inputs.rows[row])
+            multiply_add(out, below, matrix, bias, (size, layer[INPUTS], layer[OUTPUTS]))
+        if index < len(network.layers) - 1:
             _activate(network.activations[index, : size * layer[WIDTH]], network.relu)
         below = out
-    return below
 
 
-@inner_view
-def output_deltas(network: Network, size: int) -> np.ndarray:
-    """A matrix of zeros, to be filled with the loss's derivatives by the outputs."""
-    return _cleared_chunk(network.deltas[-1], size, network.layers[-1, WIDTH])
+@inlined_view
+def outputs(network: Network) -> np.ndarray:
+    """The padded result of the last forward pass."""
+    return as_matrix(network.activations[-1], CHUNK, network.layers[-1, WIDTH])
+
+
+@inlined_view
+def output_deltas(network: Network) -> np.ndarray:
+    """Where `backward` reads the loss's derivatives by the outputs. Leave the padding zero."""
+    return as_matrix(network.deltas[-1], CHUNK, network.layers[-1, WIDTH])
 
 
 @inner
@@ -108,10 +114,8 @@ def transpose_layers(network: Network, weights: np.ndarray, transposed: np.ndarr
     """Prepare `transposed` for `backward`, after the weights have changed."""
     for index in range(1, len(network.layers)):
         layer = network.layers[index]
-        transpose(
-            _matrix(transposed[layer[START] :], layer[WIDTH], layer[HEIGHT]),
-            _parameters(weights, layer)[0],
-        )
+        flipped = as_matrix(transposed[layer[START] :], layer[WIDTH], layer[HEIGHT])
+        transpose(flipped, _parameters(weights, layer)[0])
 
 
 @inner
@@ -122,23 +126,24 @@ def backward(
     size = len(rows)
     for index in range(len(network.layers) - 1, -1, -1):
         layer = network.layers[index]
-        height, width = layer[HEIGHT], layer[WIDTH]
+        fan_in, fan_out, height, width = layer[INPUTS], layer[OUTPUTS], layer[HEIGHT], layer[WIDTH]
         matrix, bias = _parameters(gradient, layer)
-        delta = _chunk(network.deltas[index], size, width)
-        for i in range(size):
-            _add_scaled(bias, _ONE, delta[i])
+        delta = as_matrix(network.deltas[index], CHUNK, width)
+        add_rows(bias, delta[:size])
         if index > 0:
             activations, deltas = network.activations[index - 1], network.deltas[index - 1]
-            add_product(matrix, _chunk(activations, size, height).T, delta, size)
-            flipped = _matrix(transposed[layer[START] :], width, height)
-            add_product(_cleared_chunk(deltas, size, height), delta, flipped, layer[OUTPUTS])
+            below = as_matrix(activations, CHUNK, height)
+            multiply_add(matrix, below.T, delta, matrix, (fan_in, size, fan_out))
+            flipped = as_matrix(transposed[layer[START] :], width, height)
+            delta_below = as_matrix(deltas, CHUNK, height)
+            multiply_add(delta_below, delta, flipped, network.zeros, (size, fan_out, fan_in))
             _apply_slopes(deltas[: size * height], activations, network.relu)
         elif are_sparse(inputs, rows):
             for i, row in enumerate(rows):
                 for column in inputs.columns[row, : inputs.counts[row]]:
                     _add_scaled(matrix[column], inputs.rows[row, column], delta[i])
         else:
-            add_product(matrix, network.batch.T, delta, size)
+            multiply_add(matrix, network.batch.T, delta, matrix, (fan_in, size, fan_out))
 
 
 @inner
@@ -163,37 +168,19 @@ def _apply_slopes(deltas: np.ndarray, activations: np.ndarray, relu: bool) -> No
         deltas[i] *= np.float32(y > 0) if relu else _ONE - y * y
 
 
-@inner
+@inlined
 def _parameters(vector: np.ndarray, layer: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    block = _matrix(vector[layer[START] :], layer[HEIGHT] + 1, layer[WIDTH])
+    block = as_matrix(vector[layer[START] :], layer[HEIGHT] + 1, layer[WIDTH])
     return block[:-1], block[-1]
 
 
-@inner_view
-def _chunk(memory: np.ndarray, size: int, width: int) -> np.ndarray:
-    return _matrix(memory, size + -size % TILE_ROWS, width)
-
-
-@inner_view
-def _cleared_chunk(memory: np.ndarray, size: int, width: int) -> np.ndarray:
-    chunk = _chunk(memory, size, width)
-    for i in range(chunk.size):
-        memory[i] = 0
-    return chunk
-
-
-@inner_view
-def _matrix(memory: np.ndarray, height: int, width: int) -> np.ndarray:
-    return memory[: height * width].reshape(height, width)
-
-
-@inner
+@inlined
 def _copy(out: np.ndarray, values: np.ndarray) -> None:
     for i in range(len(values)):
         out[i] = values[i]
 
 
-@inner
+@inlined
 def _add_scaled(out: np.ndarray, factor: float, values: np.ndarray) -> None:
     for i in range(len(values)):
         out[i] += factor * values[i]

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from reward_kernels.learners.ppo.compiling import inner
+from reward_kernels.learners.ppo.compiling import inlined
 
 CLIP, EPSILON = 10.0, 1e-8
 
@@ -23,7 +23,7 @@ class Moments(NamedTuple):
         return cls(np.zeros(width), np.ones(width), np.full(1, 1e-4))
 
 
-@inner
+@inlined
 def add_sample(moments: Moments, sample: np.ndarray) -> None:
     """Welford's update. Adding a batch's rows one by one equals SB3's merge of its moments."""
     mean, var, samples = moments
@@ -35,7 +35,7 @@ def add_sample(moments: Moments, sample: np.ndarray) -> None:
         var[i] = (1 - weight) * (var[i] + weight * deviation * deviation)
 
 
-@inner
+@inlined
 def scaled(value: float, var: float) -> float:
     """`value` in standard deviations, clipped."""
     return min(max(value / math.sqrt(var + EPSILON), -CLIP), CLIP)

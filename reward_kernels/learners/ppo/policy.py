@@ -11,7 +11,7 @@ from reward_kernels.learners.ppo.compiling import checked, compiled, direct
 from reward_kernels.learners.ppo.distributions import GAUSSIAN, Distribution, evaluate, sample
 from reward_kernels.learners.ppo.inputs import Inputs, not_finite, store
 from reward_kernels.learners.ppo.model import DivergenceError, Model
-from reward_kernels.learners.ppo.network import CHUNK, Network, forward
+from reward_kernels.learners.ppo.network import CHUNK, Network, forward, outputs
 
 OK, BAD_OBSERVATION, BAD_OUTPUT = range(3)
 _NO_MASKS = np.zeros((0, 0), bool)
@@ -64,11 +64,12 @@ def decide(
     stop, bounds = start + len(observations), distribution.bounds
     for first in range(start, stop, CHUNK):
         rows = table.rows[first : min(first + CHUNK, stop)]
-        outputs = forward(actor, weights, table.observations, rows)
+        forward(actor, weights, table.observations, rows)
+        logits = outputs(actor)
         for i, row in enumerate(rows):
             mask, action = table.masks[row], table.actions[row]
-            sample(distribution, outputs[i], weights, mask, table.noise[row], deterministic, action)
-            table.log_probs[row] = evaluate(distribution, outputs[i], weights, mask, action)[0]
+            sample(distribution, logits[i], weights, mask, table.noise[row], deterministic, action)
+            table.log_probs[row] = evaluate(distribution, logits[i], weights, mask, action)[0]
             if not math.isfinite(table.log_probs[row]):
                 return BAD_OUTPUT
             for j in range(len(action)):
@@ -93,7 +94,7 @@ class Actor:
     def __init__(self, model: Model, rng: np.random.Generator) -> None:
         self.model, self.rng = model, rng
         self.table = Decisions.empty(model, 1)
-        self._action_shape: tuple[int, ...] = (-1, *(model.action_space.shape or ()))
+        self._action_shape = model.action_space.shape or ()
         self._action_dtype: Any = model.action_space.dtype
 
     def predict(
@@ -107,8 +108,15 @@ class Actor:
         if not deterministic:
             self.draw_noise(0, size)
         status = _decide(
-            *(model.actor, model.weights, model.distribution, self.table, 0),
-            *(observations, self.checked_masks(masks, size), False, bool(deterministic)),
+            model.actor,
+            model.weights,
+            model.distribution,
+            self.table,
+            0,
+            observations,
+            self.checked_masks(masks, size),
+            False,
+            bool(deterministic),
         )
         return self.actions(status, observations, 0)
 
@@ -134,5 +142,8 @@ class Actor:
             raise not_finite("observation", observations)
         if status == BAD_OUTPUT:
             raise DivergenceError.of("the policy's output")
-        chosen = self.table.env_actions[start : start + len(observations)]
-        return chosen.astype(self._action_dtype).reshape(self._action_shape)
+        rows, shape = slice(start, start + len(observations)), self._action_shape
+        if not shape:
+            return self.table.env_actions[rows, 0].astype(self._action_dtype)
+        chosen = self.table.env_actions[rows].astype(self._action_dtype)
+        return chosen if len(shape) == 1 else chosen.reshape(-1, *shape)

@@ -12,7 +12,7 @@ from reward_kernels.learners.ppo.loss import NEGLIGIBLE, Batch, Parameters, poli
 from reward_kernels.learners.ppo.matrices import aligned_zeros
 from reward_kernels.learners.ppo.model import DivergenceError, Model
 
-_ZERO, _SMALLEST_MOMENT = np.float32([0, 1e-30])
+_ZERO, _SMALLEST_MOMENT = np.array([0, 1e-30], np.float32)
 
 
 class Optimizer:

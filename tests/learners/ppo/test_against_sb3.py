@@ -155,6 +155,7 @@ def test_two_updates_give_sb3s_weights(space, masked):
         {"policy_kwargs": {"activation_fn": torch.nn.ReLU, "ortho_init": False}},
         {"policy_kwargs": {"net_arch": [], "log_std_init": -1}},
         {"policy_kwargs": {"net_arch": {"vf": [130]}}},
+        {"policy_kwargs": {"net_arch": [128, 120]}},
         {"policy_kwargs": {"optimizer_kwargs": {"eps": 1e-4, "betas": (0.5, 0.9)}}},
         {"policy_kwargs": {"optimizer_kwargs": {"eps": 1e-5, "weight_decay": 0.01}}},
         {"width": 201, "density": 0.02},

@@ -176,6 +176,19 @@ def test_divergence_is_named():
         rollout.act([[1e30]])
 
 
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"width": 210 * 160 * 3}, "100,800 entries.*SB3"),
+        ({"space": spaces.Tuple([TWO])}, "Discrete, MultiDiscrete, MultiBinary or Box"),
+        ({"space": spaces.Box(0, 1), "model": {"masked": True}}, "masks need discrete actions"),
+    ],
+)
+def test_spaces_that_cannot_be_learned_are_refused(arguments, message):
+    with pytest.raises(InputError, match=message):
+        build(**arguments)
+
+
 def test_arrays_of_the_wrong_shape_are_refused():
     _, rollout, _ = build(model={"masked": True})
     with pytest.raises(InputError, match=r"observations of shape \(1, 1\), got \(1, 2\)"):
