@@ -7,8 +7,8 @@ import numba
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from reward_kernels.errors import InputError
-from reward_kernels.jit import jit
+from reward_kernels.core.errors import InputError
+from reward_kernels.core.jit import jit
 
 # These functions allocate nothing, so they need no reference counts (`_nrt`). The arithmetic may
 # be fused and reordered, which lets loops vectorise, but NaN and infinity keep their meaning.

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from gymnasium import spaces
 
-from reward_kernels.errors import InputError
+from reward_kernels.core.errors import InputError
 from reward_kernels.learners.ppo.compiling import inlined
 
 CATEGORICAL, BERNOULLI, GAUSSIAN = range(3)

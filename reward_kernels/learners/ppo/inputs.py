@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from reward_kernels.errors import NotFiniteError
+from reward_kernels.core.errors import NotFiniteError
 from reward_kernels.learners.ppo.compiling import compiled, inlined
 from reward_kernels.learners.ppo.normalization import Moments, add_sample, scaled
 

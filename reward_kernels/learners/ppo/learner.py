@@ -5,7 +5,7 @@ import difflib
 from collections.abc import Mapping
 from typing import Any
 
-from reward_kernels.errors import InputError, require_sb3, unknown
+from reward_kernels.core.errors import InputError, require_sb3, unknown
 from reward_kernels.learners.ppo.policy_options import (
     ACTIVATIONS,
     activation_name,
@@ -15,8 +15,8 @@ from reward_kernels.learners.ppo.policy_options import (
     with_changed,
 )
 from reward_kernels.learners.sb3.learner import _NOT_SETTINGS, SB3
-from reward_kernels.params import Range, Tunable, check_count, check_flag, check_number, extremes
-from reward_kernels.values import Value
+from reward_kernels.core.parameters import Range, Tunable, check_count, check_flag, check_number, extremes
+from reward_kernels.core.values import Value
 
 _COUNTS = ("n_steps", "batch_size", "n_epochs")
 

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
-from reward_kernels.errors import InputError, NotFiniteError
+from reward_kernels.core.errors import InputError, NotFiniteError
 from reward_kernels.learners.ppo.compiling import checked, compiled
 from reward_kernels.learners.ppo.distributions import GAUSSIAN, Distribution
 from reward_kernels.learners.ppo.matrices import TILE_COLUMNS, aligned_zeros

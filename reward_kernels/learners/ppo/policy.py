@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from reward_kernels.errors import InputError
+from reward_kernels.core.errors import InputError
 from reward_kernels.learners.ppo.compiling import checked, compiled, direct
 from reward_kernels.learners.ppo.distributions import GAUSSIAN, Distribution, evaluate, sample
 from reward_kernels.learners.ppo.inputs import Inputs, not_finite, store

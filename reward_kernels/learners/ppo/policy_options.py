@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Self
 
-from reward_kernels.errors import InputError
-from reward_kernels.params import Choice, check_flag, check_number, extremes
+from reward_kernels.core.errors import InputError
+from reward_kernels.core.parameters import Choice, check_flag, check_number, extremes
 
 ACTIVATIONS = {"tanh": "Tanh", "relu": "ReLU"}  # With their classes in `torch.nn`.
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from reward_kernels.errors import InputError, NotFiniteError
+from reward_kernels.core.errors import InputError, NotFiniteError
 from reward_kernels.learners.ppo.advantages import estimate_advantages, predict_values
 from reward_kernels.learners.ppo.compiling import checked, compiled, direct
 from reward_kernels.learners.ppo.distributions import Distribution

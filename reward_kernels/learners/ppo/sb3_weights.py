@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from reward_kernels.errors import require_sb3
+from reward_kernels.core.errors import require_sb3
 from reward_kernels.learners.ppo.model import Model, assign
 
 

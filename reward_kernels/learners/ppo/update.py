@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from reward_kernels.errors import InputError
+from reward_kernels.core.errors import InputError
 from reward_kernels.learners.ppo.compiling import compiled, direct
 from reward_kernels.learners.ppo.learner import PPO
 from reward_kernels.learners.ppo.loss import NEGLIGIBLE, Batch, Parameters, policy_loss, value_loss

@@ -6,7 +6,7 @@ import pytest
 from gymnasium import spaces
 
 from reward_kernels import InputError
-from reward_kernels.errors import NotFiniteError
+from reward_kernels.core.errors import NotFiniteError
 from reward_kernels.learners.ppo.learner import PPO
 from reward_kernels.learners.ppo.model import DivergenceError, Model, assign
 from reward_kernels.learners.ppo.policy import Actor
