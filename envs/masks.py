@@ -96,7 +96,11 @@ def mask_of(
 
 
 def with_mask(obs: Any, info: Any, method: MaskMethod | None, agent: Hashable = None) -> Any:
-    """`info`, or a copy whose ``"action_mask"`` is `mask_of` all three, if there is a `method`."""
-    if method is None or (mask := mask_of(obs, info, method, agent)) is None:
+    """`info`, or a copy whose ``"action_mask"`` joins all three masks, if there is a `method`."""
+    if method is None or not (masks := masks_in(obs, info, method, agent)):
         return info
+    if all(map(is_by_part, masks)):
+        parts = (np.all(part, axis=0).astype(np.int8) for part in zip(*masks, strict=True))
+        return {**(info or {}), "action_mask": tuple(parts)}
+    mask = mask_of(obs, info, method, agent) or b""
     return {**(info or {}), "action_mask": np.frombuffer(mask, np.int8).copy()}

@@ -9,6 +9,7 @@ from reward_kernels.core.parameters import Choice, Range
 from reward_kernels.core.values import Value
 from reward_kernels.envs.making import Env
 from reward_kernels.learners.evaluation import Evaluation
+from reward_kernels.learners.ppo.learner import PPO
 from reward_kernels.learners.run import Run
 from reward_kernels.learners.sb3.annealed import Annealed
 from reward_kernels.learners.sb3.bridge import to_sb3
@@ -53,6 +54,7 @@ _LAZY = {
 }
 
 __all__ = [
+    "PPO",
     "SB3",
     "ActionRate",
     "Annealed",

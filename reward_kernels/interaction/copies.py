@@ -31,8 +31,7 @@ class Copies:
 
     def __init__(self, env_factory: EnvFactory, count: int, others: Others | None = None) -> None:
         self._games = games = [game for _ in range(count) for game in _games(env_factory, others)]
-        if len({id(list(layers(game.env))[-1]) for game in games}) < len(games):
-            raise InputError("env_factory returned the same env twice: it must build a new one.")
+        check_distinct([game.env for game in games])
         self.spaces, self.agents = games[0].spaces, [game.agents for game in games]
         self._discrete = isinstance(self.spaces.actions.space, spaces.Discrete)
 
@@ -68,6 +67,12 @@ class Copies:
         """Close the envs."""
         while self._games:
             self._games.pop().env.close()
+
+
+def check_distinct(envs: Sequence[Any]) -> None:
+    """Refuse copies that are one env under their wrappers."""
+    if len({id(list(layers(env))[-1]) for env in envs}) < len(envs):
+        raise InputError("env_factory returned the same env twice: it must build a new one.")
 
 
 def _games(env_factory: EnvFactory, others: Others | None) -> list[Any]:

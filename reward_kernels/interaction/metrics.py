@@ -1,12 +1,13 @@
 """Summing up an episode: its returns, its terms, and the metrics that its infos report."""
 
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from reward_kernels.rewards.clock import SUCCESS_KEYS
 from reward_kernels.rewards.reward import ENV
+from reward_kernels.wrappers.batches import split_infos
 
 
 def is_flag(name: str, value: Any) -> bool:
@@ -42,6 +43,11 @@ class EpisodeStatistics:
             terms[name] = terms.get(name, 0.0) + amount
             if name != ENV:
                 self.incentive += abs(amount)
+        if self.metrics:
+            self.add_metrics(agent, info)
+
+    def add_metrics(self, agent: Hashable, info: Mapping[str, Any]) -> None:
+        """Count only the metrics of one step of one agent."""
         for name, tally in self.metrics.items():
             if name in info:
                 tally[0] += info[name]
@@ -50,3 +56,42 @@ class EpisodeStatistics:
                     self.flags[name][agent] = float(info[name])
                 else:
                     self.flags.pop(name, None)
+
+
+class CopyStatistics:
+    """The episodes in progress in a shaped vector env's copies, summed as arrays.
+
+    Args:
+        count: How many copies there are.
+        begin: Gives the statistics of a new episode.
+    """
+
+    def __init__(self, count: int, begin: Callable[[], EpisodeStatistics]) -> None:
+        self._begin, self._episodes = begin, [begin() for _ in range(count)]
+        self._returns, self._incentives, self._lengths = np.zeros((3, count))
+        self._terms: dict[str, np.ndarray] = {}
+
+    def add(self, infos: Mapping[str, Any], copies: np.ndarray | None = None) -> None:
+        """Count one step of `copies`, or of all. The others have only been reset."""
+        self._returns += infos["env_reward"]
+        self._lengths[slice(None) if copies is None else copies] += 1
+        terms = infos["reward_terms"]
+        for name, amounts in terms.items():
+            if f"_{name}" in terms:
+                self._terms[name] = self._terms.get(name, 0.0) + amounts
+                if name != ENV:
+                    self._incentives += np.abs(amounts)
+        if self._episodes[0].metrics:
+            own = split_infos(infos, len(self._episodes))
+            for i in range(len(own)) if copies is None else copies:
+                self._episodes[i].add_metrics(None, own[i].get("final_info", own[i]))
+
+    def take(self, copy: int) -> tuple[EpisodeStatistics, int]:
+        """A copy's episode and its length. The copy begins another."""
+        episode, self._episodes[copy] = self._episodes[copy], self._begin()
+        episode.returns[None], episode.incentive = self._returns[copy], self._incentives[copy]
+        episode.terms = {name: sums[copy] for name, sums in self._terms.items()}
+        length = int(self._lengths[copy])
+        for sums in (self._returns, self._incentives, self._lengths, *self._terms.values()):
+            sums[copy] = 0
+        return episode, length

@@ -7,21 +7,26 @@ import numpy as np
 from gymnasium import spaces
 
 from reward_kernels.core.errors import InputError
-from reward_kernels.interaction.spaces import leaves
+from reward_kernels.interaction.spaces import has_fixed_size, leaves
 
 _DISCRETE = spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
+
+
+def agents_in(env: Any) -> list[Any]:
+    """The agents of a Parallel or an AEC env, which must list them all."""
+    if not (agents := list(getattr(env, "possible_agents", ()))):
+        raise InputError(
+            f"{env} has no possible_agents. Every agent that may appear needs a slot, "
+            "so list them all there."
+        )
+    return agents
 
 
 class SharedSpaces:
     """The agents of an env in order, and the spaces that they share."""
 
     def __init__(self, env: Any) -> None:
-        self.agents = list(getattr(env, "possible_agents", ()))
-        if not self.agents:
-            raise InputError(
-                f"{env} has no possible_agents. Every agent that may appear needs a slot, "
-                "so list them all there."
-            )
+        self.agents = agents_in(env)
         self.index = {agent: index for index, agent in enumerate(self.agents)}
         self.observations = Observations([env.observation_space(a) for a in self.agents])
         self.actions = Actions([env.action_space(agent) for agent in self.agents])
@@ -51,7 +56,7 @@ class Observations:
             self.space = _without_scalars(first)
         elif _all(own, spaces.Box) and first.shape and len({len(one.shape) for one in own}) == 1:
             self.space = _enclosing(own, np.result_type(*{space.dtype for space in own}))
-        elif all(map(_has_fixed_size, own)):
+        elif all(map(has_fixed_size, own)):
             self._flatten = True
             self.space = _enclosing([spaces.flatten_space(space) for space in own], np.float32)
         else:
@@ -107,7 +112,7 @@ class Actions:
         if _all(own, spaces.Discrete):
             self.space = spaces.Discrete(max(space.n for space in own))
         elif all(_all(parts, _DISCRETE) for parts in by_agent):
-            counts = [np.concatenate([_counts(part) for part in parts]) for parts in by_agent]
+            counts = [np.concatenate([option_counts(part) for part in parts]) for parts in by_agent]
             width = max(map(len, counts))
             padded = [np.pad(count, (0, width - len(count))) for count in counts]
             self.space = spaces.MultiDiscrete(np.max(padded, axis=0))
@@ -140,14 +145,16 @@ class Actions:
             cut = cut.round() if _is_integer_box(own) else cut
             return np.asarray(np.clip(cut, own.low, own.high), own.dtype)
         if isinstance(self.space, spaces.Box):
-            chosen = [np.fromiter(numbers, float, count).argmax() for count in _counts(own)]
+            chosen = [np.fromiter(numbers, float, n).argmax() for n in option_counts(own)]
         else:
-            chosen = [next(numbers) % count for count in _counts(own)]
+            chosen = [next(numbers) % count for count in option_counts(own)]
         return (np.reshape(chosen, own.shape) + getattr(own, "start", 0)).astype(own.dtype)[()]
 
 
 def _as_box(space: Any) -> spaces.Box:
-    return space if isinstance(space, spaces.Box) else spaces.Box(-1, 1, (_counts(space).sum(),))
+    return (
+        space if isinstance(space, spaces.Box) else spaces.Box(-1, 1, (option_counts(space).sum(),))
+    )
 
 
 def _all(own: Sequence[Any], kind: Any) -> bool:
@@ -180,18 +187,12 @@ def _without_scalars(space: spaces.Dict) -> spaces.Dict:
     return spaces.Dict(list(parts.items()))
 
 
-def _has_fixed_size(space: Any) -> bool:
-    try:
-        return bool(space.is_np_flattenable)
-    except NotImplementedError:  # A space of an env's own, such as MiniGrid's missions.
-        return False
-
-
 def _readable(space: Any) -> bool:
     return all(map(_plain, space.values())) if type(space) is spaces.Dict else _plain(space)
 
 
-def _counts(space: Any) -> np.ndarray:
+def option_counts(space: Any) -> np.ndarray:
+    """How many options each entry of a discrete action has."""
     if isinstance(space, spaces.MultiBinary):
         return np.full(space.shape, 2).ravel()
     return np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)

@@ -25,6 +25,14 @@ def is_numeric(space: Any) -> bool:
     return all(isinstance(leaf, _NUMERIC) for leaf in leaves(space))
 
 
+def has_fixed_size(space: Any) -> bool:
+    """Whether Gymnasium can flatten `space` to an array."""
+    try:
+        return bool(space.is_np_flattenable)
+    except NotImplementedError:  # A space of an env's own, such as MiniGrid's missions.
+        return False
+
+
 def is_text(space: Any) -> bool:
     """Whether `space` holds a string, as Gymnasium's `Text` and MiniGrid's missions do."""
     return getattr(getattr(space, "dtype", None), "kind", None) == "U"

@@ -11,6 +11,7 @@ from pettingzoo import AECEnv, ParallelEnv
 from reward_kernels.core.errors import InputError, unknown
 from reward_kernels.envs.making import EnvFactory, make
 from reward_kernels.interaction.time_limits import time_limit_of
+from reward_kernels.interaction.vector import FirstCopy
 from reward_kernels.rewards.reward import matching
 from reward_kernels.wrappers.layering import layers
 from reward_kernels.wrappers.views import as_parallel
@@ -51,8 +52,10 @@ class Task:
         return time_limit_of(self.sample, self.make)
 
     def make(self) -> Any:
-        """A new, unshaped env."""
+        """A new, unshaped env. A vector env comes as its `FirstCopy`, which holds the rest."""
         env = make(self.env_factory)
+        if isinstance(env, gym.vector.VectorEnv):
+            env = FirstCopy(env)
         if isinstance(env, gym.Env | ParallelEnv):
             self.built.update({id(x): x for x in layers(env) if hasattr(x, "__weakref__")})
         return env
@@ -71,7 +74,7 @@ def agents_of(env: Any) -> list[Any]:
     if isinstance(env, gym.Env):
         return as_parallel(env).possible_agents
     raise InputError(
-        f"Cannot train on {env!r}: the factory must return a Gymnasium env (not a vector of them), "
+        f"Cannot train on {env!r}: the factory must return a Gymnasium env or vector env, "
         "or a PettingZoo Parallel or AEC env."
     )
 

@@ -59,7 +59,7 @@ def train(
     Args:
         env_factory: An env id, or a function of no arguments that builds the env.
         reward: The reward that the learner receives; None leaves the env unshaped.
-        learner: `QLearning`, `SB3`, or any object with `gamma` and `start`.
+        learner: `QLearning`, `PPO`, `SB3`, or any object with `gamma` and `start`.
         seed: The seed from which all randomness follows.
         agents: The agents whose mean is recorded. By default, all.
         evaluation: How to evaluate the trained policy, for `Run.evaluation`. By default it is not.
@@ -92,7 +92,7 @@ def evaluate(
     Args:
         env_factory: An env id, or a function of no arguments that builds the env.
         reward: The reward that the learner receives; None leaves the env unshaped.
-        learner: `QLearning`, `SB3`, or any object with `gamma` and `start`.
+        learner: `QLearning`, `PPO`, `SB3`, or any object with `gamma` and `start`.
         seeds: One seed for each training run.
         agents: The agents whose mean is recorded. By default, all.
         evaluation: How to evaluate each trained policy. By default they are not.
@@ -134,6 +134,6 @@ def check_learner(learner: Any) -> None:
     """Refuse an object that does not follow the learner protocol."""
     if isinstance(learner, type) or not isinstance(learner, Learner):
         raise InputError(
-            "learner must be QLearning(...), SB3(...) or an object with gamma and start, "
-            f"got {learner!r}."
+            "learner must be QLearning(...), PPO(...), SB3(...) or an object with gamma and "
+            f"start, got {learner!r}."
         )

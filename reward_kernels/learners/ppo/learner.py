@@ -6,6 +6,16 @@ from collections.abc import Mapping
 from typing import Any
 
 from reward_kernels.core.errors import InputError, require_sb3, unknown
+from reward_kernels.core.parameters import (
+    Range,
+    Tunable,
+    check_count,
+    check_flag,
+    check_number,
+    extremes,
+)
+from reward_kernels.core.values import Value
+from reward_kernels.interaction.task import Task
 from reward_kernels.learners.ppo.policy_options import (
     ACTIVATIONS,
     activation_name,
@@ -15,8 +25,8 @@ from reward_kernels.learners.ppo.policy_options import (
     with_changed,
 )
 from reward_kernels.learners.sb3.learner import _NOT_SETTINGS, SB3
-from reward_kernels.core.parameters import Range, Tunable, check_count, check_flag, check_number, extremes
-from reward_kernels.core.values import Value
+from reward_kernels.learners.training import Training
+from reward_kernels.rewards.reward import Reward
 
 _COUNTS = ("n_steps", "batch_size", "n_epochs")
 
@@ -41,7 +51,7 @@ class PPO(Value, kw_only=True):
 
     Args:
         steps: The env steps of a training run, over all copies, rounded up to whole rollouts.
-        copies: How many copies of the env step together.
+        copies: How many copies of the env step together. A vector env brings its own.
         max_length: Where the learner cuts an episode, for an env that has no time limit.
         normalize: Whether to normalise observations and shaped rewards, as `VecNormalize` does.
         learning_rate: Adam's step size: a number, an `Annealed`, or a function of the fraction of
@@ -134,6 +144,12 @@ class PPO(Value, kw_only=True):
                 "Advantages cannot be normalised in a batch of one step. Make batch_size and "
                 "n_steps × copies at least 2, or pass normalize_advantage=False."
             )
+
+    def start(self, task: Task, reward: Reward, seed: int) -> Training:
+        """A new training run, in which all randomness follows from `seed`."""
+        from reward_kernels.learners.ppo.training import PPOTraining
+
+        return PPOTraining(self, task, reward, seed)
 
     def to_sb3(self) -> SB3:
         """The learner that runs stock Stable-Baselines3 with the same hyperparameters.

@@ -59,12 +59,9 @@ class Model:
         state_width: int | None = None,
         normalize_states: ArrayLike = False,
     ) -> None:
-        for name, entries in (("observation", width), ("state", state_width)):
-            if entries is not None and not 0 < entries <= MAX_WIDTH:
-                raise InputError(
-                    f"The flattened {name} has {entries:,} entries, and PPO takes from 1 to "
-                    f"{MAX_WIDTH:,}. For large images, use the SB3 learner, which has a CNN."
-                )
+        check_width("observation", width)
+        if state_width is not None:
+            check_width("state", state_width)
         self.options, self.action_space = options, action_space
         self.width, self.state_width = width, state_width
         self.distribution = Distribution.of(action_space, masked)
@@ -115,6 +112,15 @@ class Model:
                 bound = weight.shape[1] ** -0.5  # The default of `torch.nn.Linear`.
                 weight[:] = rng.uniform(-bound, bound, weight.shape)
                 bias[:] = rng.uniform(-bound, bound, bias.shape)
+
+
+def check_width(name: str, entries: int) -> None:
+    """Refuse an input that is empty or wider than `MAX_WIDTH`."""
+    if not 0 < entries <= MAX_WIDTH:
+        raise InputError(
+            f"The flattened {name} has {entries:,} entries, and PPO takes from 1 to "
+            f"{MAX_WIDTH:,}. For large images, use the SB3 learner, which has a CNN."
+        )
 
 
 def assign(targets: Mapping[str, np.ndarray], arrays: Mapping[str, ArrayLike]) -> None:

@@ -58,9 +58,9 @@ def decide(
     """Normalise a batch, choose its actions, and write both from row `start`. Return a status."""
     if not store(table.observations, start, observations, learn):
         return BAD_OBSERVATION
-    for i in range(len(masks)):
-        for j in range(masks.shape[1]):
-            table.masks[start + i, j] = masks[i, j]
+    for i in range(len(observations)):
+        for j in range(table.masks.shape[1]):
+            table.masks[start + i, j] = masks[i, j] if len(masks) else True
     stop, bounds = start + len(observations), distribution.bounds
     for first in range(start, stop, CHUNK):
         rows = table.rows[first : min(first + CHUNK, stop)]
@@ -131,7 +131,7 @@ class Actor:
         """`masks` as `decide` takes them. None allows every action."""
         width = self.model.mask_width
         if masks is None:
-            return np.ones((size, width), bool) if width else _NO_MASKS
+            return _NO_MASKS
         if not width:
             raise InputError("This policy was built without action masks, but was given one.")
         return checked("action masks", masks, bool, (size, width))

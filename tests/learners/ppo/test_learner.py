@@ -6,10 +6,10 @@ import stable_baselines3
 import torch
 
 from reward_kernels import SB3, Annealed, Choice, InputError, Range
-from reward_kernels.codec import decode, encode
+from reward_kernels.core.serialization import decode, encode
+from reward_kernels.core.values import centre
 from reward_kernels.learners.ppo.learner import PPO
 from reward_kernels.learners.ppo.policy_options import PolicyOptions
-from reward_kernels.core.values import centre
 
 SPACE = PPO(
     steps=1000,

@@ -1,0 +1,141 @@
+"""A training run of `PPO`: collect a rollout, estimate its advantages, update, and repeat."""
+
+import contextlib
+import copy
+import math
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+from pettingzoo import AECEnv
+
+from reward_kernels.core.errors import InputError
+from reward_kernels.interaction.copies import check_distinct
+from reward_kernels.interaction.network_spaces import NetworkSpaces
+from reward_kernels.interaction.slots import at_once, takes_turns
+from reward_kernels.interaction.task import Task
+from reward_kernels.interaction.vector import FirstCopy
+from reward_kernels.learners.generators import GlobalGenerators
+from reward_kernels.learners.ppo.collecting import AgentCollector, Collector, GymnasiumCollector
+from reward_kernels.learners.ppo.learner import PPO
+from reward_kernels.learners.ppo.model import Model, check_width
+from reward_kernels.learners.ppo.policy_options import PolicyOptions
+from reward_kernels.learners.ppo.rollout import Rollout
+from reward_kernels.learners.ppo.trained import PPOPolicy
+from reward_kernels.learners.ppo.update import Optimizer
+from reward_kernels.learners.ppo.vector_collector import VectorCollector
+from reward_kernels.learners.run import EpisodeLog, Run
+from reward_kernels.rewards.reward import Reward
+from reward_kernels.wrappers.shaping import shape
+from reward_kernels.wrappers.time_limit import limited
+from reward_kernels.wrappers.views import by_agent
+
+
+class PPOTraining:
+    """One policy, which all agents share, in training. It pauses after an update."""
+
+    def __init__(self, learner: PPO, task: Task, reward: Reward, seed: int) -> None:
+        self._learner, self._task, self._reward = learner, task, reward
+        self._log = EpisodeLog(task.scored, task.metrics)
+        self._generators, self._envs = GlobalGenerators(seed), contextlib.ExitStack()
+        self._network = network = NetworkSpaces.of(by_agent(task.sample), not learner.normalize)
+        check_width("observation", network.width)
+        copies = _copies(learner, task.sample)
+        rollouts = math.ceil(learner.steps / (learner.n_steps * copies))
+        self._budget = rollouts * learner.n_steps * copies
+        movers = len(network.agents) if takes_turns(task.sample) else 1
+        self._scheduled = reward.over_training(steps=self._budget / copies / movers)
+        resets, weights, actions, minibatches = np.random.default_rng(seed).spawn(4)
+        try:
+            # Some envs take only signed 32-bit seeds, and evaluations use the upper half of those.
+            self._collector = self._start(resets.integers(2**30, size=copies).tolist())
+            self._model = self._new_model(weights)
+        except BaseException:
+            self.close()
+            raise
+        self._rollout = Rollout(learner, self._model, copies * len(network.agents), actions)
+        self._optimizer = Optimizer(learner, self._model, minibatches)
+
+    def advance(self, until: float = 1.0, max_steps: int | None = None) -> Run:
+        """Train on to the first pause at or after the fraction `until`, or `max_steps` steps."""
+        collector, rollout, budget = self._collector, self._rollout, self._budget
+        goal = min(until * budget, budget, math.inf if max_steps is None else max_steps)
+        with self._generators.swapped_in():
+            while collector.steps < goal:
+                collector.collect(rollout, self._learner.n_steps)
+                batch = rollout.finish(collector.observations, collector.slots)
+                self._optimizer.update(batch, remaining=1 - collector.steps / budget)
+                rollout.clear()
+        return self._log.run(
+            self._reward,
+            steps=collector.steps,
+            step_budget=self._learner.steps,
+            progress=collector.steps / budget,
+            policy=PPOPolicy(copy.deepcopy(self._model), self._network, collector.masked),
+            why="PPO trains on the live env",
+            budget_unit="steps",
+        )
+
+    def close(self) -> None:
+        """Release the envs."""
+        self._envs.close()
+
+    def _start(self, seeds: list[int]) -> Collector:
+        """Build and reset the copies, in the collector for their kind of env."""
+        network, is_vector = self._network, isinstance(self._task.sample, FirstCopy)
+        with self._generators.swapped_in():
+            envs = [self._make() for _ in range(1 if is_vector else len(seeds))]
+        check_distinct(envs)
+        for env in envs:
+            self._generators.include_spaces_of(env)
+        with self._generators.swapped_in():
+            if is_vector:
+                return VectorCollector(envs[0].copies, self._shaped, seeds[0], network, self._log)
+            envs = [self._shaped(at_once(env) if isinstance(env, AECEnv) else env) for env in envs]
+            if isinstance(envs[0], gym.Env) and network.agents == [None]:
+                return GymnasiumCollector(envs, seeds, network, self._log)
+            return AgentCollector(list(map(by_agent, envs)), seeds, network, self._log)
+
+    def _make(self) -> Any:
+        env = self._task.make()
+        self._envs.callback(env.close)
+        return env
+
+    def _shaped(self, env: Any) -> Any:
+        learner = self._learner
+        if learner.max_length:
+            env = limited(env, learner.max_length)
+        return shape(env, self._scheduled, gamma=learner.gamma)
+
+    def _new_model(self, rng: np.random.Generator) -> Model:
+        network, learner = self._network, self._learner
+        space = network.actions.space
+        # A mask that allows all changes nothing for categorical actions, and one may come later.
+        is_categorical = isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
+        return Model(
+            PolicyOptions.of(learner.policy_kwargs),
+            network.width,
+            space,
+            rng,
+            masked=is_categorical or self._collector.masked,
+            normalize=network.box_columns() & learner.normalize,
+        )
+
+
+def _copies(learner: PPO, sample: Any) -> int:
+    """How many copies step together. A vector env brings its own."""
+    if not isinstance(sample, FirstCopy):
+        return learner.copies
+    count = sample.copies.count
+    if learner.copies not in (1, count):
+        raise InputError(
+            f"The vector env has {count} copies, but the learner has copies={learner.copies}. "
+            "Leave copies out, or make them equal."
+        )
+    if learner.max_length:
+        raise InputError(
+            "max_length cannot cut the episodes of a vector env, which resets its own copies. "
+            "Build the env with max_episode_steps instead."
+        )
+    return count
