@@ -15,7 +15,7 @@ from pettingzoo.env_registry.exceptions import PettingZooRegistryError
 
 from reward_kernels.core.errors import InputError, describe, unknown
 from reward_kernels.core.serialization import imported
-from reward_kernels.core.values import Value
+from reward_kernels.core.values import Value, check_concrete
 
 EnvFactory = str | Callable[[], Any]
 
@@ -29,6 +29,14 @@ class Env(Value):
     ``module:Id`` imports the module first, and ``module:function`` calls the function.
     ``package:module`` calls that module's `parallel_env` or `env`, as in ``mpe2:simple_spread_v4``.
 
+    Args:
+        id: The env's id or import path.
+        options: Its keyword arguments. `tune` searches those that hold a `Range` or a `Choice`,
+            and scores every candidate on the env with those arguments left out.
+
+    Raises:
+        InputError: If an argument is not of that kind.
+
     >>> Env("FrozenLake-v1", {"is_slippery": False})().spec.kwargs["is_slippery"]
     False
     """
@@ -39,13 +47,18 @@ class Env(Value):
     def check(self) -> None:
         if not isinstance(self.id, str) or not isinstance(self.options, Mapping):
             raise InputError(f"An env is an id and a table of options, got {self!r}.")
-        if paths := list(self.parameters()):
-            raise InputError(
-                f"An env's options cannot be searched, but {self.id} has a Range or a Choice in "
-                f"{', '.join(paths)}. Give fixed values, and run one study for each."
-            )
+
+    def searched(self) -> list[str]:
+        """The names of the options that hold a `Range` or a `Choice`."""
+        return [name for name, one in self.options.items() if Env("", {name: one}).parameters()]
+
+    def without_searched(self) -> "Env":
+        """The env on which a study scores its candidates: the searched options are left out."""
+        searched = self.searched()
+        return self.replace(options={k: v for k, v in self.options.items() if k not in searched})
 
     def __call__(self) -> Any:
+        check_concrete(self)
         module, _, name = self.id.rpartition(":")
         if module:
             found = imported(f"{module}:")

@@ -1,7 +1,7 @@
 """The `reward-kernels` command. What is slow to import is imported by the command that needs it."""
 
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -78,8 +78,8 @@ def train(
     from reward_kernels.search.plan import measured
     from reward_kernels.search.ranking import Score
 
-    study = _fixed(_study(file, seed=seed), reward, unshaped)
-    for number, env in enumerate(study.envs):
+    study, trained_on = _fixed(_study(file, seed=seed), reward, unshaped)
+    for number, (env, own) in enumerate(zip(study.envs, trained_on, strict=True)):
         if len(study.envs) > 1:
             print(f"On env {number}:")
         task = Task(env, study.agents)
@@ -88,7 +88,9 @@ def train(
         chosen = range(study.seed, study.seed + seeds)
         needed = Evaluation() if any(one.needs_evaluation for one in objectives) else None
         options: dict[str, Any] = {"agents": study.agents, "evaluation": study.evaluation or needed}
-        runs = evaluate(env, study.reward, study.learner, chosen, **options)
+        if own != env and not study.evaluation.env:
+            options["evaluation"] = study.evaluation.replace(env=env)
+        runs = evaluate(own, study.reward, study.learner, chosen, **options)
         print(f"Backend: {runs[0].path}, since {runs[0].why}.")
         for objective in objectives:
             scores = [objective(run) for run in runs]
@@ -154,18 +156,22 @@ def _study(file: Path, **overrides: Any) -> "Study":
     return read_study(file).replace(**given)
 
 
-def _fixed(study: "Study", saved: Path | None, unshaped: bool) -> "Study":
-    """The study with a saved reward, and the learner that it was found for, in place of its own."""
+def _fixed(study: "Study", saved: Path | None, unshaped: bool) -> tuple["Study", Sequence[Any]]:
+    """The study with a saved reward and its learner, and the envs that they were found for."""
     from reward_kernels.core import files, serialization
     from reward_kernels.rewards.reward import FORMAT, Reward
 
+    found = files.read_json(saved, FORMAT) if saved else {}
     if saved:
-        learner = serialization.decode(files.read_json(saved, FORMAT).get("learner"))
+        learner = serialization.decode(found.get("learner"))
         study = study.replace(reward=Reward.load(saved), learner=learner or study.learner)
     if unshaped:
         study = study.replace(reward=Reward())
-    _check_fixed(study.space().parameters)
-    return study
+    space = study.space()
+    settled = space.env_parameters if saved or unshaped else ()
+    _check_fixed([path for path in space.parameters if path not in settled])
+    has_options = "env_options" in found and not unshaped
+    return study, space.envs_at(found["params"]) if has_options else study.envs
 
 
 def _check_fixed(searched: Collection[str]) -> None:

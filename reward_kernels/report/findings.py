@@ -1,5 +1,6 @@
 """What the report says in words, code and tables."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -65,9 +66,19 @@ def usage(stored: StoredStudy) -> str:
         lines += ["functions = {  # these have no import path: give them again"]
         lines += [f"{''.join(unbound)}}}"]
     lines += [f"reward = rk.Reward.load('best.json'{', functions=functions' * bool(unbound)})"]
-    lines += [_making(stored.setup["env"])]
+    lines += [_making(stored.setup["env"], env_options(stored))]
     lines += [f"env = rk.shape(env, reward, gamma={best['gamma']!r})"]
     return "\n".join(lines)
+
+
+def env_options(stored: StoredStudy) -> dict[str, Any]:
+    """The best candidate's searched options of the study's first env."""
+    paths = [f"{path}." for path in stored.setup["fingerprint"]["settings"]]
+    return {
+        name: value
+        for name, value in stored.result["best"].get("env_options", {}).items()
+        if any(p.startswith((f"env.options.{name}.", f"env.0.options.{name}.")) for p in paths)
+    }
 
 
 def terms(best: Mapping[str, Any]) -> list[TermRow]:
@@ -106,13 +117,15 @@ def _unbound(data: Any, path: str) -> Iterator[tuple[str, str]]:
             yield from _unbound(child, field_path(cls, path, str(key)) if cls else join(path, key))
 
 
-def _making(env: Any) -> str:
-    """The line that builds an encoded env."""
+def _making(env: Any, searched: Mapping[str, Any]) -> str:
+    """The line that builds an encoded env, with the values of its searched options."""
     match env:
         case str():
             return f"env = rk.Env({env!r})()"
         case {"type": "Env", "id": name, "options": options}:
-            return f"env = rk.Env({name!r}, {options!r})()" if options else _making(name)
+            if not (options := {**options, **searched}):
+                return _making(name, {})
+            return re.sub("'-?Infinity'", r"float(\g<0>)", f"env = rk.Env({name!r}, {options!r})()")
         case {"import": name} if len(env) == 1:
-            return _making(name)
+            return _making(name, {})
     return "env = make_env()  # your own function"

@@ -72,13 +72,15 @@ def _of_result(stored: StoredStudy) -> dict[str, Any]:
     others = [one for one in result["front"] if one["trial"] not in (None, best["trial"])]
     groups = ({"Front": others} if others else {}) | {role: [one] for role, one in rivals.items()}
     reward = decoded(best["reward"])
+    by_length = next(iter(stored.directions)).endswith("_length")
     return {
         "verdict": verdict(result),
         "explanation": explanation(result),
         "comparisons": findings.comparisons(stored),
         "usage": findings.usage(stored),
         "learner": decoded(best["learner"]),
-        "curves": _curves(rivals, by_length=next(iter(stored.directions)).endswith("_length")),
+        # The best's training cannot be set beside the baseline's if its env had other options.
+        "curves": {} if best.get("env_options") else _curves(rivals, by_length=by_length),
         "fronts": {
             " and ".join(pair): charts.front(groups, pair)
             for pair in islice(combinations(stored.directions, 2), _MOST_CHARTS)

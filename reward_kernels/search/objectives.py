@@ -133,7 +133,7 @@ class Objective(Value):
         """The value for one run. Anything but a finite number is refused."""
         reads_episodes = self.name not in ("terms", "steps_to_threshold")
         may_do_without = self.needs_evaluation or (callable(self.name) and run.evaluation)
-        if not len(run.returns) and reads_episodes and not may_do_without:
+        if reads_episodes and not may_do_without and not len(run.returns):
             raise InputError(f"No episode ended within the learner's {run.steps:,} steps.")
         try:
             return read(self.name if callable(self.name) else self._measure, run)

@@ -10,7 +10,10 @@ from reward_kernels.envs.making import EnvFactory
 from reward_kernels.interaction.sides import check_one_side
 from reward_kernels.interaction.task import Task
 from reward_kernels.search.dimensions import check_dimensions
+from reward_kernels.search.env_options import probe_tasks
 from reward_kernels.search.evidence.replay import Evidence, Replayer
+from reward_kernels.search.objectives import as_objectives
+from reward_kernels.search.scoring import scored_tasks
 from reward_kernels.search.storage.fingerprint import Fingerprint
 from reward_kernels.search.storage.folder import Folder, locked
 from reward_kernels.search.storage.migration import changed_trial
@@ -92,17 +95,18 @@ def _rehearsed(study: Study, pool: Workers, stored: Evidence | None) -> Evidence
 
 
 def _checked_tasks(study: Study) -> list[Task]:
-    """The study's tasks, after every check that needs no training."""
-    tasks = [Task(env, study.agents) for env in study.envs]
+    """The study's tasks and a few of its candidates', after every check that needs no training."""
+    tasks = scored_tasks(study)
+    by_default = study.searches_env and study.objectives == as_objectives("eval_return")
     for task in tasks:
         study.reward.check_agents(task.agents)
         check_dimensions(study.space(), task)
-        if study.objectives is None:
+        if study.objectives is None or by_default:
             check_one_side(task)
     for objective in study.objectives or ():
         if len({objective.fitted_to(task).threshold for task in tasks}) > 1:
             raise InputError("The envs declare different thresholds: give the objective its own.")
-    return tasks
+    return [*tasks, *probe_tasks(study.space(), tasks)]
 
 
 def _check_same(study: Study, replayer: Replayer, workers: Evidence, known: Evidence) -> None:

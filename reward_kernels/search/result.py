@@ -1,5 +1,6 @@
 """What a study found."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from importlib.metadata import version
@@ -22,10 +23,12 @@ _LIBRARIES = ("reward-kernels", "gymnasium", "pettingzoo", "optuna", "cmaes", "n
 
 @dataclass(frozen=True)
 class Candidate:
-    """A concrete reward and learner, scored on seeds that played no part in choosing it.
+    """A concrete env, reward and learner, scored on seeds that played no part in choosing it.
 
     Attributes:
         params: Its parameters, by path.
+        env: The factory of the env on which it trains; in a study of several envs, a tuple.
+        env_options: Its value of each searched option of the env. The baseline has none.
         scores: For each objective and limit, the `mean` and its 95% confidence interval, from
             `low` to `high`.
         samples: For each of those, the score on every test seed.
@@ -44,6 +47,8 @@ class Candidate:
     params: Params
     scores: Mapping[str, Score]
     trial: int | None
+    env: Any = field(default=None, repr=False)
+    env_options: Mapping[str, Any] = field(default_factory=dict, repr=False)
     samples: Mapping[str, tuple[float, ...]] = field(default_factory=dict, repr=False)
     never_learned: int | None = field(default=None, repr=False)
     parents: tuple[int, ...] = ()
@@ -56,6 +61,7 @@ class Candidate:
         """The candidate for JSON."""
         return {
             "params": dict(self.params),
+            "env_options": storable(self.env_options),
             "scores": {name: score._asdict() for name, score in self.scores.items()},
             "samples": self.samples,
             "never_learned": self.never_learned,
@@ -148,10 +154,16 @@ class Result:
     def best_as_data(self) -> dict[str, Any]:
         """The content of ``best.json``: a saved reward, with what it was found for."""
         best, keys = self.best.as_data(), ("reward", "gamma", "learner", "params")
-        return {"format": saved_reward.FORMAT, **{key: best[key] for key in keys}}
+        options = {"env_options": best["env_options"]} if best["env_options"] else {}
+        return {"format": saved_reward.FORMAT, **{key: best[key] for key in keys}, **options}
 
     def __repr__(self) -> str:
         return f"Result(improved={self.improved}, best={self.best})"
+
+
+def storable(item: Any) -> Any:
+    """`item` for JSON, with any infinity or NaN, which JSON lacks, as text."""
+    return json.loads(json.dumps(serialization.encode(item)), parse_constant=str)
 
 
 def versions() -> dict[str, str]:

@@ -15,12 +15,28 @@ from reward_kernels.learners.evaluation import evaluated
 from reward_kernels.learners.run import Run
 from reward_kernels.learners.training import Learner, Training
 from reward_kernels.rewards.reward import Reward
+from reward_kernels.search import env_options
 from reward_kernels.search.jobs import AuditRequest, Job, Outcome
 from reward_kernels.search.pruning import Patience
 from reward_kernels.search.run_summary import RunSummary, column_means
 from reward_kernels.search.study import Study
 
 _CHECKS = 40
+# A worker keeps the tasks, with their tables, of this many settings of the env's options.
+_KEPT_ENVS = 4
+
+
+def scored_tasks(study: Study) -> list[Task]:
+    """The tasks on which a study's candidates are scored."""
+    try:
+        return [Task(env, study.agents) for env in study.envs]
+    except InputError as error:
+        if not study.searches_env:
+            raise
+        raise InputError(
+            "Candidates are scored on the env with the searched options left out, so each of "
+            f"those needs a default. {error}"
+        ) from error
 
 
 class Scorer:
@@ -31,8 +47,11 @@ class Scorer:
     """
 
     def __init__(self, study: Study) -> None:
-        self.tasks = [Task(env, study.agents) for env in study.envs]
-        spaces = {False: study.space(), True: study.baseline_space()}
+        self.tasks, self._space = scored_tasks(study), study.space()
+        spaces = {False: self._space, True: study.baseline_space()}
+        self._tasks_at = lru_cache(_KEPT_ENVS)(
+            lambda items: env_options.candidate_tasks(self._space.envs_at(dict(items)), self.tasks)
+        )
         # Successive jobs often train one candidate, and then share what was computed for it.
         self._candidate = lru_cache(1)(lambda base, items: spaces[base].at(dict(items)))
         self._paused: dict[Hashable, dict[tuple[int, int], Training]] = {}
@@ -55,23 +74,36 @@ class Scorer:
         outcome.seconds = time.perf_counter() - started
         return outcome
 
+    def with_probes(self) -> list[Task]:
+        """The scored tasks, then a few candidates' own."""
+        return [*self.tasks, *env_options.probe_tasks(self._space, self.tasks)]
+
+    def _training_tasks(self, job: Job) -> list[Task]:
+        """Unshaped training has the env's own reward, so it leaves the searched options out."""
+        searched = () if job.baseline or job.unshaped else self._space.env_parameters
+        items = tuple(item for item in job.params.items() if item[0] in searched)
+        return self._tasks_at(items) if items else self.tasks
+
     def _audit(self, reward: Reward, gamma: float, asked: AuditRequest, outcome: Outcome) -> None:
         self._auditors = self._auditors or [
             Auditor(task, asked.objectives, constraints=asked.constraints) for task in self.tasks
         ]
         before = sum(auditor.spent for auditor in self._auditors)
         audits = [one.audit(reward, gamma, asked.steps, asked.scores) for one in self._auditors]
-        outcome.audit = joined(audits).as_data()
+        audit = joined(audits)
+        if self._space.env_parameters:
+            audit = env_options.limited_to_terms(audit)
+        outcome.audit = audit.as_data()
         outcome.steps = sum(auditor.spent for auditor in self._auditors) - before
 
     def _score(self, reward: Reward, learner: Learner, job: Job, outcome: Outcome) -> None:
-        paused = self._paused.pop(job.paused_as, {})
+        paused, tasks = self._paused.pop(job.paused_as, {}), self._training_tasks(job)
         for seed in job.seeds:
             self.runs = []
-            for env, task in enumerate(self.tasks):
-                task.searching = not job.reported
+            for env, (task, played) in enumerate(zip(tasks, self.tasks, strict=True)):
+                task.searching = played.searching = not job.reported
                 patience = job.patience and job.patience.on(env)
-                scored = partial(_scorable, job=job, task=task, seed=seed, learner=learner)
+                scored = partial(_scorable, job, task, played, seed, learner)
                 if (training := paused.pop((seed, env), None)) is None:
                     training = learner.start(task, reward, seed)
                     for until in job.pauses:
@@ -85,15 +117,19 @@ class Scorer:
                 if pruned:
                     outcome.progress = min(outcome.progress, run.progress)
                 self.runs.append(run)
-            _add(self.runs, job, outcome)
+            _add(self.runs, job, outcome, own_envs=bool(self._space.env_parameters))
             if outcome.progress < 1:
                 return
 
 
-def _add(runs: list[Run], job: Job, outcome: Outcome) -> None:
-    """Record one seed's runs, one for each env."""
-    values = [[objective(run) for objective in job.objectives] for run in runs]
-    costs = [[one.sign * one(run) for one in job.tie_breaks] for run in runs]
+def _add(runs: list[Run], job: Job, outcome: Outcome, *, own_envs: bool) -> None:
+    """Record one seed's runs, one for each env. With `own_envs`, training is not compared."""
+    shown = [env_options.without_training(run) for run in runs] if own_envs else runs
+    counted = [one for one in job.tie_breaks if not own_envs or env_options.is_comparable(one)]
+    values = [[objective(run) for objective in job.objectives] for run in shown]
+    costs = [
+        [one.sign * one(run) if one in counted else 0.0 for one in job.tie_breaks] for run in shown
+    ]
     outcome.values.append(column_means(values))
     outcome.tie_costs.append(column_means(costs))
     if len(runs) > 1:
@@ -106,8 +142,15 @@ def _add(runs: list[Run], job: Job, outcome: Outcome) -> None:
         outcome.details.append(RunSummary.of(runs))
 
 
-def _scorable(run: Run, job: Job, task: Task, seed: int, learner: Learner) -> Run:
-    return evaluated(run, task, job.evaluation, seed, learner) if job.evaluation else run
+def _scorable(job: Job, trained: Task, played: Task, seed: int, learner: Learner, run: Run) -> Run:
+    """A run on the task `trained`, with the job's evaluation on the task `played`."""
+    if not job.evaluation:
+        return run
+    # Neither the table of a candidate's own env nor the length of its episodes may be used.
+    seen = run if trained is played else replace(run, path="live", lengths=run.lengths[:0])
+    return replace(
+        run, evaluation=evaluated(seen, played, job.evaluation, seed, learner).evaluation
+    )
 
 
 def _train(
@@ -115,6 +158,7 @@ def _train(
 ) -> tuple[Run, bool]:
     """Train until the job's scores are known. Also tells whether the run was pruned."""
     first = job.objectives[0]
+    may_read_evaluation = first.needs_evaluation or callable(first.name)
     may_settle = not job.detailed and all(
         objective.name in ("steps_to_threshold", "terms") for objective in job.objectives
     )
@@ -123,7 +167,7 @@ def _train(
     for until in stages:
         run = training.advance(until, max_steps)
         while patience and max_steps and run.progress < until - 1e-9 and run.steps >= max_steps:
-            if patience.is_exhausted(scored(run) if first.needs_evaluation else run, first):
+            if patience.is_exhausted(scored(run) if may_read_evaluation else run, first):
                 return run, True
             max_steps *= 2
             run = training.advance(until, max_steps)

@@ -8,10 +8,11 @@ from reward_kernels.core.errors import InputError, unknown
 from reward_kernels.core.parameters import check_count, check_number
 from reward_kernels.core.values import FUNCTION, Value
 from reward_kernels.envs.making import Env
-from reward_kernels.learners.evaluation import as_evaluation
+from reward_kernels.learners.evaluation import Evaluation, as_evaluation
 from reward_kernels.learners.tabular.q_learning import QLearning
 from reward_kernels.learners.training import Learner, check_learner
 from reward_kernels.rewards.reward import Reward, as_reward
+from reward_kernels.search.env_options import check_comparable
 from reward_kernels.search.limits import as_limits
 from reward_kernels.search.objectives import as_objectives
 from reward_kernels.search.space import Space
@@ -52,6 +53,10 @@ class Study(Value):
             object.__setattr__(self, "objectives", as_objectives(self.objectives))
         object.__setattr__(self, "constraints", as_limits(self.constraints or ()))
         object.__setattr__(self, "evaluation", as_evaluation(self.evaluation))
+        if self.searches_env:
+            object.__setattr__(self, "objectives", self.objectives or as_objectives("eval_return"))
+            object.__setattr__(self, "evaluation", self.evaluation or Evaluation())
+            check_comparable([*self.objectives, *(one.objective for one in self.constraints)])
         check_count("trials", self.trials)
         check_count("seed", self.seed, low=0)
         for name in ("batch", "finalists", "baseline_trials"):
@@ -71,12 +76,21 @@ class Study(Value):
 
     @property
     def envs(self) -> tuple[Any, ...]:
-        """The factory of each env on which a candidate is scored."""
+        """The factory of each env on which a candidate is scored, without searched options."""
+        return tuple(env.without_searched() if _is_searched(env) else env for env in self._given)
+
+    @property
+    def searches_env(self) -> bool:
+        """Whether an env's own options are searched."""
+        return any(map(_is_searched, self._given))
+
+    @property
+    def _given(self) -> tuple[Any, ...]:
         return self.env if isinstance(self.env, tuple) else (self.env,)
 
     def space(self) -> Space:
         """What the study searches. A schedule may widen it."""
-        return getattr(self.schedule, "space", Space)(self.reward, self.learner)
+        return getattr(self.schedule, "space", Space)(self.reward, self.learner).on(self._given)
 
     def baseline_space(self) -> Space:
         """The env's own reward, with the same tuning of the learner.
@@ -88,4 +102,8 @@ class Study(Value):
         offsets = [ends for _, term in self.reward.all_terms() if (ends := term.offsets())]
         if offsets and hasattr(learner, "with_wider_initial_values"):
             learner = learner.with_wider_initial_values(offsets)
-        return Space(Reward(), learner)
+        return Space(Reward(), learner).on(self.envs)
+
+
+def _is_searched(env: Any) -> bool:
+    return isinstance(env, Env) and bool(env.parameters())

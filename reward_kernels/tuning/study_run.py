@@ -58,6 +58,7 @@ def tune(
     Args:
         env_factory: An env id, or a function of no arguments that builds the env. Given a list
             of them, every candidate trains on each, and an objective is its mean over them.
+            Ranges in an `Env`'s options are searched, and scores come from the env without them.
         objectives: Names, functions of a `Run`, or `Objective`s, most important first. By default
             ``final_return``, or ``eval_return`` for a deep learner, then ``mean_return``. Where
             the pilot's episodes all end with the same return, the two lengths come second.
@@ -159,8 +160,8 @@ def _check_searchable(study: Study) -> None:
     check_sampler(study.sampler)
     if not study.space().parameters:
         raise InputError(
-            "There is nothing to search: give the reward or the learner a Range, a Choice or an "
-            "optional term. To score a fixed reward, use evaluate."
+            "There is nothing to search: give the reward, the learner or an Env a Range, a Choice "
+            "or an optional term. To score a fixed reward, use evaluate."
         )
 
 

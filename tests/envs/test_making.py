@@ -44,6 +44,6 @@ def test_an_env_that_cannot_be_built_names_the_cause(factory, cause):
         ({"reward_schedule": [1, rk.Range(-1, 0), 0]}, "options.reward_schedule.1"),
     ],
 )
-def test_a_range_or_choice_among_the_options_is_refused(options, path):
-    with pytest.raises(rk.InputError, match=f"cannot be searched.*{path}"):
-        rk.Env("FrozenLake-v1", options)
+def test_a_range_or_choice_is_never_handed_to_the_env(options, path):
+    with pytest.raises(rk.InputError, match=f"search space, over {path}. Pass it to tune"):
+        make(rk.Env("FrozenLake-v1", options))

@@ -105,7 +105,8 @@ class Replayer:
         for number, task in enumerate(self._tasks):
             found = Recording(number, [], [])
             if len(task.agents) <= _MOST_AGENTS:
-                found = self._explore(number, policies[number] if policies else None, known)
+                policy = policies[number % len(policies)] if policies else None
+                found = self._explore(number, policy, known)
             if found.episodes:
                 found.digests, failures = self._replay(found)
                 again, _ = self._replay(found)

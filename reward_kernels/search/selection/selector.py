@@ -58,9 +58,9 @@ class Selector:
         front = [verdict.baseline if one is baseline else one for one in front]
         compared = list(dict.fromkeys([verdict.baseline, verdict.best]))
         tested = self._runner.test(list(dict.fromkeys([*compared, *front])), compared)
-        failures = dict(
-            zip(compared, never_learned([tested[one] for one in compared]), strict=True)
-        )
+        # Returns in training tell nothing across envs with different options.
+        alike = compared[:1] if self._search.study.searches_env else compared
+        failures = dict(zip(alike, never_learned([tested[one] for one in alike]), strict=True))
         scored = {one: self._candidate(one, tested[one], failures.get(one)) for one in tested}
         candidates = [scored[one] for one in front if one in scored]
         return Result(
@@ -186,11 +186,16 @@ class Selector:
     def _candidate(self, one: Finalist, outcome: Outcome, failures: int | None) -> Candidate:
         shaped = one.trial is not None
         lineage = None if one.trial is None else self._search.journal.trials[one.trial].lineage
-        rewards = () if shaped or one.baseline else self._search.space.reward.parameters()
+        space = (self._search if shaped else self._tuning).space
+        unused = {**self._search.space.reward.parameters(), **self._search.space.env_parameters}
+        params = {path: v for path, v in one.params.items() if shaped or path not in unused}
+        envs = space.envs_at(params)
         columns = zip(self._plan.measured, np.transpose(outcome.values).tolist(), strict=True)
         return Candidate(
             *self._built(one),
-            params={path: value for path, value in one.params.items() if path not in rewards},
+            params=params,
+            env=envs[0] if len(envs) == 1 else tuple(envs),
+            env_options=space.options_at(params),
             scores=self._scores(outcome.values),
             samples={objective.label: tuple(column) for objective, column in columns},
             never_learned=failures,

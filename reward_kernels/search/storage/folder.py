@@ -11,7 +11,7 @@ from typing import Any
 
 import filelock
 
-from reward_kernels.core import files, serialization
+from reward_kernels.core import files
 from reward_kernels.core.errors import InputError
 from reward_kernels.rewards import reward
 from reward_kernels.search import result
@@ -89,8 +89,8 @@ class Folder:
             "budget": budget,
             "directions": plan.directions,
             "plan": plan.as_data(),
-            "env": _storable(study.envs[0]),
-            "reward": _storable(study.reward),
+            "env": result.storable(study.envs[0]),
+            "reward": result.storable(study.reward),
             "versions": result.versions(),
         }
         self.save_fingerprint()
@@ -158,11 +158,6 @@ def _checksum(setup: dict[str, Any]) -> int:
 
 def _holds(file: Path) -> bool:
     return file.exists() and file.stat().st_size > 0
-
-
-def _storable(item: Any) -> Any:
-    """`item` for the report, with any infinity or NaN, which JSON lacks, as text."""
-    return json.loads(json.dumps(serialization.encode(item)), parse_constant=str)
 
 
 def _check_not_newer(file: Path, newest: int) -> None:

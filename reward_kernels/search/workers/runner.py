@@ -82,4 +82,4 @@ class JobRunner:
 
     @cached_property
     def _replayer(self) -> Replayer:
-        return Replayer(self._study, self._scorer.tasks)
+        return Replayer(self._study, self._scorer.with_probes())

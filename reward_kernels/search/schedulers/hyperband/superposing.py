@@ -1,7 +1,7 @@
 """A search space in which the kernels of several candidates can be laid over one another."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
 
 from reward_kernels.core.parameters import Choice, Label, Range
 from reward_kernels.core.values import join
@@ -33,6 +33,10 @@ class Superposable(Space):
         for layer in LAYERS if self.kernel_paths else ():
             self.parameters[join(layer, "share")] = SHARE
             self.parameters |= {join(layer, p): self.plain.parameters[p] for p in self.kernel_paths}
+
+    def on(self, envs: Sequence[Any]) -> Self:
+        self.plain.on(envs)
+        return super().on(envs)
 
     def layer(self, params: Params, name: str) -> dict[str, Label]:
         """A layer's parameters under their plain paths; empty if the candidate lacks it."""
