@@ -15,6 +15,7 @@ from reward_kernels.learners.sb3.annealed import Annealed
 from reward_kernels.learners.sb3.bridge import to_sb3
 from reward_kernels.learners.sb3.learner import SB3
 from reward_kernels.learners.tabular.q_learning import QLearning
+from reward_kernels.learners.trainer.learner import Trainer
 from reward_kernels.learners.training import Learner, evaluate, train
 from reward_kernels.rewards.control import ActionRate, Tolerance
 from reward_kernels.rewards.fading import Bonus, Novelty
@@ -90,6 +91,7 @@ __all__ = [
     "Term",
     "TermError",
     "Tolerance",
+    "Trainer",
     "Transition",
     "Value",
     "audit",

@@ -1,5 +1,6 @@
 """Immutable values whose fields may hold ranges: the base of rewards, kernels and learners."""
 
+import copy
 import dataclasses
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, cast, dataclass_transform
@@ -217,6 +218,13 @@ def _frozen(item: Any) -> Any:
     if isinstance(item, dict):
         return FrozenMap({key: _frozen(child) for key, child in item.items()})
     return item
+
+
+def thawed(item: Any) -> Any:
+    """A field as other code expects it: its own copy, in dicts and lists that it may change."""
+    if isinstance(item, Mapping):
+        return {key: thawed(child) for key, child in item.items()}
+    return [thawed(child) for child in item] if type(item) is tuple else copy.deepcopy(item)
 
 
 def _default(field: dataclasses.Field[Any]) -> Any:

@@ -35,7 +35,11 @@ class Training(Protocol):
 
 @runtime_checkable
 class Learner(Protocol):
-    """Anything that can learn inside the wrappers. Subclass `Value` to make it searchable."""
+    """Anything that can learn inside the wrappers. Subclass `Value` to make it searchable.
+
+    A learner that cannot pause declares ``can_pause = False``. Its runs may train past `until`,
+    and one that `max_steps` stops need have no policy, and may start over when it is advanced.
+    """
 
     @property
     def gamma(self) -> Any:
@@ -59,7 +63,7 @@ def train(
     Args:
         env_factory: An env id, or a function of no arguments that builds the env.
         reward: The reward that the learner receives; None leaves the env unshaped.
-        learner: `QLearning`, `PPO`, `SB3`, or any object with `gamma` and `start`.
+        learner: `QLearning`, `PPO`, `SB3`, `Trainer`, or any object with `gamma` and `start`.
         seed: The seed from which all randomness follows.
         agents: The agents whose mean is recorded. By default, all.
         evaluation: How to evaluate the trained policy, for `Run.evaluation`. By default it is not.
@@ -92,7 +96,7 @@ def evaluate(
     Args:
         env_factory: An env id, or a function of no arguments that builds the env.
         reward: The reward that the learner receives; None leaves the env unshaped.
-        learner: `QLearning`, `PPO`, `SB3`, or any object with `gamma` and `start`.
+        learner: `QLearning`, `PPO`, `SB3`, `Trainer`, or any object with `gamma` and `start`.
         seeds: One seed for each training run.
         agents: The agents whose mean is recorded. By default, all.
         evaluation: How to evaluate each trained policy. By default they are not.
@@ -130,10 +134,15 @@ def evaluate(
     return runs
 
 
+def can_pause(learner: Learner) -> bool:
+    """Whether a learner's runs stop at any fraction with a policy, and go on at no extra cost."""
+    return getattr(learner, "can_pause", True)
+
+
 def check_learner(learner: Any) -> None:
     """Refuse an object that does not follow the learner protocol."""
     if isinstance(learner, type) or not isinstance(learner, Learner):
         raise InputError(
-            "learner must be QLearning(...), PPO(...), SB3(...) or an object with gamma and "
-            f"start, got {learner!r}."
+            "learner must be QLearning(...), PPO(...), SB3(...), Trainer(fn) or an object with "
+            f"gamma and start, got {learner!r}."
         )

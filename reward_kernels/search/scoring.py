@@ -13,7 +13,7 @@ from reward_kernels.core.errors import InputError, describe
 from reward_kernels.interaction.task import Task
 from reward_kernels.learners.evaluation import evaluated
 from reward_kernels.learners.run import Run
-from reward_kernels.learners.training import Learner, Training
+from reward_kernels.learners.training import Learner, Training, can_pause
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.search import env_options
 from reward_kernels.search.jobs import AuditRequest, Job, Outcome
@@ -103,6 +103,8 @@ class Scorer:
             for env, (task, played) in enumerate(zip(tasks, self.tasks, strict=True)):
                 task.searching = played.searching = not job.reported
                 patience = job.patience and job.patience.on(env)
+                if job.evaluation and not can_pause(learner):
+                    patience = None  # A stopped run would have no policy to evaluate.
                 scored = partial(_scorable, job, task, played, seed, learner)
                 if (training := paused.pop((seed, env), None)) is None:
                     training = learner.start(task, reward, seed)

@@ -15,7 +15,7 @@ from reward_kernels.envs.making import EnvFactory, make
 from reward_kernels.interaction.task import Task
 from reward_kernels.learners.evaluation import Evaluation, evaluated
 from reward_kernels.learners.run import Run
-from reward_kernels.learners.training import Learner, evaluate
+from reward_kernels.learners.training import Learner, can_pause, evaluate
 from reward_kernels.rewards.feature import Feature
 from reward_kernels.rewards.readers import Constant
 from reward_kernels.rewards.reward import ENV, Reward
@@ -34,9 +34,10 @@ def check_learner(learner: Learner, env: EnvFactory = "FrozenLake-v1", *, seed: 
 
     - The arrays of a `Run` agree with each other.
     - `Run.returns` holds the env's own reward, whatever the shaping.
-    - The policy's actions lie in the action space.
+    - The policy's actions lie in the action space, if there is a policy.
     - The same seed repeats a training run, and other seeds give other runs.
-    - A run that is paused, with another run trained in between, ends the same.
+    - A run that is paused, with another run trained in between, ends the same. With
+      ``can_pause = False``, a run that `max_steps` stops is the start of the whole run instead.
     - The shaping reward changes what is learned.
     - `close` closes the envs that the run made.
 
@@ -59,6 +60,8 @@ def check_learner(learner: Learner, env: EnvFactory = "FrozenLake-v1", *, seed: 
     subject, failures, cause = _Subject(learner, env, seed), [], None
     subject.run  # noqa: B018 - A learner that cannot train at all raises its own error.
     for name, check in _CHECKS.items():
+        if name == ("stopping" if can_pause(learner) else "pausing"):
+            continue
         try:
             check(subject)
         except Exception as error:
@@ -102,8 +105,9 @@ class _Subject:
     def record(self, run: Run) -> _Record:
         """The run's arrays, and what its policy does in evaluation episodes on fixed seeds."""
         policy = _CheckedPolicy(run.policy, self.task.sample)
-        watched = replace(run, policy=policy)
-        evaluated(watched, self.task, Evaluation(episodes=3), self.seed, self.learner)
+        if run.policy is not None:
+            watched = replace(run, policy=policy)
+            evaluated(watched, self.task, Evaluation(episodes=3), self.seed, self.learner)
         return _arrays(run) | {"steps": run.steps, "the policy's actions": policy.actions}
 
 
@@ -192,7 +196,8 @@ def _check_scores(subject: _Subject) -> None:
 
 
 def _check_policy(subject: _Subject) -> None:
-    _require(subject.reference["the policy's actions"], "The policy was never asked to act.")
+    actions = subject.reference["the policy's actions"]
+    _require(actions or subject.run.policy is None, "The policy was never asked to act.")
 
 
 def _check_same_seed(subject: _Subject) -> None:
@@ -234,9 +239,25 @@ def _check_pausing(subject: _Subject) -> None:
         "state, generators included, in the object that start returns, and stop at the budget.",
     )
     for arrays in partial_runs:
-        start = {name: final[name][: len(array)] for name, array in arrays.items()}
-        differences = _differences(arrays, start)
-        _require(not differences, f"Earlier episodes changed in {', '.join(differences)}.")
+        _check_start(arrays, final)
+
+
+def _check_stopping(subject: _Subject) -> None:
+    half = subject.run.steps // 2
+    with closing(subject.learner.start(subject.task, _REWARD, subject.seed)) as training:
+        stopped = training.advance(max_steps=half)
+    _require(
+        half <= stopped.steps < subject.run.steps and stopped.progress < 1,
+        f"A run that should stop after {half} steps took {stopped.steps}, and its progress is "
+        f"{stopped.progress}. Stop soon after max_steps, with a progress below 1.",
+    )
+    _check_start(_arrays(stopped), subject.reference)
+
+
+def _check_start(arrays: _Record, final: _Record) -> None:
+    start = {name: final[name][: len(array)] for name, array in arrays.items()}
+    differences = _differences(arrays, start)
+    _require(not differences, f"Earlier episodes changed in {', '.join(differences)}.")
 
 
 def _check_shaping(subject: _Subject) -> None:
@@ -278,5 +299,6 @@ _CHECKS: dict[str, Callable[[_Subject], None]] = {
     "same seed": _check_same_seed,
     "other seeds": _check_other_seeds,
     "pausing": _check_pausing,
+    "stopping": _check_stopping,
     "shaping": _check_shaping,
 }

@@ -12,7 +12,7 @@ from reward_kernels.core.errors import InputError
 from reward_kernels.core.parameters import check_count, check_number
 from reward_kernels.core.values import Value
 from reward_kernels.interaction.task import Task
-from reward_kernels.learners.training import Learner
+from reward_kernels.learners.training import Learner, can_pause
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.search.objectives import Objective, as_objectives
 from reward_kernels.search.plan import Plan
@@ -97,6 +97,12 @@ Rung(count=3, until=1.0)]
         """Refuse, before any training, what this schedule cannot run."""
         if study.sampler is not None:
             raise InputError("Hyperband draws its own candidates: give a sampler or a schedule.")
+        pauses = self.rungs > 1 or (self.rounds > 1 and self.growth > 1)
+        if pauses and not can_pause(study.learner):
+            raise InputError(
+                f"{self!r} pauses training runs, which {study.learner!r} cannot do. Leave out the "
+                "schedule, or breed from whole runs with Hyperband(rungs=1, growth=1)."
+            )
         self.plan(study.trials)
         if study.baseline_trials and study.baseline_space().parameters:
             self.plan(study.baseline_trials)

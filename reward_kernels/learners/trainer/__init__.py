@@ -1,0 +1,1 @@
+"""The `Trainer` learner, which makes a learner of any training function."""
