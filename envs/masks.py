@@ -95,6 +95,12 @@ def mask_of(
     return None if allowed is None else allowed.tobytes()
 
 
+def joined_mask(obs: Any, info: Any) -> np.ndarray | None:
+    """The legal actions as sb3-contrib reads them: one row, with an action's parts end to end."""
+    rows = [np.hstack(mask).astype(bool) for mask in masks_in(obs, info)]
+    return np.all(rows, axis=0) if rows else None
+
+
 def with_mask(obs: Any, info: Any, method: MaskMethod | None, agent: Hashable = None) -> Any:
     """`info`, or a copy whose ``"action_mask"`` joins all three masks, if there is a `method`."""
     if method is None or not (masks := masks_in(obs, info, method, agent)):

@@ -42,6 +42,7 @@ class EnvMaker:
 
     Attributes:
         envs: The envs that were built in this process and are still open, by id.
+        wrappers: The adapting wrappers of each env of this process, by its tape's `first_time`.
     """
 
     def __init__(
@@ -51,6 +52,7 @@ class EnvMaker:
         self.agents, self.scored, self.metrics = task.agents, task.scored, task.metrics
         self.folder, self._max_steps = folder, max_steps
         self.envs: dict[int, Any] = {}
+        self.wrappers: dict[int, list[Any]] = {}
         self._home, self._rng = os.getpid(), np.random.default_rng(seed)
         self._steps, self._next_check = 0, 1
         _IN_THIS_PROCESS[folder] = self
@@ -88,7 +90,8 @@ class EnvMaker:
         self._next_check = self._steps + int(np.clip(ours, self._steps // 50, self._steps)) - 1
 
     def __reduce__(self) -> tuple[Any, ...]:
-        state = cloudpickle.dumps(vars(self) | {"envs": {}, "_steps": 0, "_next_check": 1})
+        local = {"envs": {}, "wrappers": {}, "_steps": 0, "_next_check": 1}
+        state = cloudpickle.dumps(vars(self) | local)
         return _restored, (self.folder, Registrations(), state)
 
 

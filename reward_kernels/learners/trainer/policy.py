@@ -8,22 +8,23 @@ import gymnasium as gym
 import numpy as np
 
 from reward_kernels.core.errors import InputError, describe
+from reward_kernels.envs.masks import joined_mask
 from reward_kernels.interaction.task import Task
+from reward_kernels.learners.trainer.adapters import Adapters
 from reward_kernels.wrappers.views import by_agent
 
 _FORMS = "Return a function from one observation to one action, an object with predict, or nothing."
 
 
-def as_policy(returned: Any, task: Task) -> "ReturnedPolicy | None":
+def as_policy(returned: Any, task: Task, adapters: Adapters) -> "ReturnedPolicy | None":
     """The policy in `returned`, or None if it is something else, such as a list of losses."""
     is_by_agent = isinstance(returned, Mapping) and all(agent in returned for agent in task.agents)
     models = {agent: returned[agent] if is_by_agent else returned for agent in task.agents}
     if not all(callable(getattr(model, "predict", model)) for model in models.values()):
         return None
     env = by_agent(task.sample)
-    return ReturnedPolicy(
-        returned, {agent: _Actor(model, env.action_space(agent)) for agent, model in models.items()}
-    )
+    actors = {a: _Actor(model, env.action_space(a), adapters) for a, model in models.items()}
+    return ReturnedPolicy(returned, actors)
 
 
 class ReturnedPolicy:
@@ -60,14 +61,16 @@ class ReturnedPolicy:
 class _Actor:
     """One agent's use of a model, with that agent's recurrent state."""
 
-    def __init__(self, model: Any, space: gym.Space) -> None:
-        self._model, self._space = model, space
+    def __init__(self, model: Any, space: gym.Space, adapters: Adapters) -> None:
+        self._model = model
         self._is_model = hasattr(model, "predict")
         self._act = model.predict if self._is_model else model
         try:
             self._takes = list(inspect.signature(self._act).parameters)
         except ValueError:  # A built-in, such as a dict's __getitem__, may have no signature.
             self._takes = []
+        self._adapters = Adapters() if {"info", "agent"} <= set(self._takes) else adapters
+        self._space = self._adapters.action_space(space)
         self._normalizer = getattr(model, "get_vec_normalize_env", lambda: None)()
         self._state: Any = None
 
@@ -82,9 +85,8 @@ class _Actor:
         elif deterministic is not None:
             offered["deterministic"] = deterministic
         if "action_masks" in self._takes:
-            holders = [one for one in (obs, info) if isinstance(one, Mapping)]
-            masks = [one["action_mask"] for one in holders if "action_mask" in one]
-            offered["action_masks"] = np.asarray(masks[0], bool) if masks else None
+            offered["action_masks"] = joined_mask(obs, info)
+        obs = self._adapters.observation(obs)
         if self._normalizer:
             obs = self._normalizer.normalize_obs(obs)
         given = {name: offered[name] for name in self._takes[1:] if name in offered}
@@ -97,7 +99,7 @@ class _Actor:
         is_pair = self._is_model and isinstance(action, tuple) and len(action) == 2
         if is_pair and not isinstance(self._space, gym.spaces.Tuple):
             action, self._state = action
-        return _in_space(action, self._space)
+        return self._adapters.action(_in_space(action, self._space))
 
 
 def _in_space(action: Any, space: gym.Space) -> Any:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from reward_kernels.interaction.metrics import EpisodeStatistics
+from reward_kernels.learners.trainer.adapters import adapting
 from reward_kernels.learners.trainer.tapes import Episode, TapeWriter
 
 
@@ -19,6 +20,7 @@ class Maker(Protocol):
     scored: Any
     metrics: list[str]
     envs: dict[int, Any]
+    wrappers: dict[int, list[Any]]
 
     def draw_seed(self) -> int | None: ...
 
@@ -34,13 +36,18 @@ class _OpenEpisode:
 
 
 class Recorder:
-    """Writes one env's episodes to its tape. A copy of the env gets a tape of its own."""
+    """Writes one env's episodes to its tape. A copy of the env gets a tape of its own.
+
+    Attributes:
+        outside: The wrappers around a Gymnasium env, innermost first.
+    """
 
     def __init__(self, maker: Maker, declared: bool) -> None:
         self.maker, self._declared = maker, declared
         self._tape: TapeWriter | None = None
         self._episode: _OpenEpisode | None = None
         self._is_seeded = False
+        self.outside: list[Any] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Recorder, (self.maker, self._declared)
@@ -63,7 +70,10 @@ class Recorder:
         if self._tape is None:
             if not Path(self.maker.folder).exists():  # The training run is over.
                 return
-            self._tape = TapeWriter(self.maker.folder, self._declared)
+            wrappers = adapting(self.outside)
+            names = [type(layer).__name__ for layer in wrappers]
+            self._tape = TapeWriter(self.maker.folder, self._declared, names)
+            self.maker.wrappers[self._tape.first_time] = wrappers
         self._tape.count_step()
         episode.turns[agent] += 1
         episode.latest_time = time.perf_counter_ns()

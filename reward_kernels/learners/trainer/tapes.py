@@ -15,7 +15,7 @@ from reward_kernels.interaction.metrics import EpisodeStatistics
 
 # The steps so far, the times of the first and the third, the process, and whether it surely trains.
 _HEADER = struct.Struct("5q")
-_STEPS, _FIRST, _THIRD = range(3)
+_STEPS, _THIRD = 0, 2
 _SUFFIX = ".tape"
 
 
@@ -38,6 +38,7 @@ class Tape(NamedTuple):
     third_time: int
     process: int
     declared: int
+    wrappers: list[str]
     episodes: list[Episode]
 
 
@@ -47,20 +48,25 @@ class TapeWriter:
     Args:
         folder: The folder of the training run's tapes.
         declared: Whether the script said that it trains on this env.
+        wrappers: The names of the script's wrappers that change observations or actions.
+
+    Attributes:
+        first_time: The time of the first step, which tells this tape from the others.
     """
 
-    def __init__(self, folder: str, declared: bool) -> None:
+    def __init__(self, folder: str, declared: bool, wrappers: list[str]) -> None:
+        self.steps, self.first_time = 0, time.perf_counter_ns()
         descriptor, self._path = tempfile.mkstemp(_SUFFIX, dir=folder)
         with os.fdopen(descriptor, "r+b", buffering=0) as file:
-            file.write(_HEADER.pack(0, 0, 0, os.getpid(), declared))
+            header = _HEADER.pack(0, self.first_time, 0, os.getpid(), declared)
+            file.write(header + pickle.dumps(wrappers))
             self._header = memoryview(mmap.mmap(descriptor, _HEADER.size)).cast("q")
-        self.steps = 0
 
     def count_step(self) -> None:
         """Count one env step."""
         self.steps += 1
-        if self.steps in (1, 3):
-            self._header[_FIRST if self.steps == 1 else _THIRD] = time.perf_counter_ns()
+        if self.steps == 3:
+            self._header[_THIRD] = time.perf_counter_ns()
         self._header[_STEPS] = self.steps
 
     def write(self, episode: Episode) -> None:
@@ -73,11 +79,12 @@ def read_tapes(folder: str) -> list[Tape]:
     """The tapes of the envs that have been stepped, in the order of their first steps."""
     tapes = []
     for path in Path(folder).glob(f"*{_SUFFIX}"):
-        data, episodes = io.BytesIO(path.read_bytes()), []
-        header = _HEADER.unpack(data.read(_HEADER.size).ljust(_HEADER.size, b"\0"))
-        # Another process may be in the middle of writing the last episode.
+        data, records = io.BytesIO(path.read_bytes()), []
+        header = data.read(_HEADER.size)
+        # Another process may be in the middle of writing the last record.
         with contextlib.suppress(EOFError, pickle.UnpicklingError):
             while True:
-                episodes.append(pickle.load(data))
-        tapes.append(Tape._make([*header, episodes]))
-    return sorted((tape for tape in tapes if tape.steps), key=lambda tape: tape.first_time)
+                records.append(pickle.load(data))
+        if records:
+            tapes.append(Tape._make([*_HEADER.unpack(header), records[0], records[1:]]))
+    return sorted(tapes, key=lambda tape: tape.first_time)

@@ -14,6 +14,7 @@ from reward_kernels.core.values import thawed
 from reward_kernels.interaction.task import Task
 from reward_kernels.learners.generators import GlobalGenerators
 from reward_kernels.learners.run import EpisodeLog, Run
+from reward_kernels.learners.trainer.adapters import Adapters
 from reward_kernels.learners.trainer.factory import BUILT, STOPPED, EnvMaker
 from reward_kernels.learners.trainer.policy import as_policy
 from reward_kernels.learners.trainer.tapes import Tape, read_tapes
@@ -79,9 +80,9 @@ class FunctionTraining:
             if not tapes:
                 raise self._not_trained(built=Path(folder, BUILT).exists())
             stop = int(limit) if Path(folder, STOPPED).exists() else None
-        return self._recorded(tapes, returned, stop)
+        return self._recorded(tapes, maker, returned, stop)
 
-    def _recorded(self, tapes: list[Tape], returned: Any, stop: int | None) -> Run:
+    def _recorded(self, tapes: list[Tape], maker: EnvMaker, returned: Any, stop: int | None) -> Run:
         log, seen = EpisodeLog(self._task.scored, self._task.metrics), timeline(tapes)
         steps = stop or seen.steps
         for one in seen.episodes:
@@ -92,12 +93,14 @@ class FunctionTraining:
         why = "the training function steps the env itself"
         if left_out := len(tapes) - len(seen.tapes):
             why += f"; {left_out} of its {len(tapes)} envs counted as evaluation or probing"
+        first = seen.tapes[0]
+        adapters = Adapters(first.wrappers, maker.wrappers.get(first.first_time, ()))
         return log.run(
             self._reward,
             steps=steps,
             step_budget=2 * steps if stop else steps,
             progress=0.5 if stop else 1.0,
-            policy=None if stop else as_policy(returned, self._task),
+            policy=None if stop else as_policy(returned, self._task, adapters),
             why=why,
             budget_unit="steps",
         )

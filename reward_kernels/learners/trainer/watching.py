@@ -8,6 +8,7 @@ from pettingzoo.utils import BaseParallelWrapper, BaseWrapper
 
 from reward_kernels.learners.trainer.recorder import Recorder
 from reward_kernels.wrappers.layering import is_wrapped
+from reward_kernels.wrappers.outside import resetting
 from reward_kernels.wrappers.views import each, own_info, playing_on
 
 
@@ -48,6 +49,10 @@ class _WatchedEnv(_Watched, gym.Wrapper, gym.utils.RecordConstructorArgs):
         super().__init__(env, recorder, action_spaces)
         self._playing: list[Any] = []
         self._autoresets = is_wrapped(env, gym.wrappers.Autoreset)
+
+    def reset(self, seed: int | None = None, options: Any = None) -> Any:
+        self._recorder.outside = resetting(depth=0)
+        return super().reset(seed, options)
 
     def _begin(self) -> None:
         super()._begin()

@@ -233,6 +233,35 @@ def test_a_plain_function_is_evaluated():
     assert train(balance, evaluation=rk.Evaluation(2)).evaluation.returns.min() > 150
 
 
+@pytest.mark.parametrize("vector", [False, True])
+def test_the_policy_acts_through_the_scripts_wrappers(vector):
+    seen, kept = [], []
+
+    def fn(make_env, seed, gamma):
+        wrappers = gym.wrappers.vector if vector else gym.wrappers
+        env = gym.vector.SyncVectorEnv([make_env] * 2) if vector else make_env()
+        env = wrappers.NormalizeObservation(wrappers.RescaleAction(env, np.float32(0), 1))
+        env.reset()
+        for _ in range(20):
+            env.step(env.action_space.sample())
+        kept.extend([env.obs_rms.mean.copy(), env.obs_rms.var.copy()])
+        return lambda obs: seen.append(obs) or [0.75]
+
+    policy, obs = train(fn, "Pendulum-v1").policy, np.ones(3, np.float32)
+    assert [policy(obs).tolist() for _ in range(2)] == [[1.0]] * 2
+    np.testing.assert_allclose(seen, [(obs - kept[0]) / np.sqrt(kept[1] + 1e-8)] * 2, rtol=1e-4)
+
+
+def test_a_wrapper_that_cannot_be_applied_is_named():
+    def fn(make_env, seed, gamma, policy):
+        play(gym.wrappers.FrameStackObservation(make_env(), 2), 50)
+        return policy
+
+    with pytest.raises(rk.InputError, match="trained under FrameStackObservation"):
+        train(fn, policy=lambda obs: 0, evaluation=rk.Evaluation(1))
+    assert train(fn, policy=lambda obs, info, agent: 1).policy(None) == 1
+
+
 def test_action_values_are_not_taken_for_an_action():
     with pytest.raises(rk.InputError, match="no action in Discrete"):
         train(returning(lambda obs: np.zeros(2)), evaluation=rk.Evaluation(1))
