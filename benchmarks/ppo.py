@@ -48,7 +48,11 @@ SPEEDS = [
 LEARNING = [
     ("CartPole-v1", 20_480, settings(8, 32, 256, 10, learning_rate=1e-3, gae_lambda=0.8)),
     ("Acrobot-v1", 40_960, settings(16, 64, 256, 4, learning_rate=2e-3, normalize=True)),
-    ("Pendulum-v1", 61_440, settings(16, 64, 256, 8, learning_rate=3e-3, gamma=0.9, normalize=True)),
+    (
+        "Pendulum-v1",
+        61_440,
+        settings(16, 64, 256, 8, learning_rate=3e-3, gamma=0.9, normalize=True),
+    ),
 ]
 SECOND_PROCESS = """
 from numba.core import event

@@ -21,10 +21,15 @@ def read_text(path: StrPath) -> str:
 
 
 def write_text(path: StrPath, text: str) -> None:
+    """Replace a file with UTF-8 text."""
+    write_bytes(path, text.encode())
+
+
+def write_bytes(path: StrPath, content: bytes) -> None:
     """Replace a file in one step, so that a crash leaves the old content or the new."""
     draft = Path(path).with_name(f".{Path(path).name}.draft")
-    with draft.open("w", encoding="utf-8") as file:
-        file.write(text)
+    with draft.open("wb") as file:
+        file.write(content)
         file.flush()
         os.fsync(file.fileno())
     draft.replace(path)

@@ -1,7 +1,7 @@
 """What one network reads and writes for a group of agents: rows, masks and shared actions."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -9,7 +9,7 @@ from gymnasium import spaces
 from reward_kernels.core.errors import InputError
 from reward_kernels.envs.masks import is_by_part
 from reward_kernels.interaction.encoding import Encoding
-from reward_kernels.interaction.padding import Actions, agents_in, option_counts
+from reward_kernels.interaction.padding import Actions, option_counts
 from reward_kernels.interaction.spaces import leaves
 
 
@@ -27,22 +27,16 @@ class NetworkSpaces:
     """
 
     def __init__(self, own: Mapping[Hashable, Sequence[Any]], scale_images: bool = True) -> None:
-        self.own, self.agents = own, list(own)
+        self.own, self.agents, self.scale_images = own, list(own), scale_images
         self.index = {agent: index for index, agent in enumerate(own)}
         self._distinct: list[Encoding] = []
-        self.encodings = [self._encoding(seen, scale_images) for seen, _ in own.values()]
+        self.encodings = [self._encoding(seen) for seen, _ in own.values()]
         self.width = max(encoding.width for encoding in self._distinct)
         self.actions = Actions([action_space for _, action_space in own.values()])
         is_continuous = isinstance(self.actions.space, spaces.Box)
         self._options = np.zeros(0, int) if is_continuous else option_counts(self.actions.space)
         self.mask_width = int(self._options.sum())
         self._layouts: dict[int, tuple[np.ndarray, np.ndarray]] = {}
-
-    @classmethod
-    def of(cls, env: Any, scale_images: bool = True) -> Self:
-        """The spaces of all agents of a Parallel or an AEC env."""
-        own = {one: (env.observation_space(one), env.action_space(one)) for one in agents_in(env)}
-        return cls(own, scale_images)
 
     @property
     def alike(self) -> bool:
@@ -88,11 +82,11 @@ class NetworkSpaces:
                     row[columns], row[padding] = flags, False
         return allowed
 
-    def _encoding(self, space: Any, scale_images: bool) -> Encoding:
+    def _encoding(self, space: Any) -> Encoding:
         for known in self._distinct:
             if known.space is space or known.space == space:
                 return known
-        self._distinct.append(Encoding(space, scale_images))
+        self._distinct.append(Encoding(space, self.scale_images))
         return self._distinct[-1]
 
     def _layout(self, index: int) -> tuple[np.ndarray, np.ndarray]:

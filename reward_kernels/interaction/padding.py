@@ -1,6 +1,6 @@
 """Padding agents' spaces to one observation space and one action space that a network can use."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,24 +12,24 @@ from reward_kernels.interaction.spaces import has_fixed_size, leaves
 _DISCRETE = spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
 
 
-def agents_in(env: Any) -> list[Any]:
-    """The agents of a Parallel or an AEC env, which must list them all."""
+def spaces_by_agent(env: Any) -> dict[Any, tuple[Any, Any]]:
+    """The observation space and the action space of each agent of a Parallel or an AEC env."""
     if not (agents := list(getattr(env, "possible_agents", ()))):
         raise InputError(
             f"{env} has no possible_agents. Every agent that may appear needs a slot, "
             "so list them all there."
         )
-    return agents
+    return {agent: (env.observation_space(agent), env.action_space(agent)) for agent in agents}
 
 
 class SharedSpaces:
-    """The agents of an env in order, and the spaces that they share."""
+    """Agents in order, and the spaces that they share, given their `spaces_by_agent`."""
 
-    def __init__(self, env: Any) -> None:
-        self.agents = agents_in(env)
-        self.index = {agent: index for index, agent in enumerate(self.agents)}
-        self.observations = Observations([env.observation_space(a) for a in self.agents])
-        self.actions = Actions([env.action_space(agent) for agent in self.agents])
+    def __init__(self, own: Mapping[Any, Sequence[Any]]) -> None:
+        self.own, self.agents = own, list(own)
+        self.index = {agent: index for index, agent in enumerate(own)}
+        self.observations = Observations([seen for seen, _ in own.values()])
+        self.actions = Actions([action_space for _, action_space in own.values()])
 
 
 class Observations:
@@ -45,14 +45,14 @@ class Observations:
 
     def __init__(self, own: Sequence[Any]) -> None:
         self.own, first = own, own[0]
-        self.as_given = _alike(own) and _readable(first)
+        self.as_given = _alike(own) and is_readable(first)
         self.space: Any = first
         self._flatten = False
         if self.as_given:
             return
         if _all(own, spaces.Discrete):
             self.space = spaces.Discrete(max(space.n for space in own))
-        elif _alike(own) and type(first) is spaces.Dict and _readable(_without_scalars(first)):
+        elif _alike(own) and type(first) is spaces.Dict and is_readable(_without_scalars(first)):
             self.space = _without_scalars(first)
         elif _all(own, spaces.Box) and first.shape and len({len(one.shape) for one in own}) == 1:
             self.space = _enclosing(own, np.result_type(*{space.dtype for space in own}))
@@ -187,7 +187,8 @@ def _without_scalars(space: spaces.Dict) -> spaces.Dict:
     return spaces.Dict(list(parts.items()))
 
 
-def _readable(space: Any) -> bool:
+def is_readable(space: Any) -> bool:
+    """Whether SB3 takes observations of `space` as they are."""
     return all(map(_plain, space.values())) if type(space) is spaces.Dict else _plain(space)
 
 

@@ -7,7 +7,7 @@ from pettingzoo import AECEnv
 from pettingzoo.utils import aec_to_parallel
 
 from reward_kernels.core.errors import InputError
-from reward_kernels.interaction.padding import SharedSpaces
+from reward_kernels.interaction.padding import SharedSpaces, spaces_by_agent
 from reward_kernels.interaction.playing import Game, Turn
 from reward_kernels.rewards.steps import snapshot
 from reward_kernels.wrappers.computer import IDLE, TIME_LIMIT, ByAgent, Info
@@ -53,7 +53,7 @@ class AllAgents:
                 "opponents, or train by self-play with the SB3 learner."
             )
         self.env = at_once(env)
-        self.spaces = SharedSpaces(self.env)
+        self.spaces = SharedSpaces(spaces_by_agent(self.env))
         self.agents = self.spaces.agents
         self.reset_infos: list[Info] = [{} for _ in self.agents]
         self._blank = self.spaces.observations.blank()
@@ -122,7 +122,7 @@ class OneAgent:
 
     def __init__(self, env: Any, index: int, others: Others) -> None:
         self.env = at_once(env)
-        self.spaces = SharedSpaces(self.env)
+        self.spaces = SharedSpaces(spaces_by_agent(self.env))
         self.agents = [self.spaces.agents[index]]
         self.reset_infos: list[Info] = [{}]
         self._index, self._others = index, others

@@ -14,6 +14,7 @@ class Policy(Protocol):
     """What a learner has learned.
 
     The policy of a user's own learner may take only ``(obs, info, agent)``, and lack `reset`.
+    Those of the built-in learners also have ``save(path)``, for `load_policy`.
     """
 
     def __call__(

@@ -3,15 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from reward_kernels.core.errors import require_sb3
+import torch
+
 from reward_kernels.learners.ppo.model import Model, assign
 
 
 def to_state_dict(model: Model) -> dict[str, Any]:
     """A copy of the weights, for `load_state_dict` of an SB3 policy with the same networks."""
-    require_sb3("Exporting a policy")
-    import torch
-
     return {name: torch.from_numpy(view.copy()) for name, view in model.parameters().items()}
 
 

@@ -1,18 +1,21 @@
 """The policy that `PPO` has learned, in each agent's own spaces."""
 
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 from gymnasium import spaces
 
-from reward_kernels.core.errors import unknown
+from reward_kernels.core.errors import require_sb3, unknown
 from reward_kernels.envs.masks import masks_in
 from reward_kernels.interaction.network_spaces import NetworkSpaces
-from reward_kernels.learners.ppo.model import Model
+from reward_kernels.learners.policy_files import SavedPolicy
+from reward_kernels.learners.ppo.model import Model, assign
 from reward_kernels.learners.ppo.policy import Actor
+from reward_kernels.learners.ppo.policy_options import PolicyOptions
 
 
-class PPOPolicy:
+class PPOPolicy(SavedPolicy):
     """A trained network as a `Policy`. It takes raw observations, and normalises them itself.
 
     Attributes:
@@ -20,6 +23,8 @@ class PPOPolicy:
         spaces: The agents' spaces.
         masked: Whether the env showed an action mask in training.
     """
+
+    kind = "PPO"
 
     def __init__(self, model: Model, network: NetworkSpaces, masked: bool) -> None:
         self.model, self.spaces, self.masked = model, network, masked
@@ -46,14 +51,64 @@ class PPOPolicy:
             deterministic = isinstance(network.actions.space, spaces.Box)
         masks = network.masks([index], [masks_in(obs, info)]) if self.model.mask_width else None
         action = self._actor.predict(network.rows([index], [obs]), masks, deterministic)[0]
-        return network.actions.decode(index, action if action.ndim else action.item())
-
-    def reset(self) -> None:
-        """Begin an episode. This policy has no memory, so nothing changes."""
+        return self.decode(action, agent)
 
     def encode(self, obs: Any, agent: Any = None) -> np.ndarray:
         """An observation of `agent` as the row that the network reads, before normalisation."""
         return self.spaces.rows([self._index(agent)], [obs])[0]
+
+    def decode(self, action: np.ndarray, agent: Any = None) -> Any:
+        """An action that the network chose, in the action space of `agent`."""
+        action = action if action.ndim else action.item()
+        return self.spaces.actions.decode(self._index(agent), action)
+
+    def to_sb3(self) -> Any:
+        """A Stable-Baselines3 model whose `predict` acts as this policy does.
+
+        It takes raw observations and normalises them itself. Where SB3 cannot take the env's
+        spaces, as with text, tuples or unequal agents, pass `encode(obs)` to it, and its action to
+        `decode`.
+
+        Returns:
+            A `stable_baselines3.PPO` or, if the env had masks, an `sb3_contrib.MaskablePPO`. It
+            has no env, and SB3's default hyperparameters.
+
+        >>> from reward_kernels import PPO, train
+        >>> policy, obs = train("CartPole-v1", None, PPO(steps=64, n_steps=64)).policy, np.ones(4)
+        >>> action, _ = policy.to_sb3().predict(obs, deterministic=True)
+        >>> int(action) == policy(obs, deterministic=True)
+        True
+        """
+        require_sb3("Exporting a policy")
+        from reward_kernels.learners.ppo.export import exported
+
+        return exported(self.model, self.spaces, self.masked)
+
+    def _state(self) -> dict[str, Any]:
+        model = self.model
+        return {
+            "own": self.spaces.own,
+            "scale_images": self.spaces.scale_images,
+            "options": model.options._asdict(),
+            "takes_masks": bool(model.mask_width),
+            "masked": self.masked,
+            "normalized": model.normalized,
+            "arrays": model.arrays(),
+        }
+
+    @classmethod
+    def _restored(cls, file: Path, **state: Any) -> Self:
+        network = NetworkSpaces(state["own"], state["scale_images"])
+        model = Model(
+            PolicyOptions(**state["options"]),
+            network.width,
+            network.actions.space,
+            np.random.default_rng(0),
+            masked=state["takes_masks"],
+            normalize=state["normalized"],
+        )
+        assign(model.arrays(), state["arrays"])
+        return cls(model, network, state["masked"])
 
     def _index(self, agent: Any) -> int:
         if agent not in self.spaces.index and not (agent is None and self._alike):

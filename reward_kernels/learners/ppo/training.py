@@ -13,6 +13,7 @@ from pettingzoo import AECEnv
 from reward_kernels.core.errors import InputError
 from reward_kernels.interaction.copies import check_distinct
 from reward_kernels.interaction.network_spaces import NetworkSpaces
+from reward_kernels.interaction.padding import spaces_by_agent
 from reward_kernels.interaction.slots import at_once, takes_turns
 from reward_kernels.interaction.task import Task
 from reward_kernels.interaction.vector import FirstCopy
@@ -39,7 +40,8 @@ class PPOTraining:
         self._learner, self._task, self._reward = learner, task, reward
         self._log = EpisodeLog(task.scored, task.metrics)
         self._generators, self._envs = GlobalGenerators(seed), contextlib.ExitStack()
-        self._network = network = NetworkSpaces.of(by_agent(task.sample), not learner.normalize)
+        own = spaces_by_agent(by_agent(task.sample))
+        self._network = network = NetworkSpaces(own, scale_images=not learner.normalize)
         check_width("observation", network.width)
         copies = _copies(learner, task.sample)
         rollouts = math.ceil(learner.steps / (learner.n_steps * copies))

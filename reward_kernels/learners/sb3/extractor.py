@@ -1,4 +1,4 @@
-"""Which observations SB3's own feature extractors can read, and one for the Dicts they cannot."""
+"""Which observations SB3's own feature extractors can read, and extractors for the others."""
 
 from typing import Any
 
@@ -58,3 +58,25 @@ class DictExtractor(BaseFeaturesExtractor):
     def forward(self, observations: dict[Any, torch.Tensor]) -> torch.Tensor:
         pairs = zip(self._keys, self._parts, strict=True)
         return torch.cat([part(observations[key]) for key, part in pairs], dim=1)
+
+
+class NormalizingExtractor(BaseFeaturesExtractor):
+    """Flattens any observation, and normalises it as a frozen `VecNormalize` would.
+
+    Attributes:
+        statistics: For each entry, its mean, its standard deviation, and where it is clipped.
+    """
+
+    statistics: torch.Tensor
+
+    def __init__(self, observation_space: spaces.Space) -> None:
+        super().__init__(observation_space, width := spaces.flatdim(observation_space))
+        self._keys = list(observation_space) if isinstance(observation_space, spaces.Dict) else []
+        unchanged = torch.tensor([[0], [1], [torch.inf]])
+        self.register_buffer("statistics", unchanged.repeat(1, width))
+
+    def forward(self, observations: Any) -> torch.Tensor:
+        parts = [observations[key] for key in self._keys] or [observations]
+        mean, deviation, limit = self.statistics
+        flat = torch.cat([part.flatten(1) for part in parts], dim=1)
+        return ((flat - mean) / deviation).clamp(-limit, limit)

@@ -5,7 +5,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from reward_kernels.core.errors import InputError, require_sb3, unknown
-from reward_kernels.core.parameters import Range, Tunable, check_count, check_number
+from reward_kernels.core.parameters import (
+    Range,
+    Tunable,
+    check_count,
+    check_flag,
+    check_number,
+    extremes,
+)
 from reward_kernels.core.values import Value
 from reward_kernels.interaction.task import Task
 from reward_kernels.learners.training import Training
@@ -42,6 +49,8 @@ class SB3(Value):
         copies: How many copies of the env step together.
         gamma: The discount, which the wrappers share.
         max_length: Where the learner cuts an episode, for an env that has no time limit.
+        normalize: Whether to train under `VecNormalize`, which scales the shaped rewards and each
+            Box of the observation, except images that go through a CNN.
         settings: Arguments of the algorithm's constructor. Any may be a `Range` or a `Choice`.
 
     >>> SB3("PPO", steps=50_000, n_steps=Range(32, 512, log=True)).parameters("learner")
@@ -63,15 +72,25 @@ class SB3(Value):
         copies: int = 1,
         gamma: Tunable = 0.99,
         max_length: int | None = None,
+        normalize: Tunable = False,
         **settings: Any,
     ) -> None:
+        if normalize is not False:
+            settings["normalize"] = normalize
         settings = {name: _whole(name, settings[name]) for name in sorted(settings)}
         algorithm = algorithm.upper() if isinstance(algorithm, str) else algorithm
         vars(self).update(algorithm=algorithm, steps=steps, copies=copies, gamma=gamma)
         vars(self).update(max_length=max_length, settings=settings)
         self.__post_init__()
 
+    @property
+    def normalize(self) -> Tunable:
+        """Whether training is under `VecNormalize`. It is stored among the `settings`."""
+        return self.settings.get("normalize", False)
+
     def check(self) -> None:
+        for option in extremes(self.normalize):
+            check_flag("normalize", option)
         if self.algorithm not in ALGORITHMS:
             raise unknown("algorithm", self.algorithm, ALGORITHMS)
         check_count("steps", self.steps)

@@ -11,6 +11,7 @@ import stable_baselines3
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.vec_env import VecNormalize
 
 from reward_kernels.core.errors import InputError, unknown
 from reward_kernels.learners.sb3.extractor import DictExtractor, is_large_image, needs_own_extractor
@@ -32,10 +33,13 @@ def build_model(learner: ModelSpec, env: Any, seed: int) -> Any:
     """The stock model that `learner` describes, with Adam in its quickest form."""
     algorithm = getattr(stable_baselines3, learner.algorithm)
     known = [name for name in inspect.signature(algorithm).parameters if not name.startswith("_")]
-    for name in learner.settings.keys() - known:
+    for name in learner.settings.keys() - {*known, "normalize"}:
         raise unknown(f"{learner.algorithm} setting", name, known)
+    if learner.settings.get("normalize"):
+        env = _normalized(env, learner.gamma)
     settings: dict[str, Any] = {"policy": _policy_for(env.observation_space), "device": "cpu"}
     settings |= _thawed(learner.settings)
+    settings.pop("normalize", None)
     if needs_own_extractor(env.observation_space):
         given = settings.get("policy_kwargs") or {}
         settings["policy_kwargs"] = {"features_extractor_class": DictExtractor, **given}
@@ -50,6 +54,20 @@ def build_model(learner: ModelSpec, env: Any, seed: int) -> Any:
     if not (model.verbose or model.tensorboard_log):
         model.set_logger(Logger(None, []))
     return model
+
+
+def _normalized(env: Any, gamma: float) -> VecNormalize:
+    """`env` with its rewards scaled, and each Box of its observations that no CNN reads."""
+
+    def is_scaled(part: Any) -> bool:
+        return isinstance(part, spaces.Box) and not is_large_image(part)
+
+    # VecNormalize changes the images of a Dict space in place.
+    env.observation_space = space = copy.deepcopy(env.observation_space)
+    if not isinstance(space, spaces.Dict):
+        return VecNormalize(env, norm_obs=is_scaled(space), gamma=gamma)
+    keys = [key for key, part in space.items() if is_scaled(part)]
+    return VecNormalize(env, norm_obs=bool(keys), norm_obs_keys=keys, gamma=gamma)
 
 
 def _fuse_adam(model: Any) -> None:

@@ -1,6 +1,8 @@
 """A trained SB3 model that acts in each agent's own spaces."""
 
-from typing import Any
+import io
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 from gymnasium import spaces
@@ -8,20 +10,27 @@ from stable_baselines3 import DQN
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
 from reward_kernels.core.errors import unknown
+from reward_kernels.core.serialization import import_path, imported
 from reward_kernels.interaction.padding import SharedSpaces
+from reward_kernels.learners.generators import GlobalGenerators
+from reward_kernels.learners.policy_files import SavedPolicy
 
 
-class SB3Policy:
+class SB3Policy(SavedPolicy):
     """A trained model as a `Policy`, in each agent's own spaces.
 
     Attributes:
-        model: The SB3 model, which takes and gives the spaces that the agents share.
+        model: The SB3 model, which takes and gives the spaces that the agents share. If it
+            trained under a `VecNormalize`, the policy normalises observations for it.
         evaluation_deterministic: How it acts in an `Evaluation` that leaves the choice to it. Only
             a policy gradient over discrete actions samples.
     """
 
+    kind = "SB3"
+
     def __init__(self, model: Any, shared: SharedSpaces) -> None:
         self.model, self._shared = model, shared
+        self._statistics = _statistics_of(model.get_vec_normalize_env())
         continuous = isinstance(model.action_space, spaces.Box)
         self.evaluation_deterministic = continuous or not isinstance(model, OnPolicyAlgorithm)
 
@@ -41,12 +50,32 @@ class SB3Policy:
         if agent not in shared.index and not (agent is None and alike):
             raise unknown("agent", agent, shared.agents)
         index = shared.index.get(agent, 0)
-        encoded = shared.observations.encode(index, obs)
+        encoded = self._normalized(shared.observations.encode(index, obs))
         action = self._predict(encoded, deterministic in (None, True))
         return shared.actions.decode(index, action if action.ndim else action.item())
 
-    def reset(self) -> None:
-        """Begin an episode. This policy has no memory, so nothing changes."""
+    def _normalized(self, obs: Any, key: Any = None) -> Any:
+        if isinstance(obs, dict):
+            return {name: self._normalized(part, name) for name, part in obs.items()}
+        if key not in self._statistics:
+            return obs
+        mean, deviation, limit = self._statistics[key]
+        return np.clip((obs - mean) / deviation, -limit, limit).astype(np.float32)
+
+    def _state(self) -> dict[str, Any]:
+        algorithm = import_path(type(self.model))
+        return {"algorithm": algorithm, "own": self._shared.own, "statistics": self._statistics}
+
+    def _begin_file(self, file: io.BytesIO) -> None:
+        self.model.save(file)
+
+    @classmethod
+    def _restored(cls, file: Path, algorithm: str, own: Any, statistics: Any) -> Self:
+        with GlobalGenerators(0).swapped_in():  # Loading seeds them.
+            model = imported(algorithm).load(io.BytesIO(file.read_bytes()), device="cpu")
+        policy = cls(model, SharedSpaces(own))
+        policy._statistics = statistics
+        return policy
 
     def _predict(self, obs: Any, deterministic: bool) -> np.ndarray:
         model = self.model
@@ -56,3 +85,14 @@ class SB3Policy:
                 return np.array(np.random.randint(self._shared.actions.space.n))
             deterministic = True
         return model.predict(obs, deterministic=deterministic)[0]
+
+
+def _statistics_of(normalizer: Any) -> dict[Any, tuple[np.ndarray, np.ndarray, float]]:
+    """A `VecNormalize`'s present mean, deviation and limit, by key or for the whole under None."""
+    if normalizer is None or not normalizer.norm_obs:
+        return {}
+    running = normalizer.obs_rms
+    return {
+        key: (one.mean.copy(), np.sqrt(one.var + normalizer.epsilon), normalizer.clip_obs)
+        for key, one in (running if isinstance(running, dict) else {None: running}).items()
+    }

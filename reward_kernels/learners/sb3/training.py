@@ -153,6 +153,8 @@ class SB3Training:
 
     def _play_other(self, obs: Any) -> Any:
         """Self-play: in a turn-based game, the policy in training also moves the opponents."""
+        if normalizer := self._model.get_vec_normalize_env():
+            obs = normalizer.normalize_obs(obs)
         return self._model.predict(obs)[0][()]
 
     @contextlib.contextmanager
@@ -181,5 +183,5 @@ def _refuse_masks(obs: Any, info: Any, agent: Any) -> None:
 def _masks_ignored(mask: str) -> InputError:
     return InputError(
         f"This env has {mask}. SB3's algorithms ignore masks, so they would play illegal moves. "
-        "Use QLearning, which honours them; or, if every action is harmless, remove the mask."
+        "Use PPO or QLearning, which honour them; or, if no action does harm, remove the mask."
     )

@@ -1,12 +1,10 @@
 """Tabular Q over a population: the lifetime that steps it as arrays."""
 
-import functools
-from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
-from reward_kernels.core.errors import InputError, unknown
+from reward_kernels.core.errors import InputError
 from reward_kernels.envs.masks import MaskMethod
 from reward_kernels.envs.population import PopulationEnv, per_row
 from reward_kernels.interaction.task import Task
@@ -15,11 +13,11 @@ from reward_kernels.learners.tabular import rule
 from reward_kernels.learners.tabular.arrays import loop
 from reward_kernels.learners.tabular.arrays.rewards import PopulationRewards
 from reward_kernels.learners.tabular.arrays.views import Scene
+from reward_kernels.learners.tabular.policy import ArrayPolicy
 from reward_kernels.learners.tabular.settings import Settings
 from reward_kernels.mdp.purity import REMEMBERS, unchanging
 from reward_kernels.mdp.watch import Watch
 from reward_kernels.rewards.reward import Reward
-from reward_kernels.rewards.steps import as_key
 from reward_kernels.rewards.term import NeedsLiveEnv
 
 
@@ -149,39 +147,3 @@ def _is_plain(env: Any) -> bool:
         getattr(getattr(method, "__code__", None), "co_qualname", None) == name
         for method, name in written
     )
-
-
-class ArrayPolicy:
-    """The greedy policy of each agent of a population. Of tied actions it takes the first.
-
-    Attributes:
-        actions: The action for each state that has any, and each agent.
-    """
-
-    def __init__(self, env: PopulationEnv, greedy: np.ndarray) -> None:
-        choices = np.asarray(env.population.choices)
-        states = np.flatnonzero(choices)
-        self.actions = greedy.reshape(len(states), -1)
-        self._names: Sequence[Hashable] = env.population.names()
-        self._rows: dict[Hashable, int] = {}
-        situations = zip(env.observations(states), choices[states].tolist(), strict=True)
-        for row, (obs, count) in enumerate(situations):
-            self._rows[as_key(obs), count] = row
-            self._rows.setdefault((as_key(obs), None), row)
-
-    def __call__(
-        self, obs: Any, info: Any = None, agent: Any = None, deterministic: bool | None = None
-    ) -> int:
-        """The greedy action, whatever `deterministic` is."""
-        if agent not in self._numbers:
-            raise unknown("agent", agent, self._names[:31])
-        mask = (info or {}).get("action_mask")
-        row = self._rows.get((as_key(obs), None if mask is None else np.count_nonzero(mask)))
-        return 0 if row is None else int(self.actions[row, self._numbers[agent]])
-
-    def reset(self) -> None:
-        """Begin an episode. The policy has no memory, so this does nothing."""
-
-    @functools.cached_property
-    def _numbers(self) -> dict[Hashable, int]:
-        return {name: number for number, name in enumerate(self._names)}
