@@ -39,7 +39,7 @@ ENVS = (
 )
 # A study's own seeds are all above 2**29.
 FIRST_SEED = 2000
-SEEDS = {"QLearning": 30, "SB3": 6}
+SEEDS = {"QLearning": 30, "PPO": 6, "SB3": 6}
 FLOOR_STEPS = 24_000
 WINDOW = 20
 RESAMPLES = 2000

@@ -6,16 +6,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from reward_kernels.core.errors import InputError, require_sb3
+from reward_kernels.core.errors import require_sb3
 from reward_kernels.core.parameters import Range
 from reward_kernels.envs.population import PopulationEnv
+from reward_kernels.interaction.encoding import SMALLEST_CNN_INPUT, is_image
+from reward_kernels.interaction.slots import takes_turns
 from reward_kernels.interaction.spaces import is_numeric, leaves, width
 from reward_kernels.interaction.task import Task
+from reward_kernels.interaction.vector import FirstCopy
+from reward_kernels.learners.ppo.learner import PPO
 from reward_kernels.learners.sb3.learner import SB3
 from reward_kernels.learners.tabular.q_learning import QLearning
 from reward_kernels.mdp.model import Model
 from reward_kernels.rewards.term import NeedsLiveEnv
-from reward_kernels.suggesting.candidate_term import rounded, span
+from reward_kernels.suggesting.candidate_term import span
 from reward_kernels.suggesting.exploration import MAX_LENGTH, spaces_of
 from reward_kernels.suggesting.profile import RewardProfile
 from reward_kernels.wrappers.layering import is_wrapped
@@ -23,7 +27,8 @@ from reward_kernels.wrappers.layering import is_wrapped
 # The most steps of a training run, summed over the agents, on each backend.
 _COMPILED_RUN_STEPS = 1_000_000
 _LIVE_RUN_STEPS = 120_000
-_PPO_RUN_STEPS = 48_000
+_PPO_RUN_STEPS = 80_000
+_SLOW_PPO_RUN_STEPS = 48_000  # With several agents or a CNN, whose steps cost far more.
 # What a search on the live env may spend, and its baseline's again.
 _LIVE_SEARCH = 1_200_000
 # The most observations for which tabular Q is chosen where it must step the env itself.
@@ -47,7 +52,7 @@ class LearnerChoice(NamedTuple):
         terms: How many terms that many trials can search; None for all.
     """
 
-    learner: QLearning | SB3
+    learner: QLearning | PPO | SB3
     name: str
     run_length: str
     objective: str
@@ -59,13 +64,15 @@ class LearnerChoice(NamedTuple):
 
 
 def training_for(task: Task, seen: RewardProfile) -> LearnerChoice:
-    """Tabular Q where the states are few or SB3 cannot serve, and else PPO."""
+    """Tabular Q where the states are few, and else PPO."""
     actions = [leaf for space in spaces_of(task, "action") for leaf in leaves(space)]
     count = f"{len(seen.exploration.names):,} distinct observations"
     if any(isinstance(leaf, spaces.Box) for leaf in actions):
         return _deep(task, seen, "the actions are continuous")
     if not seen.exploration.whole:
         return _deep(task, seen, "the observations are continuous")
+    if isinstance(task.sample, FirstCopy):
+        return _deep(task, seen, "the env is a vector env")
     if is_wrapped(task.sample, PopulationEnv):
         return _live(task, seen, "the env is a population", _POPULATION_COST)
     if rows := _table_rows(task):
@@ -74,21 +81,12 @@ def training_for(task: Task, seen: RewardProfile) -> LearnerChoice:
         return _with_tabular(learner, "the env has an exact table", 400, None, 8, seeds)
     if seen.exploration.recurring and len(seen.exploration.names) <= _FEW:
         return _live(task, seen, f"the env showed only {count}")
-    if unread := _unread_by_sb3(task, seen):
-        return _live(task, seen, f"SB3 reads no {unread}")
     return _deep(task, seen, f"the env showed {count}, which is too many for a table")
 
 
 def step_cost(task: Task) -> float:
     """What an agent's step costs to train on, where one with a small observation costs 1."""
     return 1 + width(spaces_of(task, "observation")[0]) / _WIDE
-
-
-def _unread_by_sb3(task: Task, seen: RewardProfile) -> str:
-    """What the env shows that SB3 cannot read, if anything."""
-    if seen.exploration.masked:
-        return "action mask"
-    return "" if all(map(is_numeric, spaces_of(task, "observation"))) else "text"
 
 
 def _table_rows(task: Task) -> int:
@@ -156,52 +154,41 @@ def _tabular(task: Task, seen: RewardProfile, rows: int, most: float) -> tuple[Q
 
 def _deep(task: Task, seen: RewardProfile, why: str) -> LearnerChoice:
     """PPO, set for short training runs. Its discount, learning rate and λ are searched."""
-    if unread := _unread_by_sb3(task, seen):
-        raise InputError(
-            f"Neither built-in learner suits this env: tabular Q does not, since {why}, and SB3 "
-            f"reads no {unread}. Wrap the env to make it discrete or to remove the {unread}, or "
-            "pass suggest(env) and a learner of your own to tune."
-        )
-    require_sb3(f"This env, since {why},")
     agents, length = len(task.agents), _random_length(task, seen)
-    steps = max(_PPO_RUN_STEPS / agents / step_cost(task), 10 * length, _ROLLOUT / agents)
+    needs_cnn = _needs_cnn(task, seen)
+    most = _PPO_RUN_STEPS if agents == 1 and not needs_cnn else _SLOW_PPO_RUN_STEPS
+    steps = max(most / agents / step_cost(task), 10 * length, _ROLLOUT / agents)
     copies = int(np.clip(steps / (5 * length), 1, math.ceil(_SLOTS / agents)))
-    learner = SB3(
-        "PPO",
+    max_length = _bound(task, seen)
+    if isinstance(task.sample, FirstCopy):  # A vector env has its own copies, and resets them.
+        copies, max_length = task.sample.copies.count, None
+    learner = PPO(
         steps=int(float(f"{steps:.2g}")),
         copies=copies,
-        # Dense rewards that nothing ends are best learned from close by.
-        gamma=Range(0.88, 0.98) if seen.dense and not seen.ended.any() else Range(0.95, 0.995),
-        max_length=_bound(task, seen),
-        learning_rate=Range(0.002, 0.007, log=True),
-        n_steps=max(_ROLLOUT // (copies * agents), 8),
+        max_length=max_length,
+        normalize=True,
+        learning_rate=Range(0.001, 0.007, log=True),
+        n_steps=max(_ROLLOUT // (copies * (1 if takes_turns(task.sample) else agents)), 8),
         batch_size=_ROLLOUT // 2,
         n_epochs=8,
+        # Dense rewards that nothing ends are best learned from close by.
+        gamma=Range(0.88, 0.98) if seen.dense and not seen.ended.any() else Range(0.95, 0.995),
         # A sparse reward needs a high λ to reach back; a potential teaches soonest with a low one.
         gae_lambda=Range(0.6, 0.95),
         ent_coef=0.01,
-        # Gradients are clipped together, so a large value loss would starve the policy.
-        vf_coef=rounded(min(0.5, 1 / seen.reward_scale)),
-        **_standardising(spaces_of(task, "observation"), seen),
     )
     run_length, seeds = f"{learner.steps:,} steps", {"search": 1, "race": 5, "report": 5}
-    return LearnerChoice(learner, "PPO", run_length, "eval_return", why, 16, 3, 4, seeds)
+    choice = LearnerChoice(learner, "PPO", run_length, "eval_return", why, 24, 3, 4, seeds)
+    if not needs_cnn:
+        return choice
+    require_sb3("This env, whose images need a CNN,")
+    return choice._replace(learner=learner.to_sb3(), name="SB3's PPO with a CNN", trials=16)
 
 
-def _standardising(observed: list[Any], seen: RewardProfile) -> dict[str, Any]:
-    """SB3's setting for inputs of unit spread, if all agents see the same Box of real numbers."""
-    from reward_kernels.learners.sb3.standardise import Standardise
-
-    space = observed[0]
-    if seen.exploration.whole or space.shape != (len(seen.columns),):
-        return {}
-    if any(not isinstance(other, spaces.Box) or other.shape != space.shape for other in observed):
-        return {}
-    # An entry that seldom changes must not become huge when it does.
-    scale = np.maximum(seen.x.std(axis=0, dtype=float), np.ptp(seen.x, axis=0) / 10)
-    arguments = {
-        "centre": [rounded(mean) for mean in seen.x.mean(axis=0, dtype=float)],
-        "scale": [rounded(one) if one > 1e-6 else 1.0 for one in scale],
-    }
-    settings = {"features_extractor_class": Standardise, "features_extractor_kwargs": arguments}
-    return {"policy_kwargs": settings}
+def _needs_cnn(task: Task, seen: RewardProfile) -> bool:
+    """Whether the env shows a large image, and no mask or text, which SB3 cannot read."""
+    observed = spaces_of(task, "observation")
+    if seen.exploration.masked or not all(map(is_numeric, observed)):
+        return False
+    images = [leaf for space in observed for leaf in leaves(space) if is_image(leaf)]
+    return any(sorted(image.shape)[1] >= SMALLEST_CNN_INPUT for image in images)

@@ -10,6 +10,7 @@ import pytest
 
 import reward_kernels as rk
 from reward_kernels.core.values import centre
+from reward_kernels.learners.sb3.standardise import Standardise
 from reward_kernels.search.evidence.settings import settings
 from reward_kernels.search.study_file import read_study
 from reward_kernels.suggesting import learning
@@ -30,13 +31,14 @@ ENVS = {
     "idle": (Idle, rk.QLearning),
     "unlike agents": (partial(Game, DILEMMA, (1, 3)), rk.QLearning),
     "one round": (partial(Game, DILEMMA, rounds=1), rk.QLearning),
-    "turns": ("classic/tictactoe-v3", rk.QLearning),
+    "turns": ("classic/tictactoe-v3", rk.PPO),
     "text": ("minigrid:MiniGrid-Dynamic-Obstacles-5x5-v0", rk.QLearning),
-    "boxes": (partial(Room, "box", "box"), rk.SB3),
-    "dicts": (partial(Room, "dict", "dict"), rk.SB3),
-    "box actions": (partial(Room, "discrete", "box"), rk.SB3),
-    "dense": (partial(Chase, dense=True), rk.SB3),
-    "list of rewards": ("lbforaging:Foraging-8x8-3p-2f-v3", rk.SB3),
+    "boxes": (partial(Room, "box", "box"), rk.PPO),
+    "masked boxes": (partial(MaskedRoom, "box"), rk.PPO),
+    "dicts": (partial(Room, "dict", "dict"), rk.PPO),
+    "box actions": (partial(Room, "discrete", "box"), rk.PPO),
+    "dense": (partial(Chase, dense=True), rk.PPO),
+    "list of rewards": ("lbforaging:Foraging-8x8-3p-2f-v3", rk.PPO),
 }
 
 
@@ -46,7 +48,7 @@ def test_the_proposed_learner_trains_under_every_term(name):
     env, kind = ENVS[name]
     study, _ = proposal.propose(env)
     assert type(study.learner) is kind
-    brief = {"steps": 32, "n_steps": 16, "copies": 1} if kind is rk.SB3 else {"episodes": 2}
+    brief = {"steps": 32, "n_steps": 16, "copies": 1} if kind is rk.PPO else {"episodes": 2}
     reward = rk.suggest(env, steps=2000).resolve(centre)
     run = rk.train(env, reward, study.learner.resolve(centre).replace(max_length=8, **brief))
     assert len(run.returns) >= 2 and len(run.terms) > 1
@@ -67,9 +69,9 @@ def test_a_zero_sum_game_is_scored_on_one_side():
     assert proposal.propose(partial(Game, DILEMMA))[0].agents is None
 
 
-def test_an_env_that_no_learner_suits_is_told_the_way_forward():
-    with pytest.raises(rk.InputError, match=r"continuous, and SB3 reads no action mask. Wrap"):
-        proposal.propose(partial(MaskedRoom, "box"))
+def test_a_vector_env_keeps_its_own_copies():
+    learner = proposal.propose(lambda: gym.make_vec("FrozenLake-v1", 3))[0].learner
+    assert (type(learner), learner.copies, learner.max_length) == (rk.PPO, 3, None)
 
 
 class Declared(Room):
@@ -148,6 +150,8 @@ def test_the_command_needs_no_extra_and_finds_a_sooner_reward(tmp_path):
 
 def test_a_study_file_may_name_standardise_by_its_old_path(tmp_path):
     study, _ = proposal.propose(Chase)
+    layer = {"features_extractor_class": Standardise}
+    study = study.replace(learner=study.learner.to_sb3().replace(policy_kwargs=layer))
     text = proposal.study_text(study)
     old = text.replace("learners.sb3.standardise:", "suggesting.scaling:")
     assert "reward_kernels.suggesting.scaling:Standardise" in old

@@ -11,7 +11,7 @@ from stable_baselines3.common.preprocessing import (
 )
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, NatureCNN
 
-_SMALLEST_CNN_INPUT = 36
+from reward_kernels.interaction.encoding import SMALLEST_CNN_INPUT
 
 
 def is_large_image(space: Any) -> bool:
@@ -19,7 +19,7 @@ def is_large_image(space: Any) -> bool:
     if not is_image_space(space):
         return False
     sides = space.shape[1:] if is_image_space_channels_first(space) else space.shape[:2]
-    return min(sides) >= _SMALLEST_CNN_INPUT
+    return min(sides) >= SMALLEST_CNN_INPUT
 
 
 def needs_own_extractor(space: Any) -> bool:
@@ -46,7 +46,7 @@ class DictExtractor(BaseFeaturesExtractor):
         for space in observation_space.values():
             # SB3 has put the channels first by now.
             is_image = is_image_space(space, normalized_image=normalized_image)
-            if is_image and min((space.shape or ())[1:]) >= _SMALLEST_CNN_INPUT:
+            if is_image and min((space.shape or ())[1:]) >= SMALLEST_CNN_INPUT:
                 parts.append(NatureCNN(space, cnn_output_dim, normalized_image))
                 size += cnn_output_dim
             else:

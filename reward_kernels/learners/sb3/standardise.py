@@ -1,4 +1,4 @@
-"""An input layer for SB3's networks, which cannot see an entry that varies far less than others."""
+"""An input layer for SB3's networks, with fixed statistics. Stored study files name it."""
 
 from collections.abc import Sequence
 

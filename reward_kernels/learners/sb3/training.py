@@ -144,7 +144,10 @@ class SB3Training:
             env = at_once(env)
         if self._learner.max_length:
             env = limited(env, self._learner.max_length)
-        env = shape(env, self._reward, gamma=self._learner.gamma)
+        # In a turn-based env, a copy is one game for each agent.
+        games = self._learner.copies * (len(self._task.agents) if takes_turns(env) else 1)
+        reward = self._reward.over_training(steps=self._learner.steps / games)
+        env = shape(env, reward, gamma=self._learner.gamma)
         return recorded(env, self._log, self._clock, _refuse_masks)
 
     def _clock(self) -> int:
