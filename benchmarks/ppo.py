@@ -31,7 +31,6 @@ def settings(copies, n_steps, batch_size, n_epochs, layers=None, **rest):
 
 
 DEFAULTS = settings(1, 2048, 64, 10)
-# The first three were profiled while the learner was written. The others were not.
 SPEEDS = [
     ("CartPole-v1", DEFAULTS),
     ("Pendulum-v1", DEFAULTS),

@@ -31,6 +31,7 @@ class Encoding:
     Attributes:
         parts: For each space that is no Tuple or Dict: its keys, itself, and its columns.
         width: The length of a row.
+        is_identity: Whether an observation is its own row.
 
     >>> Encoding(spaces.Tuple([spaces.Discrete(2), spaces.Box(0, 9)])).rows([(1, [5])]).tolist()
     [[0.0, 1.0, 5.0]]
@@ -46,6 +47,7 @@ class Encoding:
             self._writers.append(write)
             self.width += width
         self._is_plain = self._writers == [_write_numbers] and not self.parts[0][0]
+        self.is_identity = self._is_plain and len(space.shape) == 1
 
     def rows(self, observations: Any, batched: bool = False) -> np.ndarray:
         """A new matrix for a list of observations or, if `batched`, for a vector env's batch."""

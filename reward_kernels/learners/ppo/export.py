@@ -54,8 +54,8 @@ def exported(model: Model, network: NetworkSpaces, masked: bool) -> Any:
     stock.policy.load_state_dict(stock.policy.state_dict() | weights)
     if isinstance(extractor := stock.policy.features_extractor, NormalizingExtractor):
         mean, var, _ = model.moments
-        statistics = np.broadcast_arrays(mean, np.sqrt(var + EPSILON), CLIP)
-        statistics = np.where(model.normalized, statistics, [[0], [1], [np.inf]])
+        learned = np.stack([mean, np.sqrt(var + EPSILON), np.full_like(mean, CLIP)])
+        statistics = np.where(model.normalized, learned, np.array([[0], [1], [np.inf]]))
         extractor.statistics.copy_(torch.from_numpy(statistics[:, order]))
     return stock
 
@@ -75,4 +75,5 @@ def _bounded(space: Any) -> Any:
     if not isinstance(space, spaces.Box) or space.is_bounded():
         return space
     most = np.finfo(np.float32).max
-    return spaces.Box(*(bound.clip(-most, most).astype("f") for bound in (space.low, space.high)))
+    low, high = np.clip([space.low, space.high], -most, most).astype(np.float32)
+    return spaces.Box(low, high)

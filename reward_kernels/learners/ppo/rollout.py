@@ -24,6 +24,7 @@ from reward_kernels.learners.ppo.trajectories import (
     add_rewards,
     link,
 )
+from reward_kernels.learners.ppo.usual_step import BAD_REWARD, StepArguments, hold, usual_step
 
 
 @compiled
@@ -72,6 +73,7 @@ class Rollout:
         self._scales_rewards = bool(learner.normalize)
         self._all_slots = np.arange(slots, dtype=np.int64)
         self._size = 0
+        self._bound: StepArguments | None = None
         # Final observations wait for the next batch's statistics, as they do in `VecNormalize`.
         self._waiting: list[tuple[int, np.ndarray, np.ndarray]] = []
         self.trajectories = Trajectories.empty(1, slots)
@@ -114,7 +116,25 @@ class Rollout:
         slots = self._all_slots if slots is None else self._checked_slots(slots)
         rewards = checked("rewards", rewards, np.float64, slots.shape)
         if not _add_rewards(self.trajectories, slots, rewards, self._gamma, self._scales_rewards):
-            raise NotFiniteError(f"PPO was given a NaN or infinite reward, among {rewards}.")
+            raise _not_finite_reward(rewards)
+
+    def reward_and_act(self, rewards: np.ndarray, observations: np.ndarray) -> np.ndarray:
+        """`reward` and then `act`, for all slots, with no masks and no states.
+
+        It is quickest if the caller refills and passes the same two arrays at every step.
+        """
+        start, size, bound = self._size, len(self._all_slots), self._bound
+        if start + size > self._capacity or self._waiting:
+            self.reward(rewards)
+            return self.act(observations)
+        if bound is None or bound.rewards is not rewards or bound.observations is not observations:
+            self._bind(rewards, observations)
+        if (status := usual_step(self._held, start)) == BAD_REWARD:
+            raise _not_finite_reward(rewards)
+        self._size += size
+        if status != OK or self._chosen is None:
+            return self._actor.actions(status, observations, start)
+        return self._chosen.copy()
 
     def terminate(self, slots: Any = None) -> None:
         """End these slots' episodes, with no reward to come."""
@@ -163,6 +183,21 @@ class Rollout:
         self._keep(last_rows[waiting], self._capacity)
         last_rows[waiting] = np.arange(self._size)
 
+    def _bind(self, rewards: np.ndarray, observations: np.ndarray) -> None:
+        model, table, slots = self.model, self._actor.table, self._all_slots
+        shape, space = (len(slots), table.actions.shape[1]), model.action_space
+        outputs = np.zeros(shape, np.int64), np.zeros(shape, np.float32)
+        self._bound = StepArguments(
+            *(model.actor, model.weights, model.distribution, table, self.trajectories, slots),
+            *(self._gamma, self._scales_rewards),
+            checked("rewards", rewards, np.float64, slots.shape),
+            checked("observations", observations, np.float32, (len(slots), model.width)),
+            *outputs,
+        )
+        self._held = hold(self._bound)
+        typed = (out.reshape(-1, *space.shape or ()) for out in outputs if out.dtype == space.dtype)
+        self._chosen = next(typed, None)
+
     def _add_bootstrap(
         self, observations: Any, slots: np.ndarray, states: Any
     ) -> tuple[int, np.ndarray, np.ndarray]:
@@ -191,7 +226,7 @@ class Rollout:
         kept = [column[rows] for column in self._columns()] if len(rows) else []
         if capacity != len(self._actor.table.rows):
             model, fresh = self.model, Trajectories.empty(capacity, 0)
-            self._actor.table = Decisions.empty(model, capacity)
+            self._actor.table, self._bound = Decisions.empty(model, capacity), None
             self._states = Inputs.empty(capacity, model.normalized_states, model.state_moments)
             self.trajectories = self.trajectories._replace(
                 rewards=fresh.rewards, next_rows=fresh.next_rows
@@ -221,6 +256,10 @@ class Rollout:
         if not self.model.state_width:
             return np.empty((size, 0), np.float32)
         return checked("states", states, np.float32, (size, self.model.state_width))
+
+
+def _not_finite_reward(rewards: np.ndarray) -> NotFiniteError:
+    return NotFiniteError(f"PPO was given a NaN or infinite reward, among {rewards}.")
 
 
 def _write(name: str, inputs: Inputs, start: int, batch: np.ndarray, learn: bool) -> None:

@@ -18,7 +18,9 @@ from reward_kernels.interaction.slots import at_once, takes_turns
 from reward_kernels.interaction.task import Task
 from reward_kernels.interaction.vector import FirstCopy
 from reward_kernels.learners.generators import GlobalGenerators
-from reward_kernels.learners.ppo.collecting import AgentCollector, Collector, GymnasiumCollector
+from reward_kernels.learners.ppo.agent_collector import AgentCollector
+from reward_kernels.learners.ppo.collecting import Collector
+from reward_kernels.learners.ppo.gymnasium_collector import GymnasiumCollector
 from reward_kernels.learners.ppo.learner import PPO
 from reward_kernels.learners.ppo.model import Model, check_width
 from reward_kernels.learners.ppo.policy_options import PolicyOptions

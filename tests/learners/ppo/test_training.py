@@ -168,6 +168,41 @@ def test_sampling_in_an_evaluation_repeats():
     assert len({first.policy(0) for _ in range(200)} | {first.policy(1) for _ in range(200)}) == 2
 
 
+@pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1"])
+def test_copies_train_exactly_as_a_vector_env_of_them_does(env, monkeypatch):
+    def make():
+        made = gym.make(env, max_episode_steps=15)
+        made.reset(seed=0)
+        monkeypatch.setattr(made, "reset", lambda reset=made.reset, **_: reset())
+        return made
+
+    reward = rk.Reward({"phi": rk.Potential(lambda s: s.obs[0])})
+    envs = make, vector(make, "SameStep"), vector(make, "Disabled")
+    first, *others = (trained(one, reward, 384, copies=3, normalize=True) for one in envs)
+    for other in others:
+        np.testing.assert_allclose(other.returns, first.returns, rtol=1e-4)
+        np.testing.assert_allclose(other.terms["phi"], first.terms["phi"], atol=1e-4)
+        np.testing.assert_allclose(
+            other.policy.model.weights, first.policy.model.weights, atol=1e-4
+        )
+
+
+def test_a_schedule_runs_over_its_fraction_of_training():
+    fading = rk.Scheduled(rk.Feature(rk.Constant()), fraction=0.5)
+    run = trained(Cue, rk.Reward({"fading": fading}), 768, copies=2)
+    assert run.terms["fading"][run.ends <= 378].min() > 0
+    assert not run.terms["fading"][run.ends > 390].any()
+
+
+def test_a_study_on_a_vector_env_outlives_trials_that_diverge(tmp_path, capsys):
+    learner = rk.PPO(steps=192, **QUICK | {"learning_rate": rk.Choice([0.01, 0.02, 1e30])})
+    reward = rk.Reward({"phi": rk.Potential(lambda s: s.obs, rk.Range(0, 1))})
+    seeds = {"search": 1, "race": 2, "report": 2}
+    result = rk.tune(vector(Cue), reward, learner, trials=6, seeds=seeds, workers=1, out=tmp_path)
+    assert "PPO diverged" in capsys.readouterr().out
+    assert result.best.learner.learning_rate < 1
+
+
 def test_max_length_cuts_episodes():
     run = trained(lambda: Cue(ending=None), steps=64, max_length=4)
     assert set(run.lengths) == {4} and not run.terminated.any()
