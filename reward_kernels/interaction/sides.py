@@ -27,6 +27,7 @@ _FEWEST_EPISODES, _FEWEST_STEPS = 10, 30
 _CONSTANT = 0.02
 _OPPOSED, _ALLIED = -0.5, 0.9
 _SHOWN = 6
+_MOST_RIVALS, _STANDARD_ERRORS = 16, 4
 
 
 def sides_of(task: Task) -> list[list[Any]]:
@@ -76,7 +77,9 @@ def _find_sides(task: Task) -> list[list[int]]:
         kinds = [(str(env.action_space(agent)), shapes.get(agent)) for agent in task.agents]
     returns = np.array([episode.sum(axis=0) for episode in episodes])
     if _has_constant_sum(returns):
-        return _allies(returns)
+        return _allies(returns - returns.mean())
+    if _has_strict_rivals(returns):
+        return _allies(returns - returns.mean(axis=0))
     return _opposed_roles(_roles(kinds, returns), episodes)
 
 
@@ -124,9 +127,23 @@ def _has_constant_sum(returns: np.ndarray) -> bool:
     return bool(enough and varied and sums.var() < _CONSTANT * returns.var(axis=0).sum())
 
 
-def _allies(returns: np.ndarray) -> list[list[int]]:
-    """The agents of a constant-sum game, grouped with those who win when they do."""
-    gains = returns - returns.mean()
+def _has_strict_rivals(returns: np.ndarray) -> bool:
+    """Whether two agents' returns clearly oppose each other, with no outcome better for both.
+
+    That covers a win, a draw and a loss. In a social dilemma both can gain, and agents that only
+    bear costs share a resource.
+    """
+    gains = returns - returns.mean(axis=0)
+    for pair in itertools.combinations(range(min(returns.shape[1], _MOST_RIVALS)), 2):
+        if _cosine(*gains.T[list(pair)]) * np.sqrt(len(returns)) < -_STANDARD_ERRORS:
+            outcomes = np.unique(returns[:, pair].round(9), axis=0)
+            if outcomes.max() > 0 and not (outcomes[:, None] > outcomes).all(axis=2).any():
+                return True
+    return False
+
+
+def _allies(gains: np.ndarray) -> list[list[int]]:
+    """The agents, grouped with those who gain when they do."""
     sides: list[list[int]] = []
     for agent, own in enumerate(gains.T):
         allied = (side for side in sides if _cosine(own, gains[:, side[0]]) > _ALLIED)

@@ -16,7 +16,7 @@ from reward_kernels.search.objectives import as_objectives
 from reward_kernels.search.scoring import scored_tasks
 from reward_kernels.search.storage.fingerprint import Fingerprint
 from reward_kernels.search.storage.folder import Folder, locked
-from reward_kernels.search.storage.migration import changed_trial
+from reward_kernels.search.storage.rescoring import changed_trial
 from reward_kernels.search.study import Study
 from reward_kernels.search.workers.payload import pack
 from reward_kernels.search.workers.pool import InProcess, Workers, start_workers
@@ -60,7 +60,7 @@ def opened(
                 adopt(rehearsed or replayer.record())
                 fingerprint.forget_state()
             pool.expect(fingerprint.evidence, adopt_if_new)
-            if setup and not stored:
+            if setup:
                 folder.refuse(changed_trial(study, tasks[0], folder, pool))
             if path and not rehearsed:
                 stack.callback(_forget_drift, folder, fingerprint, replayer)

@@ -52,6 +52,8 @@ def make_plan(study: Study, task: Task, workers: Workers) -> Plan:
     search = int(np.clip(_TRIAL_COST // (pilot.steps * step_cost), 1, 12))
     slowdown = step_cost / (pilot.step_cost or _DEFAULT_STEP_COST)
     batch, finalists, counts = 4, 4, {"search": search, "race": 5, "report": 10}
+    if study.constraints:  # Its last look then has enough seeds to see one run in ten fail.
+        counts["race"] = 8
     if is_cheap := step_cost <= _CHEAP_STEP_COST:
         batch, finalists = 8 + 6 * round(math.log(max(len(study.space().parameters), 1))), 24
         many = max(search**3 // 4, 30)

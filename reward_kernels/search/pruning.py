@@ -30,13 +30,13 @@ class Patience(NamedTuple):
     def is_exhausted(self, run: Run, first: Objective) -> bool:
         """Whether a run that is past `steps` should be pruned.
 
-        Many steps alone prove nothing, since a good run is long where mistakes end episodes.
+        Many steps alone prove nothing: where mistakes end episodes, a good run is long, and looks
+        worse than the baseline until it finds the goal. So a time limit is left to bound the cost.
         """
         lengths, ended = run.lengths[-_RECENT:], run.terminated[-_RECENT:]
         stalls = lengths[~ended].sum() > lengths[ended].sum()
         is_endless = stalls and lengths.max() >= DEFAULT_MAX_LENGTH
-        if self.bar is None:
+        if self.bar is None or not (is_endless or first.name in LENGTHS):
             return is_endless
         loss = first.sign * (first(run) - self.bar)
-        drags_on = stalls or first.name in LENGTHS
-        return (drags_on and loss > 0) or (is_endless and loss >= 0)
+        return loss >= 0 if is_endless else loss > 0

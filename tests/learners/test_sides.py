@@ -151,3 +151,11 @@ def test_the_error_shows_patterns_that_select_each_side():
     hunters = Task(HUNT, ["hunter_*"])
     check_one_side(hunters)
     assert hunters.scored == {"hunter_0", "hunter_1"}
+
+
+@pytest.mark.parametrize(("win", "loss", "draw"), [(1, 0, 0), (3, 0, 1), (1, -2, 0), (10, -1, 0)])
+def test_a_game_with_a_winner_has_two_sides_whatever_its_rewards(win, loss, draw):
+    def payoffs(one, other):
+        return [(draw, draw), (win, loss), (loss, win)][(one - other) % 3]
+
+    assert sides_of(Task(partial(Game, payoffs, (3, 3)))) == [[0], [1]]

@@ -1,6 +1,7 @@
 """Whole studies whose true answer is known."""
 
 import json
+import os
 
 import gymnasium as gym
 import numpy as np
@@ -189,6 +190,55 @@ def test_long_runs_are_not_pruned_where_mistakes_end_episodes():
     result = rk.tune(lambda: Corridor(True), rk.Reward({"fell": fell}), rk.QLearning(), **SMALL)
     assert not any("progress" in trial.user_attrs for trial in result.study.trials)
     assert result.best.scores["final_return"].mean > 9
+
+
+class Ledge(gym.Env):
+    """One action goes on, one stays and one falls. Steps cost, so the baseline falls at once."""
+
+    observation_space, action_space = gym.spaces.Discrete(61), gym.spaces.Discrete(3)
+    fixed_start = True
+
+    def reset(self, *, seed=None, options=None):
+        self.at = 0
+        return 0, {}
+
+    def step(self, action):
+        move = (action + self.at) % 3
+        self.at += move == 0
+        return self.at, 10.0 if self.at == 60 else -0.01, move == 2 or self.at == 60, False, {}
+
+    def state_key(self):
+        return self.at
+
+    def restore_state(self, key):
+        self.at = key
+
+
+def test_a_run_that_is_cut_off_while_it_explores_is_not_pruned():
+    fell = rk.Feature(lambda t: t.terminated and t.reward < 0, rk.Range(-5, -1))
+    ledge = lambda: gym.wrappers.TimeLimit(Ledge(), 80)  # noqa: E731
+    result = rk.tune(ledge, rk.Reward({"fell": fell}), rk.QLearning(), **SMALL)
+    assert not any("progress" in trial.user_attrs for trial in result.study.trials)
+    assert (
+        result.best.scores["final_return"].mean
+        > 9
+        > 0
+        > result.baseline.scores["final_return"].mean
+    )
+
+
+def test_an_objective_that_reads_changed_data_refuses_to_resume(tmp_path, monkeypatch):
+    def scaled(run):
+        return float(os.environ["SCALE"]) * run.returns.mean()
+
+    options = {"objectives": scaled, "trials": 2, "out": tmp_path, **QUIET}
+    monkeypatch.setattr("reward_kernels.tuning.study_run._report", lambda folder: None)
+    monkeypatch.setenv("SCALE", "1")
+    first = rk.tune("FrozenLake-v1", ANY, Skilled(1), **options)
+    assert rk.tune("FrozenLake-v1", ANY, Skilled(1), **options).best.scores == first.best.scores
+    monkeypatch.setenv("SCALE", "100")
+    with pytest.raises(rk.InputError, match=r"trial \d gave .* and now gives"):
+        rk.tune("FrozenLake-v1", ANY, Skilled(1), **options)
 
 
 def test_trials_that_are_all_alike_spend_the_budget_and_are_pointed_out():

@@ -18,7 +18,7 @@ ERROR_RATE = 0.05
 # Two candidates that are alike can differ in the same way on fewer seeds than this by luck.
 _FEWEST_SEEDS = 4
 # A few seeds can miss runs that fail now and then, so they cannot show that nothing is lost.
-_SEEDS_TO_RULE_OUT_A_LOSS = 20
+_SEEDS_TO_RULE_OUT_A_LOSS = 30
 # The fraction of a test's level that is kept for its last look.
 _LAST_LOOK = 0.6
 # The test stops if the challenger would not win, even were it this many standard errors better.

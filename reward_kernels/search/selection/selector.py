@@ -169,10 +169,12 @@ class Selector:
         steps = min(int(self._searched * _AUDIT_FRACTION) // len(self._search.study.envs), STEPS)
         steps = max(steps // among, _LEAST_AUDIT)
         plan, unshaped = self._plan, self._validation[baseline]
+        pairs = zip(plan.objectives, plan.tolerances, strict=True)
+        objectives = [one.replace(tolerance=tolerance) for one, tolerance in pairs]
         jobs = []
         for one in field:
             scores = self._scores(self._validation[one]), self._scores(unshaped)
-            request = AuditRequest(plan.objectives, plan.constraints, steps, scores)
+            request = AuditRequest(objectives, plan.constraints, steps, scores)
             jobs.append(one.job((), plan, audit=request))
         for one, outcome in zip(field, self._runner.run("Audit", jobs, "audit"), strict=True):
             self._audits[one] = audit = Audit.from_data(outcome.audit) if outcome.audit else None

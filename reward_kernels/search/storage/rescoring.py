@@ -1,4 +1,4 @@
-"""Resuming a folder of format 1, which holds no recorded episodes."""
+"""Running a stored trial again, where recorded episodes cannot show that a study is the same."""
 
 from dataclasses import replace
 
@@ -18,13 +18,17 @@ _REPEATS = 3
 def changed_trial(study: Study, task: Task, folder: Folder, workers: Workers) -> list[str]:
     """Train the best stored trial again, and say in words if it now gives other values.
 
-    A trial that gives other values each time proves nothing. Nor does one of the SB3 learner,
-    which gave its envs other seeds when format 1 was written.
+    A folder of format 1 holds no episodes, and a user's objective may read what no hash of its code
+    covers, such as a file. A trial that gives other values each time proves nothing. Nor does one
+    that the SB3 learner trained in release 0.1, when it gave its envs other seeds.
     """
     assert folder.setup and folder.plan
-    if folder.setup["fingerprint"]["settings"].get("learner") == "SB3":
-        return []
     plan = Plan.from_data(folder.plan, study, task)
+    if folder.setup["format"] > 1 and not any(callable(one.name) for one in plan.measured):
+        return []
+    is_old = plan.objectives[0].definition == 1
+    if is_old and folder.setup["fingerprint"]["settings"].get("learner") == "SB3":
+        return []
     with optuna_quiet():
         journal = Journal(folder.file(JOURNAL), plan.directions, read_only=True)
     if not (scored := [trial for trial in journal.trials if trial.is_scored]):
@@ -37,7 +41,7 @@ def changed_trial(study: Study, task: Task, folder: Folder, workers: Workers) ->
         ((_, outcome),) = workers.run([job], study.trial_timeout)
         if outcome.error:
             return [f"trial {best.number} now fails: {outcome.error}"]
-        values = np.mean(outcome.values, axis=0).tolist()
+        values = np.mean(outcome.values, axis=0)[: len(best.values)].tolist()
         results.append((outcome.values, outcome.steps))
         if np.allclose(values, best.values, rtol=1e-6) or results[-1] != results[0]:
             return []
