@@ -52,10 +52,14 @@ def require_sb3(needed_by: str) -> None:
 def term_failed(name: str, agent: Hashable, error: Exception) -> TermError:
     """The error for a term that could not compute the reward of `agent`."""
     who = "the agent" if agent is None else f"agent {agent!r}"
-    cause = str(error) if isinstance(error, InputError) else describe(error)
-    failure = TermError(f"Term {name!r} failed for {who}: {cause}")
+    failure = TermError(f"Term {name!r} failed for {who}: {message_of(error)}")
     failure.term, failure.__cause__ = name, error
     return failure
+
+
+def message_of(error: Exception) -> str:
+    """An `InputError`'s own message, and `describe` for any other error."""
+    return str(error) if isinstance(error, InputError) else describe(error)
 
 
 def describe(error: BaseException) -> str:

@@ -108,7 +108,7 @@ def evaluated(run: Run, task: Task, evaluation: Evaluation, seed: int, learner: 
             result = play_on_table(run.policy, *episodes)
             return dataclasses.replace(run, evaluation=result)
     reset = getattr(run.policy, "reset", lambda: None)
-    result = play_live(_acting(run.policy, evaluation.deterministic), reset, *episodes)
+    result = play_live(acting(run.policy, evaluation.deterministic), reset, *episodes)
     return dataclasses.replace(run, evaluation=result)
 
 
@@ -133,7 +133,7 @@ def _max_length(run: Run, task: Task, learner: Any) -> int:
     return max(DEFAULT_MAX_LENGTH, task.time_limit or 0, int(np.max(run.lengths, initial=0)))
 
 
-def _acting(policy: Any, deterministic: bool | None) -> Callable[..., Any]:
+def acting(policy: Any, deterministic: bool | None) -> Callable[..., Any]:
     """`policy` as it acts in the evaluation, which its `evaluation_deterministic` may say."""
     if deterministic is None:
         deterministic = getattr(policy, "evaluation_deterministic", None)

@@ -11,7 +11,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, MaxNLocator
+from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator
 
 from reward_kernels.kernels import Kernel
 
@@ -50,17 +50,31 @@ def drawing() -> Iterator[None]:
 
 def learning_curves(curves: Mapping[str, Any], label: str, start: float = 0.0) -> str:
     """The curves of "Baseline" and perhaps "Best", from the fraction `start` of training."""
-    axes, means = _axes("training episodes (%)", label), []
+    axes, means = _axes("training (%)", label), []
     for name, points in curves.items():
         fractions = (np.arange(len(points)) + 0.5) / len(points)
-        mean, low, high = np.transpose(points)[:, fractions > start]
-        shown = 100 * fractions[fractions > start]
-        colour, dashes = (_BEST, "-") if name == "Best" else (_BASELINE, "--")
-        axes.plot(shown, mean, dashes, color=colour, label=name)
-        axes.fill_between(shown, low, high, color=colour, alpha=0.2, linewidth=0)
-        means += mean.tolist()
+        shown = fractions > start
+        means += _band(axes, name, 100 * fractions[shown], np.array(points)[shown])
     _spread(axes, means)
     return _svg(axes)
+
+
+def objective_curves(curves: Mapping[str, Any], label: str) -> str:
+    """An objective of "Baseline" and perhaps "Best", from pairs of env steps and a score."""
+    axes = _axes("env steps", label)
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    for name, points in curves.items():
+        _band(axes, name, *zip(*points, strict=True))
+    return _svg(axes)
+
+
+def _band(axes: Axes, name: str, places: Any, scores: Any) -> list[float]:
+    """Draw means with their confidence intervals, and return the means."""
+    mean, low, high = np.transpose(scores)
+    colour, dashes = (_BEST, "-") if name == "Best" else (_BASELINE, "--")
+    axes.plot(places, mean, dashes, marker="." if len(mean) < 10 else "", color=colour, label=name)
+    axes.fill_between(places, low, high, color=colour, alpha=0.2, linewidth=0)
+    return mean.tolist()
 
 
 def front(groups: Mapping[str, Sequence[Any]], names: Sequence[str]) -> str:
@@ -146,4 +160,9 @@ def _svg(axes: Axes) -> str:
 
 def _url(figure: Any, kind: str, media_type: str, **options: Any) -> str:
     figure.savefig(image := io.BytesIO(), format=kind, dpi=160, **options)
-    return f"data:{media_type};base64,{base64.b64encode(image.getvalue()).decode()}"
+    return data_url(image.getvalue(), media_type)
+
+
+def data_url(data: bytes, media_type: str) -> str:
+    """A file's content, for a page that needs no other file."""
+    return f"data:{media_type};base64,{base64.b64encode(data).decode()}"

@@ -1,16 +1,25 @@
 """A study's plan, progress and summary, in the terminal."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
-from rich.table import Table
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    ProgressColumn,
+    Task,
+    TimeElapsedColumn,
+)
+from rich.table import Column, Table
 from rich.text import Text
 
+from reward_kernels.report.progress import Leader, time_left
 from reward_kernels.report.verdict import explanation, verdict
 from reward_kernels.search.plan import Plan
 from reward_kernels.search.result import Result
+from reward_kernels.search.search import Search
 from reward_kernels.search.study import POOLS
 
 
@@ -20,6 +29,13 @@ class Display:
     def __init__(self, *, quiet: bool = False) -> None:
         self._out = Console(quiet=quiet, markup=False, highlight=False, emoji=False)
         self._bars = Console(quiet=quiet, stderr=True)
+        self._searches: Sequence[Search] = ()
+        self._leaders: dict[str, Leader] = {}
+
+    def follow(self, search: Search, tuning: Search) -> None:
+        """From now on, show these searches' leaders, and note each stage in their journals."""
+        self._searches = search, tuning
+        self._leaders = {"Search": Leader(search), "Baseline": Leader(tuning)}
 
     def say(self, text: str) -> None:
         """Print a line."""
@@ -41,10 +57,21 @@ class Display:
     @contextlib.contextmanager
     def stage(self, title: str, total: int) -> Iterator[Callable[[int], None]]:
         """Show a progress bar, and give the function that advances it."""
-        columns = *Progress.get_default_columns()[:2], MofNCompleteColumn(), TimeElapsedColumn()
-        with Progress(*columns, console=self._bars, refresh_per_second=4) as progress:
+        leader, done = self._leaders.get(title, ""), 0
+        columns = "{task.description}", BarColumn(16), MofNCompleteColumn(), TimeElapsedColumn()
+        status = _Status(leader, self._searches)
+        with Progress(
+            *columns, status, console=self._bars, refresh_per_second=4, speed_estimate_period=3600
+        ) as progress:
             task = progress.add_task(f"{title:<8}", total=total)
-            yield lambda count: progress.advance(task, count)
+
+            def advance(count: int) -> None:
+                nonlocal done
+                progress.update(task, completed=(done := done + count))
+                for search in self._searches:
+                    search.journal.progress = f"{title}: {done} of {total}"
+
+            yield advance
 
     def summary(self, result: Result) -> None:
         """Print the best beside the baseline, and what it cost to find."""
@@ -80,3 +107,16 @@ class Display:
         self.say(f"\nEnvironment steps spent: {steps}.")
         for note in result.notes:
             self.say(note)
+
+
+class _Status(ProgressColumn):
+    """The time left, and the leader if the stage is a search."""
+
+    def __init__(self, leader: Leader | str, searches: Sequence[Search]) -> None:
+        super().__init__(Column(no_wrap=True, overflow="ellipsis"))
+        self._leader, self._searches = leader, searches
+
+    def render(self, task: Task) -> Text:
+        deadline = getattr(self._searches[0], "deadline", None) if self._searches else None
+        left = "" if task.finished else time_left(deadline, task.time_remaining)
+        return Text(", ".join(filter(None, [left, str(self._leader)])))

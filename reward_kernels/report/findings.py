@@ -68,6 +68,8 @@ def usage(stored: StoredStudy) -> str:
     lines += [f"reward = rk.Reward.load('best.json'{', functions=functions' * bool(unbound)})"]
     lines += [_making(stored.setup["env"], env_options(stored))]
     lines += [f"env = rk.shape(env, reward, gamma={best['gamma']!r})"]
+    if stored.has_policy:
+        lines += ["policy = rk.load_policy('.')  # already trained"]
     return "\n".join(lines)
 
 

@@ -81,6 +81,8 @@ def _of_result(stored: StoredStudy) -> dict[str, Any]:
         "learner": decoded(best["learner"]),
         # The best's training cannot be set beside the baseline's if its env had other options.
         "curves": {} if best.get("env_options") else _curves(rivals, by_length=by_length),
+        "objective_curves": _objective_curves(rivals),
+        "video": stored.gif and charts.data_url(stored.gif, "image/gif"),
         "fronts": {
             " and ".join(pair): charts.front(groups, pair)
             for pair in islice(combinations(stored.directions, 2), _MOST_CHARTS)
@@ -106,6 +108,15 @@ def _curves(rivals: dict[str, Any], *, by_length: bool) -> dict[str, str]:
         label += ", second half"
         images[label] = charts.learning_curves(curves, label, start=0.5)
     return images
+
+
+def _objective_curves(rivals: dict[str, Any]) -> dict[str, str]:
+    by_label: dict[str, dict[str, Any]] = {}
+    for role, one in rivals.items():
+        for label, points in one.get("objective_curves", {}).items():
+            by_label.setdefault(label, {})[role] = points
+    shown = islice(by_label.items(), 2 * _MOST_CHARTS)
+    return {label: charts.objective_curves(curves, label) for label, curves in shown}
 
 
 def _column(trials: list[Trial], objective: int) -> dict[int, float]:

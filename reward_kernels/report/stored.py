@@ -19,6 +19,7 @@ class StoredStudy:
         trials: The search's, of which `scored` were trained to the end.
         choices: The paths of their parameters that are choices.
         finished: Whether there is a result, and no larger budget was asked for since.
+        has_policy, gif: Whether the best policy is saved, and the video if there is one.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -44,6 +45,11 @@ class StoredStudy:
         self.choices = search.choices()
         self.scored = [trial for trial in self.trials if trial.is_whole]
         self.finished = bool(self.result) and self.result["budget"] == self.setup["budget"]
+        # Until a study has handed back its policy, these files may be an earlier result's.
+        handed_back = bool(self.result and self.result["best"].get("policy_seed"))
+        self.has_policy = handed_back and (folder / storage.POLICY).exists()
+        video = folder / storage.VIDEO
+        self.gif = video.read_bytes() if handed_back and video.exists() else None
 
 
 class StandIn:

@@ -38,7 +38,7 @@ class Dispatcher:
                 missing.append(index)
         unsaved: list[tuple[Job, Outcome]] = []
         seconds = 0.0
-        for position, outcome in self.workers.run([jobs[i] for i in missing], self._timeout(jobs)):
+        for position, outcome in self.workers.run([jobs[i] for i in missing], self.timeout(jobs)):
             yield missing[position], outcome
             if not outcome.error:
                 unsaved.append((jobs[missing[position]], outcome))
@@ -49,7 +49,8 @@ class Dispatcher:
         if keep:
             self._store(unsaved)
 
-    def _timeout(self, jobs: Sequence[Job]) -> float:
+    def timeout(self, jobs: Sequence[Job]) -> float:
+        """The seconds after which one of these jobs counts as hung."""
         runs = max((len(job.seeds) for job in jobs), default=0)
         given = (self.trial_timeout or 0) * max(1, runs / self.plan.seeds["search"])
         audit = _AUDIT_SECONDS * any(job.audit for job in jobs)

@@ -8,9 +8,12 @@ from reward_kernels.auditing.scored import Scores
 from reward_kernels.learners.evaluation import Evaluation
 from reward_kernels.search.limits import Limit
 from reward_kernels.search.objectives import Objective
+from reward_kernels.search.packed_policy import PackedPolicy
 from reward_kernels.search.pruning import Patience
+from reward_kernels.search.run_curves import RunCurves
 from reward_kernels.search.run_summary import RunSummary
 from reward_kernels.search.space import Params
+from reward_kernels.search.video import Video
 
 
 class AuditRequest(NamedTuple):
@@ -40,6 +43,9 @@ class Job:
         unshaped: Whether to train the candidate's learner on the env's own reward.
         evaluation: How to evaluate each trained policy, if at all.
         audit: If given, the candidate's reward is audited, and nothing is trained.
+        bins: If not 0, each run's curves are recorded, in up to this many bins.
+        wants_policy: Whether to train on the first env only, and send the policy for no scores.
+        video: If given, it is filmed, and nothing is trained.
     """
 
     params: Params
@@ -57,6 +63,9 @@ class Job:
     unshaped: bool = False
     evaluation: Evaluation | None = None
     audit: AuditRequest | None = None
+    bins: int = 0
+    wants_policy: bool = False
+    video: Video | None = None
 
 
 @dataclass
@@ -74,6 +83,10 @@ class Outcome:
         details: For each seed, a summary of its runs, if the job asked for that.
         error: Why the job failed, if it did.
         audit: What an audit found.
+        curves: Those of each run, if the job asked for them.
+        versions: With detailed curves, the releases of the learner's and the env's packages.
+        has_policy: Whether the learner gave a policy.
+        policy, gif: What a job asked for with `wants_policy` or `video`. The journal has neither.
     """
 
     values: list[list[float]] = field(default_factory=list)
@@ -89,6 +102,11 @@ class Outcome:
     details: list[RunSummary] = field(default_factory=list)
     audit: dict[str, Any] | None = None
     step_cost: float | None = None
+    curves: list[RunCurves] = field(default_factory=list)
+    versions: dict[str, str] = field(default_factory=dict)
+    has_policy: bool = True
+    policy: PackedPolicy | None = None
+    gif: bytes | None = None
 
     @staticmethod
     def from_data(data: dict[str, Any]) -> "Outcome":

@@ -1,8 +1,9 @@
 """What a study found."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from importlib.metadata import version
 from typing import Any
 
@@ -12,8 +13,10 @@ from reward_kernels.core import serialization
 from reward_kernels.learners.training import Learner
 from reward_kernels.rewards import reward as saved_reward
 from reward_kernels.rewards.reward import Reward
+from reward_kernels.search.jobs import Job
 from reward_kernels.search.plan import Plan
 from reward_kernels.search.ranking import Score
+from reward_kernels.search.run_curves import RunCurves
 from reward_kernels.search.space import Params
 
 FORMAT = 2
@@ -40,6 +43,11 @@ class Candidate:
         curves: For the best and the baseline, `Score`s of "returns" and "lengths" over training.
         paid: For those two, each term's absolute rewards in a training run.
         audit: What `audit` found, judged by the study's objectives; None for the baseline.
+        runs: The curves of each test run, as ``curves.csv`` and ``checkpoints.csv`` hold them.
+        objective_curves: For the best and the baseline, the env steps and `Score`s during training
+            of each objective that is evaluated, a function or a declared metric.
+        policy_job: The job that repeats its best run in validation, if its learner gives a policy.
+        load_policy: What gives `policy`.
     """
 
     reward: Reward
@@ -56,6 +64,21 @@ class Candidate:
     curves: Mapping[str, list[Score]] = field(default_factory=dict, repr=False)
     paid: Mapping[str, float] = field(default_factory=dict, repr=False)
     audit: Any = field(default=None, repr=False)
+    runs: Sequence[RunCurves] = field(default=(), repr=False)
+    objective_curves: Mapping[str, list[tuple[float, Score]]] = field(
+        default_factory=dict, repr=False
+    )
+    policy_job: Job | None = field(default=None, repr=False, compare=False)
+    load_policy: Callable[[], Any] | None = field(default=None, repr=False, compare=False)
+
+    @cached_property
+    def policy(self) -> Any:
+        """For the best candidate, the policy of its best run in validation, on the first env.
+
+        It is None for other candidates, and if the learner gives none. A policy that could be
+        neither saved nor sent from its worker is trained again, here, when it is first asked for.
+        """
+        return self.load_policy() if self.load_policy else None
 
     def as_data(self) -> dict[str, Any]:
         """The candidate for JSON."""
@@ -72,6 +95,10 @@ class Candidate:
             "gamma": self.learner.gamma,
             "learner": serialization.encode(self.learner),
             "curves": self.curves,
+            "objective_curves": self.objective_curves,
+            "policy_seed": self.policy_job.seeds[0]
+            if self.load_policy and self.policy_job
+            else None,
             "paid": self.paid,
             "audit": self.audit and self.audit.as_data(),
         }
@@ -112,6 +139,7 @@ class Result:
         steps: The env steps spent on the "search", the "race", the "report" and the "audit".
         feature_use: For each optional term, the fraction of the front that uses it.
         notes: What else the reader should know, such as trials that failed.
+        packages: The releases of the learner's and the env's packages.
     """
 
     baseline: Candidate
@@ -123,6 +151,7 @@ class Result:
     steps: Mapping[str, int]
     feature_use: Mapping[str, float]
     notes: list[str]
+    packages: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def improved(self) -> bool:
@@ -148,7 +177,7 @@ class Result:
             "steps": self.steps,
             "feature_use": self.feature_use,
             "notes": self.notes,
-            "versions": versions(),
+            "versions": {**versions(), **self.packages},
         }
 
     def best_as_data(self) -> dict[str, Any]:

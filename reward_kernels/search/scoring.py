@@ -1,5 +1,6 @@
 """What a worker does: train a candidate on some seeds, and score the runs."""
 
+import contextlib
 import time
 from collections.abc import Callable, Hashable
 from dataclasses import replace
@@ -9,17 +10,21 @@ import numpy as np
 
 from reward_kernels.auditing.auditor import Auditor
 from reward_kernels.auditing.findings import joined
-from reward_kernels.core.errors import InputError, describe
+from reward_kernels.core.errors import InputError, message_of
+from reward_kernels.core.values import Value
 from reward_kernels.interaction.task import Task
 from reward_kernels.learners.evaluation import evaluated
 from reward_kernels.learners.run import Run
 from reward_kernels.learners.training import Learner, Training, can_pause
 from reward_kernels.rewards.reward import Reward
-from reward_kernels.search import env_options
+from reward_kernels.search import env_options, run_curves
 from reward_kernels.search.jobs import AuditRequest, Job, Outcome
+from reward_kernels.search.packages import versions_behind
+from reward_kernels.search.packed_policy import PackedPolicy
 from reward_kernels.search.pruning import Patience
 from reward_kernels.search.run_summary import RunSummary, column_means
 from reward_kernels.search.study import Study
+from reward_kernels.wrappers.layering import layers
 
 _CHECKS = 40
 # A worker keeps the tasks, with their tables, of this many settings of the env's options.
@@ -64,19 +69,32 @@ class Scorer:
             for training in self._paused.pop(name, {}).values():
                 training.close()
         try:
-            reward, learner = self._candidate(job.baseline, tuple(job.params.items()))
-            if job.audit:
-                self._audit(reward, learner.gamma, job.audit, outcome)
+            if job.video:
+                outcome.gif = job.video.gif()
             else:
-                self._score(Reward() if job.unshaped else reward, learner, job, outcome)
+                self._run(job, outcome)
         except Exception as error:
-            outcome.error = str(error) if isinstance(error, InputError) else describe(error)
+            outcome.error = message_of(error)
         outcome.seconds = time.perf_counter() - started
         return outcome
 
     def with_probes(self) -> list[Task]:
         """The scored tasks, then a few candidates' own."""
         return [*self.tasks, *env_options.probe_tasks(self._space, self.tasks)]
+
+    def _run(self, job: Job, outcome: Outcome) -> None:
+        reward, learner = self._candidate(job.baseline, tuple(job.params.items()))
+        reward = Reward() if job.unshaped else reward
+        if job.audit:
+            self._audit(reward, learner.gamma, job.audit, outcome)
+        elif job.wants_policy:
+            task, (seed,) = self._training_tasks(job)[0], job.seeds
+            task.searching = not job.reported
+            with contextlib.closing(learner.start(task, reward, seed)) as training:
+                self.runs = [training.advance()]
+                outcome.policy = PackedPolicy.of(self.runs[0].policy)
+        else:
+            self._score(reward, learner, job, outcome)
 
     def _training_tasks(self, job: Job) -> list[Task]:
         """Unshaped training has the env's own reward, so it leaves the searched options out."""
@@ -99,7 +117,7 @@ class Scorer:
     def _score(self, reward: Reward, learner: Learner, job: Job, outcome: Outcome) -> None:
         paused, tasks = self._paused.pop(job.paused_as, {}), self._training_tasks(job)
         for seed in job.seeds:
-            self.runs = []
+            self.runs, checkpoints = [], []
             for env, (task, played) in enumerate(zip(tasks, self.tasks, strict=True)):
                 task.searching = played.searching = not job.reported
                 patience = job.patience and job.patience.on(env)
@@ -110,6 +128,10 @@ class Scorer:
                     training = learner.start(task, reward, seed)
                     for until in job.pauses:
                         _train(training, replace(job, until=until), patience, scored)
+                if job.bins and job.detailed:
+                    checkpoints.append(
+                        self._checkpoints(training, job, task, played, seed, learner)
+                    )
                 run, pruned = _train(training, job, patience, scored)
                 run = scored(run)
                 if job.paused_as is not None and job.until < 1 and not pruned:
@@ -120,8 +142,25 @@ class Scorer:
                     outcome.progress = min(outcome.progress, run.progress)
                 self.runs.append(run)
             _add(self.runs, job, outcome, own_envs=bool(self._space.env_parameters))
+            if job.bins:
+                _add_curves(self.runs, checkpoints, job, seed, outcome)
             if outcome.progress < 1:
                 return
+        if job.bins and job.detailed:
+            outcome.versions = _versions(learner, self.runs[0], tasks)
+
+    def _checkpoints(
+        self, training: Training, job: Job, trained: Task, played: Task, seed: int, learner: Learner
+    ) -> list[run_curves.Row]:
+        """A test run's scores during training. Together they play about one more evaluation."""
+        if evaluation := job.evaluation:
+            job = replace(job, evaluation=evaluation.replace(episodes=-(-evaluation.episodes // 4)))
+
+        def scorable(run: Run) -> Run:
+            run = _scorable(job, trained, played, seed, learner, run)
+            return env_options.without_training(run) if self._space.env_parameters else run
+
+        return list(run_curves.checkpoints(training, job.objectives, scorable))
 
 
 def _add(runs: list[Run], job: Job, outcome: Outcome, *, own_envs: bool) -> None:
@@ -140,8 +179,29 @@ def _add(runs: list[Run], job: Job, outcome: Outcome, *, own_envs: bool) -> None
     slowest = max(runs, key=lambda run: run.step_cost or np.inf)
     outcome.path, outcome.why, outcome.step_cost = slowest.path, slowest.why, slowest.step_cost
     outcome.settled &= all(one.is_settled(run) for one in job.objectives for run in runs)
+    outcome.has_policy = callable(runs[0].policy)
     if job.detailed:
         outcome.details.append(RunSummary.of(runs))
+
+
+def _add_curves(
+    runs: list[Run], checkpoints: list[list[run_curves.Row]], job: Job, seed: int, outcome: Outcome
+) -> None:
+    """Record the curves of one seed's runs, whose scores are the last in `outcome`."""
+    scores = outcome.by_env[-1] if outcome.by_env else outcome.values[-1:]
+    for env, run in enumerate(runs):
+        rows = checkpoints[env] if checkpoints else []
+        if any(map(run_curves.needs_checkpoints, job.objectives)):
+            rows.append(run_curves.checkpoint(run, job.objectives, scores[env]))
+        training = run_curves.binned(run, job.bins)
+        outcome.curves.append({"seed": seed, "env": env, "training": training, "checkpoints": rows})
+
+
+def _versions(learner: Learner, run: Run, tasks: list[Task]) -> dict[str, str]:
+    arguments = learner.arguments().values() if isinstance(learner, Value) else ()
+    policy = run.policy, getattr(run.policy, "model", None)
+    envs = (part for task in tasks for part in (task.env_factory, *layers(task.sample)))
+    return versions_behind([learner, *arguments, *policy, *envs])
 
 
 def _scorable(job: Job, trained: Task, played: Task, seed: int, learner: Learner, run: Run) -> Run:

@@ -14,6 +14,7 @@ from reward_kernels.learners.evaluation import Evaluation
 from reward_kernels.learners.training import Learner
 from reward_kernels.report.console import Display
 from reward_kernels.rewards.reward import Reward
+from reward_kernels.search.handing_back import hand_back
 from reward_kernels.search.opening import opened
 from reward_kernels.search.pilot import make_plan
 from reward_kernels.search.plan import Plan
@@ -136,6 +137,7 @@ def run_study(
         if folder.path and on_claim:
             on_claim(folder.path)
         display.plan(plan)
+        display.follow(search, tuning)
         if study.schedule is None and plan.batch < (count := pool.count()):
             display.say(
                 f"Batches of {plan.batch} keep only {plan.batch} of {count} workers busy in the "
@@ -147,7 +149,7 @@ def run_study(
                     (study.schedule or Sampling()).run(one, one.budget)
                 check_hope(one.journal.trials)
         result = Selector(search, tuning, display.stage).result()
-        folder.finish(result)
+        result = hand_back(result, search, task, folder, display.stage)
     display.summary(result)
     if folder.path:
         _report(folder.path)

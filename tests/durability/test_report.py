@@ -117,7 +117,7 @@ def test_an_unfinished_study_is_reported_and_left_as_it_is(finished, tmp_path):
     for name in ("result.json", "best.json", "report.html"):
         (out / name).unlink()
     lines = (out / "study.log").read_bytes().splitlines(keepends=True)
-    for kept, trials in ((15, 8), (0, 0)):
+    for kept, trials in ((17, 8), (0, 0)):
         (out / "study.log").write_bytes(b"".join(lines[:kept]))
         before = contents(out)
         text = write_report(out).read_text()

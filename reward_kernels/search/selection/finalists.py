@@ -1,6 +1,6 @@
 """The finalists: which trials they are, and how they are trained on shared seeds."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ from reward_kernels.core.errors import InputError
 from reward_kernels.search.jobs import Job, Outcome
 from reward_kernels.search.plan import Plan, pool_seeds
 from reward_kernels.search.ranking import preferred, undominated
+from reward_kernels.search.run_curves import bins_for
 from reward_kernels.search.search import Search
 from reward_kernels.search.space import Params
 
@@ -72,6 +73,7 @@ class FinalistRunner:
     def __init__(self, search: Search, stage: Stage) -> None:
         self._search, self._plan, self._stage = search, search.plan, stage
         self._used: Counter[str] = Counter()
+        self._validated: dict[Finalist, dict[int, list[float]]] = defaultdict(dict)
         self.steps: Counter[str] = Counter(race=0, report=0)
         self.notes: list[str] = []
 
@@ -91,6 +93,13 @@ class FinalistRunner:
             if len(outcomes[one].values) < 2:
                 raise InputError(f"Trial {one.trial} failed in testing. {outcomes[one].error}")
         return {one: done for one, done in outcomes.items() if len(done.values) > 1}
+
+    def policy_job(self, one: Finalist) -> Job:
+        """The job that repeats a finalist's best run in validation. No test seed has a say."""
+        plan, runs = self._plan, self._validated[one]
+        costs = np.array([plan.penalised(scores, plan.excess(scores)) for scores in runs.values()])
+        seed = list(runs)[preferred(costs, plan.tolerances)[0]]
+        return one.job([seed], plan, wants_policy=True)
 
     def run(self, title: str, jobs: Sequence[Job], pool: str) -> list[Outcome]:
         """The outcomes of jobs whose steps count towards `pool`."""
@@ -117,12 +126,14 @@ class FinalistRunner:
         self._used[pool] += count
         size = -(-count // _JOBS_PER_FINALIST) if count > 2 * _JOBS_PER_FINALIST else 1
         parts = [(one, seeds[i : i + size]) for one in field for i in range(0, count, size)]
+        tested = pool == "report"
+        bins = {one: bins_for(count, compared=one in detailed) if tested else 0 for one in field}
         jobs = [
-            one.job(part, plan, reported=pool == "report", detailed=one in detailed)
+            one.job(part, plan, reported=tested, detailed=one in detailed, bins=bins[one])
             for one, part in parts
         ]
         joined = {one: Outcome() for one in field}
-        for (one, _), outcome in zip(parts, self.run(title, jobs, pool), strict=True):
+        for (one, part), outcome in zip(parts, self.run(title, jobs, pool), strict=True):
             slowed = f"Some training runs used the live env, since {outcome.why}."
             fell_back = outcome.step_cost is None and outcome.path not in ("", plan.path)
             if fell_back and slowed not in self.notes:
@@ -130,6 +141,11 @@ class FinalistRunner:
             joined[one].values += outcome.values
             joined[one].by_env += outcome.by_env
             joined[one].details += outcome.details
+            joined[one].curves += outcome.curves
+            joined[one].versions |= outcome.versions
+            joined[one].has_policy &= outcome.has_policy
+            if not tested:
+                self._validated[one].update(zip(part, outcome.values, strict=False))
             joined[one].error = joined[one].error or outcome.error
         for one, outcome in joined.items():
             if outcome.error and one.trial is None:

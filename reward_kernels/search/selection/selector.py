@@ -21,7 +21,12 @@ from reward_kernels.search.result import Candidate, Decision, Result
 from reward_kernels.search.search import Search
 from reward_kernels.search.selection.decision import SequentialTest
 from reward_kernels.search.selection.finalists import Finalist, FinalistRunner, Stage, finalists
-from reward_kernels.search.selection.summaries import curves, never_learned, term_totals
+from reward_kernels.search.selection.summaries import (
+    curves,
+    never_learned,
+    objective_curves,
+    term_totals,
+)
 
 # With more finalists than this on a side, its leaders are validated again.
 _FEW = 4
@@ -73,6 +78,7 @@ class Selector:
             steps={"search": self._searched, **self._runner.steps},
             feature_use=self._feature_use(candidates),
             notes=[*self._search_notes(), *self._runner.notes],
+            packages=tested[verdict.baseline].versions | tested[verdict.best].versions,
         )
 
     def _validate(self) -> tuple[Finalist, list[Finalist]]:
@@ -207,6 +213,9 @@ class Selector:
             curves=curves(outcome),
             paid=term_totals(outcome),
             audit=self._audits.get(one),
+            runs=outcome.curves,
+            objective_curves=objective_curves(outcome, self._plan.measured),
+            policy_job=self._runner.policy_job(one) if outcome.has_policy else None,
         )
 
     def _scores(self, values: Sequence[Sequence[float]] | np.ndarray) -> dict[str, Score]:

@@ -13,9 +13,11 @@ import filelock
 
 from reward_kernels.core import files
 from reward_kernels.core.errors import InputError
+from reward_kernels.learners.policy_files import POLICY_FILE
 from reward_kernels.rewards import reward
 from reward_kernels.search import result
 from reward_kernels.search.plan import Plan
+from reward_kernels.search.storage.curve_files import checkpoints_csv, training_csv
 from reward_kernels.search.storage.fingerprint import Fingerprint, changed_inputs
 from reward_kernels.search.study import Study
 
@@ -27,6 +29,14 @@ BASELINE_JOURNAL = "baseline.log"
 RESULT = "result.json"
 BEST = "best.json"
 REPORT = "report.html"
+CURVES = "curves.csv"
+CHECKPOINTS = "checkpoints.csv"
+POLICY = POLICY_FILE
+BASELINE_POLICY = f"baseline-{POLICY_FILE}"
+VIDEO = "playing.gif"
+
+# These are made from the others, and replaced whenever a study ends.
+_DERIVED = (REPORT, CURVES, CHECKPOINTS, POLICY, BASELINE_POLICY, VIDEO)
 
 _MOST_DIFFERENCES = 12
 
@@ -52,9 +62,9 @@ class Folder:
             return
         held = [name for name in (JOURNAL, BASELINE_JOURNAL, RESULT, BEST) if _holds(path / name)]
         if not (path / SETUP).exists():
-            if held or _holds(path / REPORT):
+            if taken := held or [name for name in _DERIVED if _holds(path / name)]:
                 raise InputError(
-                    f"{path} already holds a {[*held, REPORT][0]}, but no {SETUP} to resume from. "
+                    f"{path} already holds a {taken[0]}, but no {SETUP} to resume from. "
                     "It is left as it is: choose another folder."
                 )
             return
@@ -105,7 +115,30 @@ class Folder:
             setup = {**self._claim, "fingerprint": self.fingerprint.as_data()}
             files.write_json(self.path / SETUP, {**setup, "checksum": _checksum(setup)})
 
+    def read(self, name: str) -> bytes | None:
+        """The content of one of the study's files, if it is there."""
+        return file.read_bytes() if (file := self.file(name)) and file.exists() else None
+
+    def write(self, name: str, data: bytes) -> None:
+        """Replace one of the study's files."""
+        if file := self.file(name):
+            files.write_bytes(file, data)
+
+    def remove(self, *names: str) -> None:
+        """Delete those of these files that are there."""
+        for file in filter(None, map(self.file, names)):
+            file.unlink(missing_ok=True)
+
     def finish(self, found: result.Result) -> None:
+        """Store the result, and the curves of its test runs."""
+        self.save_result(found)
+        for name, make in ((CURVES, training_csv), (CHECKPOINTS, checkpoints_csv)):
+            if self.path and (text := make(found)):
+                self.write(name, text.encode())
+            else:
+                self.remove(name)
+
+    def save_result(self, found: result.Result) -> None:
         """Store the result. It names its budget, which tells it from that of an extension."""
         if self.path:
             files.write_json(self.path / BEST, found.best_as_data())

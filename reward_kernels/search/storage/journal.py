@@ -61,6 +61,8 @@ class Journal:
         if self._path and self._path.exists() and stored.size < self._path.stat().st_size:
             os.truncate(self._path, stored.size)
         self._directions = directions
+        # Each batch stores this as the study's user attribute, which Optuna's dashboard shows.
+        self.progress = ""
         self.distributions = {name: distribution(one) for name, one in (parameters or {}).items()}
         self._load(stored)
 
@@ -112,6 +114,8 @@ class Journal:
 
     def _batch(self) -> bytes:
         """What was added since the last batch, followed by its checksum."""
+        if self.progress:
+            self._storage.set_study_user_attr(0, "progress", self.progress)
         lines = self._backend.lines[self._committed :]
         logs = [{**json.loads(line), "worker_id": _WRITER} for line in lines]
         logs += [_attribute(_NOTES, self._new_notes)] if self._new_notes else []
