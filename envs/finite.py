@@ -42,7 +42,7 @@ class Finite(Protocol):
         """Go back to the state that had this key, with a step count of 0."""
 
 
-class Outcome(NamedTuple):
+class Successor(NamedTuple):
     """One way that a reset or a step can go. The tuples have one entry per agent.
 
     The observations may be the env's own objects, which its next step changes.
@@ -62,16 +62,16 @@ class Dynamics(Protocol):
     env: Any
     stochastic: bool
 
-    def starts(self) -> list[Outcome] | None:
+    def starts(self) -> list[Successor] | None:
         """Every start, or None where only `reset` can tell."""
 
-    def reset(self, seed: int) -> Outcome:
+    def reset(self, seed: int) -> Successor:
         """The start that the env's own reset gives for `seed`."""
 
-    def outcomes(self, key: Hashable, actions: Sequence[Any]) -> list[Outcome]:
+    def outcomes(self, key: Hashable, actions: Sequence[Any]) -> list[Successor]:
         """Everything that may follow when the agents take `actions` in a state."""
 
-    def endings(self, outcome: Outcome) -> np.ndarray | None:
+    def endings(self, outcome: Successor) -> np.ndarray | None:
         """A terminating outcome's rewards, by agent and step, if they depend on the step."""
 
 
@@ -101,10 +101,10 @@ class Declared:
         if not hasattr(self.env, "restore_state"):
             raise false_declaration(self.env, "it has state_key, and no restore_state")
 
-    def starts(self) -> list[Outcome] | None:
+    def starts(self) -> list[Successor] | None:
         return [self.reset(0)] if getattr(self.env, "fixed_start", False) else None
 
-    def reset(self, seed: int) -> Outcome:
+    def reset(self, seed: int) -> Successor:
         obs, info = self._whole.reset(seed=seed)
         if self._parallel and set(self.env.agents) != set(self.agents):
             raise NeedsLiveEnv("not all agents are there from the start")
@@ -113,9 +113,9 @@ class Declared:
             hash(key)
         except TypeError:
             raise false_declaration(self.env, f"its key {key!r} cannot be hashed") from None
-        return self._masked(Outcome(1.0, key, self._each(obs), self._infos(info)))
+        return self._masked(Successor(1.0, key, self._each(obs), self._infos(info)))
 
-    def outcomes(self, key: Hashable, actions: Sequence[Any]) -> list[Outcome]:
+    def outcomes(self, key: Hashable, actions: Sequence[Any]) -> list[Successor]:
         bits = getattr(getattr(self._core, "np_random", None), "bit_generator", None)
         before = bits and self._repeats and repr(bits.state)
         outcome = self._restored_step(key, actions)
@@ -130,7 +130,7 @@ class Declared:
                     raise false_declaration(self.env, evidence)
         return [outcome]
 
-    def endings(self, outcome: Outcome) -> np.ndarray | None:
+    def endings(self, outcome: Successor) -> np.ndarray | None:
         if not (self.time_limit and hasattr(self.env, "ending_reward")):
             return None
         if outcome.rewards not in self._endings:
@@ -141,7 +141,7 @@ class Declared:
             self._endings[outcome.rewards] = rewards if np.ptp(rewards, axis=1).any() else None
         return self._endings[outcome.rewards]
 
-    def step(self, actions: Sequence[Any]) -> tuple[Outcome, bool]:
+    def step(self, actions: Sequence[Any]) -> tuple[Successor, bool]:
         """Step the env from wherever it is. Also tells whether it truncated."""
         if self._parallel:
             joint = dict(zip(self.agents, actions, strict=True))
@@ -154,10 +154,10 @@ class Declared:
             obs, reward, terminated, truncated, info = self._whole.step(action)
         rewards = tuple(map(float, self._each(reward)))
         key, infos = self.env.state_key(), self._infos(info)
-        outcome = Outcome(1.0, key, self._each(obs), infos, rewards, bool(terminated))
+        outcome = Successor(1.0, key, self._each(obs), infos, rewards, bool(terminated))
         return self._masked(outcome), truncated
 
-    def _masked(self, outcome: Outcome) -> Outcome:
+    def _masked(self, outcome: Successor) -> Successor:
         """`outcome` with the masks of the env's `action_masks` method in its infos."""
         if self._masks is None or outcome.terminated:
             return outcome
@@ -165,7 +165,7 @@ class Declared:
         infos = [with_mask(obs, info, self._masks, agent) for obs, info, agent in shown]
         return outcome._replace(infos=tuple(infos))
 
-    def _restored_step(self, key: Hashable, actions: Sequence[Any]) -> Outcome:
+    def _restored_step(self, key: Hashable, actions: Sequence[Any]) -> Successor:
         self.env.restore_state(key)
         for clock in self._clocks:
             clock._elapsed_steps = 0
@@ -183,9 +183,9 @@ class Declared:
         return (snapshot(info),) * len(self.agents)
 
 
-def difference(one: Outcome, other: Outcome) -> tuple[str, Any, Any] | None:
+def difference(one: Successor, other: Successor) -> tuple[str, Any, Any] | None:
     """The first field in which two outcomes differ, with both values. NaN equals NaN."""
-    for name, ours, theirs in zip(Outcome._fields, one, other, strict=True):
+    for name, ours, theirs in zip(Successor._fields, one, other, strict=True):
         if as_key(ours) != as_key(theirs) and repr(as_key(ours)) != repr(as_key(theirs)):
             return name, ours, theirs
     return None

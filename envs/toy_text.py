@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from reward_kernels.envs.finite import Outcome
+from reward_kernels.envs.finite import Successor
 from reward_kernels.rewards.term import NeedsLiveEnv
 
 # Exact classes, whose `step` does nothing but draw from P.
@@ -40,25 +40,25 @@ class ToyText:
             and np.array_equal(other.initial_state_distrib, self.env.initial_state_distrib)
         )
 
-    def starts(self) -> list[Outcome]:
+    def starts(self) -> list[Successor]:
         probabilities = self.env.initial_state_distrib
         return [
-            Outcome(float(probabilities[state]), state, (state,), (self._info(state, 1),))
+            Successor(float(probabilities[state]), state, (state,), (self._info(state, 1),))
             for state in np.flatnonzero(probabilities).tolist()
         ]
 
-    def reset(self, seed: int) -> Outcome:
+    def reset(self, seed: int) -> Successor:
         state, info = self.env.reset(seed=seed)
-        return Outcome(1.0, state, (state,), (info,))
+        return Successor(1.0, state, (state,), (info,))
 
-    def outcomes(self, key: Hashable, actions: Sequence[Any]) -> list[Outcome]:
+    def outcomes(self, key: Hashable, actions: Sequence[Any]) -> list[Successor]:
         return [
-            Outcome(p, int(to), (int(to),), (self._info(to, p),), (float(reward),), bool(ended))
+            Successor(p, int(to), (int(to),), (self._info(to, p),), (float(reward),), bool(ended))
             for p, to, reward, ended in self.env.P[key][actions[0]]
             if p > 0
         ]
 
-    def endings(self, outcome: Outcome) -> None:
+    def endings(self, outcome: Successor) -> None:
         """No reward here depends on the time."""
 
     def _info(self, state: int, probability: float) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Wrappers that pay a `Reward` on each interface. They hold episode state, and no formulas."""
+"""Wrappers that add a `Reward` on each interface. They hold episode state, and no formulas."""
 
 from importlib import import_module
 from typing import Any

@@ -13,7 +13,14 @@ from reward_kernels.rewards.clock import Clock
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.rewards.steps import State, Transition, as_key, snapshot
 from reward_kernels.rewards.term import Memory, Numbers, Payer, Term
-from reward_kernels.wrappers.batches import ALL, States, Step, Transitions, placed, rows_of
+from reward_kernels.wrappers.batches import (
+    ALL,
+    VectorStates,
+    VectorStep,
+    VectorTransitions,
+    placed,
+    rows_of,
+)
 
 # With fewer copies, our own functions are quicker one copy at a time.
 _ENOUGH_COPIES = 8
@@ -61,11 +68,11 @@ class BatchedTerms:
     def begin(self, observations: Any, infos: Any, chosen: np.ndarray) -> None:
         """Start the episodes of the `chosen` copies, whose rows are those after a reset."""
         self._steps = self._steps * ~chosen
-        step = Step(*self._spaces, self._agents, observations, infos, self._steps)
+        step = VectorStep(*self._spaces, self._agents, observations, infos, self._steps)
         for column in self.columns:
             if len(who := (chosen & column.members).nonzero()[0]):
                 try:
-                    column.computer.begin(who, States(step, who))
+                    column.computer.begin(who, VectorStates(step, who))
                 except Exception as error:
                     raise term_failed(column.name, self._agents[who[0]], error) from error
         if self._reads_transitions and (self._obs is None or chosen.all()):
@@ -94,7 +101,7 @@ class BatchedTerms:
         self._steps = self._steps + 1
         if idle is not None:
             self._steps[idle] = 0
-        step = Step(*self._spaces, self._agents, observations, infos, self._steps)
+        step = VectorStep(*self._spaces, self._agents, observations, infos, self._steps)
         if self._reads_transitions:
             actions = np.asarray(actions) if isinstance(actions, list) else actions
             step.obs, step.action, step.reward, step.actions = self._obs, actions, rewards, joint
@@ -102,14 +109,14 @@ class BatchedTerms:
             step.previous_action = actions if self._action is None else self._action
             self._obs, self._action = snapshot(observations), snapshot(actions)
         restarted = idle.nonzero()[0] if restarting and idle is not None else None
-        batches: dict[Any, tuple[Any, Transitions, States]] = {}
+        batches: dict[Any, tuple[Any, VectorTransitions, VectorStates]] = {}
         for column in self.columns:
             computer = column.computer
             # A potential reads the states that are reached and the new starts in one call.
             starting = idle if restarting and computer.term.is_potential else None
             if (key := (column.group, starting is None)) not in batches:
                 who = column.copies(idle if starting is None else None)
-                batches[key] = who, Transitions(step, who), States(step, who)
+                batches[key] = who, VectorTransitions(step, who), VectorStates(step, who)
             who, moves, reached = batches[key]
             try:
                 if restarted is not None and (computer.term.memory or computer.clock):
@@ -143,8 +150,8 @@ class Column:
     def compute(
         self,
         who: Any,
-        moves: Transitions,
-        reached: States,
+        moves: VectorTransitions,
+        reached: VectorStates,
         terminated: np.ndarray,
         truncated: np.ndarray,
         starting: np.ndarray | None,
@@ -198,7 +205,7 @@ class _SparsePlaces:
         self._initial = memory.initial
         self._tables = np.fromiter(({} for _ in range(size)), object, size)
 
-    def take(self, who: Any, reached: States) -> tuple[np.ndarray, Any]:
+    def take(self, who: Any, reached: VectorStates) -> tuple[np.ndarray, Any]:
         places = [as_key(self._place(state)) for state in reached.each()]
         key = list(zip(self._tables[who], places, strict=True))
         return np.array([table.get(place, self._initial) for table, place in key], float), key

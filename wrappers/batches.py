@@ -17,7 +17,7 @@ from reward_kernels.wrappers.info_keys import Info
 ALL: Any = slice(None)
 
 
-class Step:
+class VectorStep:
     """What the copies did in one step, as arrays with a row for each copy.
 
     After a reset, only the fields of a state are set.
@@ -96,7 +96,7 @@ class _Rows:
     env: Any = property(no_env)
     __repr__ = object.__repr__
 
-    def __init__(self, step: Step, who: Any = ALL) -> None:
+    def __init__(self, step: VectorStep, who: Any = ALL) -> None:
         self._step, self._who = step, who
         self._size = len(step.step if who is ALL else who)
         self._answers: dict[int, tuple[Function, np.ndarray]] = {}
@@ -173,7 +173,7 @@ def _column(name: str, space: str = "") -> Any:
     return cached_property(taken)
 
 
-class States(_Rows, State):
+class VectorStates(_Rows, State):
     """Rows as the states that they reach."""
 
     obs = _column("next_obs", "observation_space")
@@ -181,7 +181,7 @@ class States(_Rows, State):
     step = _column("step")
 
 
-class Transitions(_Rows, Transition):
+class VectorTransitions(_Rows, Transition):
     """Rows as transitions."""
 
     obs = _column("obs", "observation_space")

@@ -1,4 +1,4 @@
-"""One agent's running account with a reward: the episode state that every wrapper keeps."""
+"""Computing one agent's shaped reward: the episode state that every wrapper keeps."""
 
 import math
 from collections.abc import Hashable, Mapping
@@ -47,7 +47,7 @@ class CopyTransition(_Detached, Transition):
 
 
 class RewardComputer:
-    """Pays one agent its reward: `open` when its episode starts, then `settle` each step.
+    """Computes one agent's reward: call `begin` when its episode starts, then `step`.
 
     Args:
         env: What terms see as the env. None, for a copy in a vector env, makes that an error.
@@ -99,7 +99,7 @@ class RewardComputer:
         self.steps = 0
         self.stacked = False
 
-    def open(self, obs: Any, info: Info) -> None:
+    def begin(self, obs: Any, info: Info) -> None:
         """Start the agent's episode."""
         if self.reads_transitions:
             self.obs = snapshot(obs)
@@ -111,7 +111,7 @@ class RewardComputer:
             except Exception as error:
                 raise term_failed(name, self.agent, error) from error
 
-    def settle(
+    def step(
         self,
         action: Any,
         reward: Any,
@@ -121,17 +121,17 @@ class RewardComputer:
         info: Info,
         actions: Any = None,
     ) -> tuple[float, Info]:
-        """The reward to pay for a step, and a copy of `info` with the two keys that explain it."""
+        """A step's shaped reward, and a copy of `info` with the two keys that explain it."""
         # A float less itself is 0 unless it is NaN or infinite.
         if (
             type(reward) is not float
             or reward - reward
             or (info and ("env_reward" in info or "reward_terms" in info))
         ):
-            reward, paid, terms, kept = self._received(reward, info)
+            reward, shaped, terms, kept = self._received(reward, info)
         else:
-            paid, kept = self.env_weight * reward, info
-            terms = {ENV: paid}
+            shaped, kept = self.env_weight * reward, info
+            terms = {ENV: shaped}
         # This runs for every agent on every step, so the two records are filled in place: their
         # constructors cost more.
         t: Any = None
@@ -156,24 +156,24 @@ class RewardComputer:
                 terms[name] = amount = payer.pay(t, s, terminated)
             except Exception as error:
                 raise term_failed(name, self.agent, error) from error
-            paid += amount
+            shaped += amount
         if kept:
-            return paid, {**kept, "env_reward": reward, "reward_terms": terms}
-        return paid, {"env_reward": reward, "reward_terms": terms}
+            return shaped, {**kept, "env_reward": reward, "reward_terms": terms}
+        return shaped, {"env_reward": reward, "reward_terms": terms}
 
     def carry(self, reward: Any, info: Info) -> tuple[float, Info]:
-        """Like `settle`, where the agent made no transition: only the env's share is paid."""
+        """Like `step`, where the agent made no transition: it gets only the env's reward."""
         if type(reward) is not float or reward - reward or info:
-            reward, paid, terms, info = self._received(reward, info)
+            reward, shaped, terms, info = self._received(reward, info)
         else:
-            paid = self.env_weight * reward
-            terms = {ENV: paid}
+            shaped = self.env_weight * reward
+            terms = {ENV: shaped}
         for name, _ in self.payers:
             terms[name] = 0.0
-        return paid, {**info, "env_reward": reward, "reward_terms": terms}
+        return shaped, {**info, "env_reward": reward, "reward_terms": terms}
 
     def reweigh(self, reward: Reward) -> None:
-        """Pay `reward` from now on, which has the same terms under other weights."""
+        """Use `reward` from now on, which has the same terms under other weights."""
         terms = reward.for_agent(self.agent).terms
         for name, payer in self.payers:
             payer.term = terms[name]
@@ -203,14 +203,14 @@ class RewardComputer:
                 f"The env returned a reward of {received}{who}. Its rewards must be finite numbers."
             )
         if not (self.stacked and "env_reward" in info):
-            paid = self.env_weight * received
+            shaped = self.env_weight * received
             if "env_reward" in info or "reward_terms" in info:
                 info = set_aside(info)
-            return received, paid, {ENV: paid}, info
+            return received, shaped, {ENV: shaped}, info
         own, terms = float(info["env_reward"]), terms_of(info)
         if "reward_terms" not in info:
             info = without_ours(info)
-        if len(terms) == 1:  # With no terms below, all that is received is the env's share.
+        if len(terms) == 1:  # With no terms below, all that is received is the env's.
             terms[ENV] = received
         for name, _ in self.payers:
             if name in terms:
@@ -230,13 +230,13 @@ def with_time_limit(info: Info) -> Info:
 
 def repeated_name(name: str) -> InputError:
     """The error for a term whose name a wrapper below already uses."""
-    return InputError(f"A wrapper below already pays a term named {name!r}: rename one of them.")
+    return InputError(f"A wrapper below already has a term named {name!r}: rename one of them.")
 
 
 def _only_number(reward: Any) -> float:
     if getattr(reward, "size", None) == 1:
         return float(reward.item())
     raise InputError(
-        f"The env paid {reward!r}, where one number was due. A Gymnasium env may pay a list if its "
-        "observation and action spaces are Tuples with one entry for each agent."
+        f"The env returned {reward!r}, where one number was due. A Gymnasium env may return a list "
+        "if its observation and action spaces are Tuples with one entry for each agent."
     ) from None

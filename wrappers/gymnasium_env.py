@@ -18,10 +18,10 @@ from reward_kernels.wrappers.views import agent_count, declares_list, each, own_
 
 
 class ShapedEnv(Shaped, gym.Wrapper, gym.utils.RecordConstructorArgs):
-    """Pays `reward` in a Gymnasium env. See `shape`.
+    """Applies `reward` to a Gymnasium env. See `shape`.
 
-    An env that pays a list, as lbforaging does, is shaped for each of its agents 0 to n − 1, and
-    the two info keys are then lists.
+    An env with a list of rewards, such as lbforaging, is shaped for each of its agents 0 to n − 1,
+    and the two info keys are then lists.
 
     >>> from reward_kernels import Constant, Feature
     >>> env = ShapedEnv(gym.make("CartPole-v1"), Reward({"alive": Feature(Constant())}))
@@ -62,27 +62,27 @@ class ShapedEnv(Shaped, gym.Wrapper, gym.utils.RecordConstructorArgs):
         if not self._usual:
             return self._step_in_full(action)
         obs, reward, terminated, truncated, info = self.env.step(action)
-        paid, info = self._alone.settle(action, reward, obs, terminated, truncated, info)  # type: ignore[union-attr]
-        return obs, paid, terminated, truncated, info
+        shaped, info = self._alone.step(action, reward, obs, terminated, truncated, info)  # type: ignore[union-attr]
+        return obs, shaped, terminated, truncated, info
 
     def _step_in_full(self, action: Any) -> tuple[Any, Any, bool, bool, Info]:
         """A step with several agents, a flat info, or wrappers that change steps or their ends."""
         if any(layer.autoreset for layer in self._autoresets):
             return self._autoreset(action)
-        for account in self._computers.values():
-            self._begin_step(account)
+        for computer in self._computers.values():
+            self._begin_step(computer)
         obs, reward, terminated, truncated, info = self.env.step(action)
         cut_off = truncated
         if any(x._elapsed_steps + 1 >= x._max_episode_steps for x in self._outer_limits):
             cut_off = True
         if self._team and self._is_list(reward):
-            paid, info = self._settle_team(action, reward, obs, terminated, cut_off, info)
+            shaped, info = self._step_team(action, reward, obs, terminated, cut_off, info)
         else:
             alone: Any = self._alone
-            paid, info = alone.settle(action, reward, obs, terminated, cut_off, info)
+            shaped, info = alone.step(action, reward, obs, terminated, cut_off, info)
             info = self._report(alone, info)
             self._choose_step()
-        return obs, paid, terminated, truncated, info
+        return obs, shaped, terminated, truncated, info
 
     def _choose_step(self) -> None:
         self._usual = self._direct and not (self._team or self._autoresets or self._outer_limits)
@@ -91,15 +91,15 @@ class ShapedEnv(Shaped, gym.Wrapper, gym.utils.RecordConstructorArgs):
         """The step in which an `Autoreset` below only resets the env, which is no transition."""
         obs, reward, terminated, truncated, info = self.env.step(action)
         if self._alone:
-            paid, told = self._alone.carry(reward, info)
+            shaped, told = self._alone.carry(reward, info)
             told = self._report(self._alone, told)
         else:
             self._ended = set(range(len(self._team)))
-            paid, told = self._settle_team(
+            shaped, told = self._step_team(
                 action, each(reward, len(self._team)), obs, False, False, info
             )
         self._begin_episode(obs, info)
-        return obs, paid, terminated, truncated, told
+        return obs, shaped, terminated, truncated, told
 
     def _fit(self, outside: list[Any]) -> None:
         super()._fit(outside)
@@ -121,15 +121,15 @@ class ShapedEnv(Shaped, gym.Wrapper, gym.utils.RecordConstructorArgs):
 
     def _open(self, listed: bool, starts: list[tuple[RewardComputer, Any]], info: Info) -> None:
         try:
-            for account, obs in starts:
-                account.open(obs, info)
+            for computer, obs in starts:
+                computer.begin(obs, info)
         except TermError as error:
             if not (self._alone and self._team) or self._failures:
                 raise
             self._failures[listed] = error
 
     def _is_list(self, reward: Any) -> bool:
-        """Whether `reward` is a list. The first reward settles which reading is kept."""
+        """Whether `reward` is a list. The first reward decides which reading is kept."""
         listed = isinstance(reward, list | tuple) or np.ndim(reward) > 0
         if listed in self._failures:
             raise self._failures[listed]
@@ -139,29 +139,29 @@ class ShapedEnv(Shaped, gym.Wrapper, gym.utils.RecordConstructorArgs):
             self._alone = None
         else:
             count = len(self._team)
-            raise InputError(f"The env paid {reward!r}, where its {count} agents need a list.")
+            raise InputError(f"The env returned {reward!r}, where its {count} agents need a list.")
         return listed
 
-    def _settle_team(
+    def _step_team(
         self, action: Any, rewards: Any, obs: Any, terminated: Any, truncated: Any, info: Info
     ) -> tuple[Any, Info]:
         actions = dict(enumerate(action))
         terminated, truncated = each(terminated, len(rewards)), each(truncated, len(rewards))
-        paid, told = [], []
-        for i, account in enumerate(self._team):
+        shaped, told = [], []
+        for i, computer in enumerate(self._team):
             own = own_info(info, i) if self._stacked else info
             if i in self._ended:
-                amount, own = account.carry(rewards[i], own)
+                amount, own = computer.carry(rewards[i], own)
             else:
-                amount, own = account.settle(
+                amount, own = computer.step(
                     actions[i], rewards[i], obs[i], terminated[i], truncated[i], own, actions
                 )
             if terminated[i] or truncated[i]:
                 self._ended.add(i)
-            paid.append(amount)
-            told.append(self._report(account, own))
+            shaped.append(amount)
+            told.append(self._report(computer, own))
         like: Any = np.array if isinstance(rewards, np.ndarray) else type(rewards)
-        return like(paid), _gathered(told)
+        return like(shaped), _gathered(told)
 
 
 def _gathered(infos: list[Info]) -> Info:

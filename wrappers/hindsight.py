@@ -49,10 +49,10 @@ def recompute(layer: Shaped, steps: Sequence[Stored], copy: int) -> tuple[float,
 
     Weights and schedules stand as they did in the latest step of that `copy` of the env.
     """
-    account = layer._computers.get(copy) or next(iter(layer._computers.values()))
-    agent, sums = account.agent, np.zeros(len(steps))
+    computer = layer._computers.get(copy) or next(iter(layer._computers.values()))
+    agent, sums = computer.agent, np.zeros(len(steps))
     live: Any
-    for name, live in account.payers:
+    for name, live in computer.payers:
         for row, step in enumerate(steps):
             payer: Any = payer_for(live.term, live.gamma)
             try:
@@ -64,7 +64,7 @@ def recompute(layer: Shaped, steps: Sequence[Stored], copy: int) -> tuple[float,
                 sums[row] += payer.pay(transition, reached, step.terminated)
             except Exception as error:
                 raise term_failed(name, agent, error) from error
-    return account.env_weight, sums
+    return computer.env_weight, sums
 
 
 def _unavailable(what: str) -> property:

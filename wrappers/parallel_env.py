@@ -25,7 +25,7 @@ _NOTHING: Info = {}
 
 
 class ShapedParallelEnv(Shaped, BaseParallelWrapper):
-    """Pays `reward` in a PettingZoo Parallel env. See `shape`.
+    """Applies `reward` to a PettingZoo Parallel env. See `shape`.
 
     An agent that joins, or comes back, starts an episode of its own. An agent's last info has
     ``"TimeLimit.truncated"``, which SB3 needs and SuperSuit's vector env does not set.
@@ -68,20 +68,20 @@ class ShapedParallelEnv(Shaped, BaseParallelWrapper):
 
     def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
         if not self._direct:
-            for playing_account in self._playing.values():
-                self._begin_step(playing_account)
+            for computer in self._playing.values():
+                self._begin_step(computer)
         observations, rewards, terminations, truncations, infos = self.env.step(actions)
         everyone = len(actions) == len(self._computers)
         self._latest = latest = JointAction(actions if everyone else {**self._latest, **actions})
-        playing, paid, told = self._playing, {**rewards}, {**infos}
+        playing, shaped, told = self._playing, {**rewards}, {**infos}
         steady = len(rewards) == len(playing) == len(observations)
         for agent, reward in rewards.items():
             info = infos.get(agent, _NOTHING)
-            if account := playing.get(agent):
+            if computer := playing.get(agent):
                 terminated, truncated = terminations[agent], truncations[agent]
                 if truncated and self._limit_terminates:
                     terminated = True
-                paid[agent], told[agent] = account.settle(
+                shaped[agent], told[agent] = computer.step(
                     actions.get(agent), reward, observations.get(agent),
                     terminated, truncated, info, latest,
                 )  # fmt: skip
@@ -89,7 +89,7 @@ class ShapedParallelEnv(Shaped, BaseParallelWrapper):
                     told[agent][TIME_LIMIT] = not terminated
                     steady = False
             else:
-                paid[agent], told[agent] = self._computer(agent, agent, self.env).carry(
+                shaped[agent], told[agent] = self._computer(agent, agent, self.env).carry(
                     reward, info
                 )
                 steady = False
@@ -99,7 +99,7 @@ class ShapedParallelEnv(Shaped, BaseParallelWrapper):
             for agent in rewards:
                 info = self._report(self._computers[agent], told[agent])
                 told[agent] = with_time_limit(info) if self._flat_names else info
-        return observations, paid, terminations, truncations, told
+        return observations, shaped, terminations, truncations, told
 
     def _fit(self, outside: list[Any]) -> None:
         super()._fit(outside)
@@ -107,11 +107,11 @@ class ShapedParallelEnv(Shaped, BaseParallelWrapper):
         self._limit_terminates = any("black_death_par" in kinds(layer) for layer in outside)
 
     def _admit(self, observations: ByAgent, infos: ByAgent, *ends: ByAgent) -> None:
-        """Keep the accounts of the agents that play on, and open one for each that joins."""
+        """Keep the computers of the agents that play on, and begin one for each that joins."""
         before, self._playing = self._playing, {}
         for agent in playing_on(self.env, observations, *ends):
             if agent in before:
                 self._playing[agent] = before[agent]
             else:
-                self._playing[agent] = account = self._computer(agent, agent, self.env)
-                account.open(observations[agent], infos.get(agent, {}))
+                self._playing[agent] = computer = self._computer(agent, agent, self.env)
+                computer.begin(observations[agent], infos.get(agent, {}))

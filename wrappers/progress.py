@@ -44,25 +44,25 @@ def resume_progress(env: Any, progress: Progress | None, steps: int) -> None:
 
 def _counts(layer: Shaped) -> list[tuple[str, str, int, int]]:
     return [
-        (name, str(account.agent), int(payer.clock.steps), max(int(payer.clock.episodes), 0))
-        for account in layer._computers.values()
-        for name, payer in account.schedules()
+        (name, str(computer.agent), int(payer.clock.steps), max(int(payer.clock.episodes), 0))
+        for computer in layer._computers.values()
+        for name, payer in computer.schedules()
     ]
 
 
 def _resume(layer: Shaped, progress: Progress | None, steps: int) -> list[str]:
     """Resume the schedules of one wrapper, and return the names of those that cannot be."""
     if isinstance(layer, AECEnv | ParallelEnv):
-        # Agents that have yet to appear are given their accounts now, to hold their progress.
+        # Agents that have yet to appear are given their computers now, to hold their progress.
         for agent in getattr(layer, "possible_agents", ()):
             layer._computer(agent, agent, layer.env)
     lost = []
-    for account in layer._computers.values():
-        for name, payer in account.schedules():
+    for computer in layer._computers.values():
+        for name, payer in computer.schedules():
             if progress is None and getattr(payer.term, "episodes", None):
                 lost += [] if payer.clock.steps else [name]
             elif progress is None or name in progress:  # A new term starts from its beginning.
-                done, episodes = (progress or {}).get(name, {}).get(str(account.agent), (0, 0))
+                done, episodes = (progress or {}).get(name, {}).get(str(computer.agent), (0, 0))
                 is_waiting = payer.term.gate and not done
                 if payer.clock.steps != done + steps and not is_waiting:
                     payer.move_to(done + steps, episodes)

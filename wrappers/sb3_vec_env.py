@@ -21,7 +21,7 @@ from reward_kernels.wrappers.stack import Shaped, summarise, visit
 
 
 class ShapedVecEnv(Shaped, VecEnvWrapper):
-    """Pays `reward` in an SB3 `VecEnv`, as if each copy were shaped. See `shape`.
+    """Applies `reward` to an SB3 `VecEnv`, as if each copy were shaped. See `shape`.
 
     Over `to_sb3`, terms see each slot's agent, in the spaces that the agents share.
 
@@ -124,25 +124,25 @@ class ShapedVecEnv(Shaped, VecEnvWrapper):
             absent[list(self._absent)] = True
             self._step_batched(observations, rewards, dones & ~absent, infos, absent, joint)
         rows = zip(self._slots, actions, rewards.tolist(), seen, dones.tolist(), infos, strict=True)
-        paid, told = [], []
+        shaped, told = [], []
         for i, (computer, action, reward, obs, done, info) in enumerate(rows):
             if i in self._absent:
                 amount, info = computer.carry(reward, info)
             elif done:
                 cut_off, last = bool(info.get(TIME_LIMIT)), info["terminal_observation"]
-                amount, info = computer.settle(
+                amount, info = computer.step(
                     action, reward, last, not cut_off, cut_off, info, joint and joint[i]
                 )
             else:
-                amount, info = computer.settle(
+                amount, info = computer.step(
                     action, reward, obs, False, False, info, joint and joint[i]
                 )
             if done or i in self._absent:
                 self._open(i, obs)
-            paid.append(amount)
+            shaped.append(amount)
             told.append(info if self._direct else self._report(computer, info))
         self._begin_batched(observations, dones | absent)
-        return observations, np.array(paid, np.result_type(rewards, np.float32)), dones, told
+        return observations, np.array(shaped, np.result_type(rewards, np.float32)), dones, told
 
     def _step_batched(
         self, reached: Any, rewards: Any, dones: Any, infos: Any, absent: np.ndarray, joint: Any
@@ -168,7 +168,7 @@ class ShapedVecEnv(Shaped, VecEnvWrapper):
             self._absent.add(slot)
             return
         self._absent.discard(slot)
-        self._slots[slot].open(obs, info)
+        self._slots[slot].begin(obs, info)
 
     def _joint(self, actions: Sequence[Any], infos: Sequence[Info]) -> list[ByAgent]:
         """For each slot, the latest actions of the agents in its env."""

@@ -31,7 +31,7 @@ _WRAPPERS = {
 def shape(
     env: Any, reward: Reward | None, *, gamma: float | None = None, info: InfoForm = "nested"
 ) -> Any:
-    """Wrap `env` so that it pays `reward`.
+    """Wrap `env` so that its steps return the shaped `reward`.
 
     Every step reports ``info["env_reward"]``, the env's own reward, and
     ``info["reward_terms"]``, which sums to the shaped reward. If the env has entries under
@@ -68,7 +68,7 @@ def FeatureReward(env: Any, fn: Function, weight: float = 1.0, *, name: str | No
 def KernelReward(
     env: Any, kernel: Function, *, gamma: float, weight: float = 1.0, name: str | None = None
 ) -> Any:
-    """`shape` with one kernel over states, paid as a `Potential`."""
+    """`shape` with one kernel over states, as a `Potential`."""
     term = Potential(kernel, weight)
     return shape(env, Reward({name or _name_for(env, kernel, "kernel"): term}), gamma=gamma)
 

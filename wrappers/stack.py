@@ -31,7 +31,7 @@ class Shaped:
     """A wrapper of ours, on any interface.
 
     Attributes:
-        shaping: The reward that this wrapper pays.
+        shaping: The reward that this wrapper applies.
         shaping_gamma: The discount of its potentials, if one was given.
     """
 
@@ -85,13 +85,13 @@ class Shaped:
         self._reported_step: WatchedStep | None = None
         self._reported: dict[RewardComputer, Info] = {}
         self._earlier_frames: dict[RewardComputer, Info | None] = {}
-        # Whether an account's infos go out as they are, with no need of `_begin_step` or `_report`.
+        # Whether a computer's infos go out as they are, with no need of `_begin_step` or `_report`.
         self._direct = info == "nested"
 
     def _computer(
         self, key: Hashable, agent: Hashable, env: Any, given: Any = None
     ) -> RewardComputer:
-        """The account under `key`, which lasts from one episode to the next."""
+        """The computer under `key`, which lasts from one episode to the next."""
         if key not in self._computers:
             self._computers[key] = RewardComputer(
                 self.shaping, self.shaping_gamma, agent, env, given
@@ -115,32 +115,32 @@ class Shaped:
             # It may not have found this one, if an adapter between them hides what it wraps.
             if isinstance(layer, Shaped) and not layer._stacked:
                 layer._stacked = True
-                for account in layer._computers.values():
-                    account.stacked = True
+                for computer in layer._computers.values():
+                    computer.stacked = True
         around = [layer for layer in outside if any(one is self for one in layers(layer))]
         nearest = takewhile(lambda layer: not isinstance(layer, Shaped), around)
         self._learners_step = WatchedStep.of_outermost(around)
         self._reported_step = WatchedStep.of_outermost(nearest)
         self._direct = not (self._flat_names or self._learners_step)
 
-    def _begin_step(self, account: RewardComputer) -> None:
+    def _begin_step(self, computer: RewardComputer) -> None:
         """Before an agent's step, join it to the last if a frame skip is repeating its action."""
-        if self._learners_step and self._learners_step.repeats(account.agent, (account, "gamma")):
-            account.continue_step()
+        if self._learners_step and self._learners_step.repeats(computer.agent, (computer, "gamma")):
+            computer.continue_step()
         if self._reported_step:
-            again = self._reported_step.repeats(account.agent, (account, "info"))
-            self._earlier_frames[account] = self._reported.get(account) if again else None
+            again = self._reported_step.repeats(computer.agent, (computer, "info"))
+            self._earlier_frames[computer] = self._reported.get(computer) if again else None
 
-    def _report(self, account: RewardComputer, info: Info) -> Info:
-        """An account's `info` as it goes out: over all frames of an action, in the chosen form."""
+    def _report(self, computer: RewardComputer, info: Info) -> Info:
+        """A computer's `info` as it goes out: over all frames of an action, in the chosen form."""
         if self._reported_step:
-            if earlier := self._earlier_frames.get(account):
+            if earlier := self._earlier_frames.get(computer):
                 info = summed(earlier, info)
-            self._reported[account] = info
+            self._reported[computer] = info
         if self._flat_names:
             info = flattened(info, self._flat_names)
         if self._reported_step:
-            self._reported_step.reported[account.agent] = info
+            self._reported_step.reported[computer.agent] = info
         return info
 
     def _report_reset(self, info: Info) -> Info:
@@ -188,7 +188,7 @@ def visit(env: Any, function: Callable[[Shaped], T], only: int | None = None) ->
 def set_weights(env: Any, weights: Mapping[str, float]) -> None:
     """Change the weights of terms, by name, in every wrapper of ours and every copy in `env`.
 
-    Terms keep what they remember, and a potential keeps the Φ that it last paid for, so the change
+    Terms keep what they remember, and a potential keeps the Φ that it last computed, so the change
     may come in the middle of an episode. A feature of a `FirstActive` is named ``"term.feature"``.
 
     >>> import gymnasium as gym
@@ -222,8 +222,8 @@ def set_training_length(env: Any, steps: float) -> None:
 
 def _change(layer: Shaped, change: Callable[[Reward], Reward]) -> None:
     layer.shaping = change(layer.shaping)
-    for account in layer._computers.values():
-        account.reweigh(layer.shaping)
+    for computer in layer._computers.values():
+        computer.reweigh(layer.shaping)
 
 
 def _check_fixed(name: str, number: Any, **bounds: Any) -> None:

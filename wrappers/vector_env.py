@@ -25,7 +25,7 @@ from reward_kernels.wrappers.stack import Shaped
 
 
 class ShapedVectorEnv(Shaped, VectorWrapper):
-    """Gives `reward` in a Gymnasium vector env, as if each copy were shaped. See `shape`.
+    """Applies `reward` to a Gymnasium vector env, as if each copy were shaped. See `shape`.
 
     ``info["env_reward"]`` and each entry of ``info["reward_terms"]`` are arrays of floats, each
     with Gymnasium's mask beside it.
@@ -84,7 +84,7 @@ class ShapedVectorEnv(Shaped, VectorWrapper):
         if self._by_copy:
             rows, own = rows_of(self._observation_batch, seen), _each(own, self.num_envs)
             for i in chosen.nonzero()[0].tolist():
-                self._copies[i].open(rows[i], own[i])
+                self._copies[i].begin(rows[i], own[i])
         if not self._flat_names:
             return observations, self._without_keys(infos)
         blank = np.zeros(self.num_envs if seen is observations else np.count_nonzero(chosen))
@@ -117,7 +117,7 @@ class ShapedVectorEnv(Shaped, VectorWrapper):
             self._batched.begin(observations, starts, ended)
             rows = rows_of(self._observation_batch, observations) if self._by_copy else ()
             for i in ended.nonzero()[0].tolist() if rows else ():
-                self._copies[i].open(rows[i], starts[i])
+                self._copies[i].begin(rows[i], starts[i])
             if "final_info" in infos:
                 infos["final_info"] = self._with(infos["final_info"], own, terms, ended)
         elif self._mode is not AutoresetMode.SAME_STEP:
@@ -147,11 +147,11 @@ class ShapedVectorEnv(Shaped, VectorWrapper):
         results = []
         for computer, is_idle, action, reward, obs, has_ended, is_cut, info in rows:
             if not is_idle:
-                results.append(computer.settle(action, reward, obs, has_ended, is_cut, info))
+                results.append(computer.step(action, reward, obs, has_ended, is_cut, info))
                 continue
             results.append(computer.carry(reward, info))
             if self._mode is AutoresetMode.NEXT_STEP:
-                computer.open(obs, info)
+                computer.begin(obs, info)
         rewards, explained = zip(*results, strict=True)
         terms = [info["reward_terms"] for info in explained]
         names: dict[str, float] = {}

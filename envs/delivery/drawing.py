@@ -3,7 +3,7 @@
 import numpy as np
 
 from reward_kernels.core.errors import unknown
-from reward_kernels.envs.delivery.game import METADATA, PACKAGE, Game
+from reward_kernels.envs.delivery.game import METADATA, PACKAGE, DeliveryGame
 
 _SYMBOLS = ".12PG# "
 _GAP = _SYMBOLS.index(" ")
@@ -28,7 +28,7 @@ def checked_mode(render_mode: str | None) -> str | None:
     return render_mode
 
 
-def draw(game: Game, render_mode: str | None) -> str | np.ndarray | None:
+def draw(game: DeliveryGame, render_mode: str | None) -> str | np.ndarray | None:
     """The grid. An agent with the package is a letter (A for 1, B for 2), or has a dot on it."""
     if render_mode is None:
         return None

@@ -7,7 +7,7 @@ import numpy as np
 from pettingzoo import AECEnv, ParallelEnv
 
 from reward_kernels.envs.delivery.drawing import checked_mode, draw
-from reward_kernels.envs.delivery.game import METADATA, Game
+from reward_kernels.envs.delivery.game import METADATA, DeliveryGame
 from reward_kernels.envs.delivery.setting import Setting
 
 AGENTS = {"agent_1": 1, "agent_2": 2}
@@ -21,7 +21,7 @@ class _Delivery:
     metadata = METADATA
 
     def __init__(self, *, render_mode: str | None = None, **options: Any) -> None:
-        self.game = Game(options)
+        self.game = DeliveryGame(options)
         self.render_mode = checked_mode(render_mode)
         self.time_limit = self.game.time_limit
         self.fixed_start = self.game.fixed_start

@@ -8,7 +8,14 @@ import numpy as np
 from gymnasium import spaces
 
 from reward_kernels.core.errors import InputError, unknown
-from reward_kernels.envs.delivery.rules import DELIVERY_REWARD, GONE, Cell, Layout, Rules, State
+from reward_kernels.envs.delivery.rules import (
+    DELIVERY_REWARD,
+    GONE,
+    Cell,
+    DeliveryState,
+    Layout,
+    Rules,
+)
 from reward_kernels.envs.delivery.setting import Setting
 from reward_kernels.rewards.term import NeedsLiveEnv
 
@@ -22,11 +29,11 @@ METADATA: dict[str, Any] = {
 }
 
 
-class Game:
+class DeliveryGame:
     """The rules of the current episode, its state, and what agents are told of them."""
 
     rules: Rules
-    state: State
+    state: DeliveryState
     steps: int
     over: bool
 
@@ -67,7 +74,7 @@ class Game:
             happened["agent_2_share"] = float(after.holder == 2)
         return DELIVERY_REWARD * terminated, terminated, truncated, happened
 
-    def key(self) -> tuple[Layout, State]:
+    def key(self) -> tuple[Layout, DeliveryState]:
         """The state for a table, without fuel that cannot run out."""
         if self.setting.drawn:
             raise NeedsLiveEnv("each reset draws new blockers")
@@ -76,7 +83,7 @@ class Game:
             state = state._replace(fuel=(state.fuel[0], rules.fuel[1]))
         return rules.layout, state
 
-    def restore(self, key: tuple[Layout, State]) -> None:
+    def restore(self, key: tuple[Layout, DeliveryState]) -> None:
         """Go back to the state that had this key."""
         layout, state = key
         if layout != self.rules.layout:
@@ -149,7 +156,7 @@ class Game:
         """The space of one agent's actions."""
         return spaces.Discrete(len(self._actions))
 
-    def _enter(self, state: State) -> None:
+    def _enter(self, state: DeliveryState) -> None:
         self.state, self.steps, self.over = state, 0, False
 
     def _lay_out(self, rules: Rules) -> None:

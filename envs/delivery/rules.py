@@ -27,7 +27,7 @@ class Layout(NamedTuple):
     blockers: frozenset[Cell]
 
 
-class State(NamedTuple):
+class DeliveryState(NamedTuple):
     """All that changes in an episode. An agent that has left keeps its last cell.
 
     Attributes:
@@ -68,15 +68,15 @@ class Rules:
         """Every cell of the grid."""
         return list(itertools.product(range(self.size), repeat=self.dims))
 
-    def start(self) -> State:
+    def start(self) -> DeliveryState:
         """The state after a reset."""
-        return State(self.layout.starts, self.fuel, self.layout.package, 0, 0)
+        return DeliveryState(self.layout.starts, self.fuel, self.layout.package, 0, 0)
 
-    def turn(self, state: State) -> int:
+    def turn(self, state: DeliveryState) -> int:
         """The agent to move, 1 or 2."""
         return 1 + (state.clock > self.fuel[0] if self.relay else state.clock)
 
-    def last_turn(self, state: State) -> int:
+    def last_turn(self, state: DeliveryState) -> int:
         """The agent that moved last."""
         return 1 + (state.clock > self.fuel[0] + 1 if self.relay else 1 - state.clock)
 
@@ -93,11 +93,11 @@ class Rules:
         """Whether `cell` is on the grid and holds no blocker."""
         return min(cell) >= 0 and max(cell) < self.size and cell not in self.layout.blockers
 
-    def delivered(self, state: State) -> bool:
+    def delivered(self, state: DeliveryState) -> bool:
         """Whether the episode is won."""
         return state.package == self.layout.goal
 
-    def step(self, state: State, action: int) -> State:
+    def step(self, state: DeliveryState, action: int) -> DeliveryState:
         """The state after the agent whose turn it is takes `action`."""
         cells, fuel, package, holder, clock = state
         agent = self.turn(state)
@@ -105,19 +105,19 @@ class Rules:
         clock = min(clock + 1, self.fuel[0] + 2) if self.relay else 1 - clock
         if fuel[me] <= 0:
             fuel = (GONE, fuel[1]) if agent == 1 else (fuel[0], GONE)
-            return State(cells, fuel, package, 0 if holder == agent else holder, clock)
+            return DeliveryState(cells, fuel, package, 0 if holder == agent else holder, clock)
         cell = tuple(map(add, cells[me], self.moves[action]))
         if (
             not self.is_open(cell)
             or (cell == cells[other] and fuel[other] != GONE)
             or (cell == self.layout.goal and holder != agent)
         ):
-            return State(cells, fuel, package, holder, clock)
+            return DeliveryState(cells, fuel, package, holder, clock)
         if holder == agent or cell == package:
             package, holder = cell, agent
         if agent == 1:
-            return State((cell, cells[1]), (fuel[0] - 1, fuel[1]), package, holder, clock)
-        return State((cells[0], cell), (fuel[0], fuel[1] - 1), package, holder, clock)
+            return DeliveryState((cell, cells[1]), (fuel[0] - 1, fuel[1]), package, holder, clock)
+        return DeliveryState((cells[0], cell), (fuel[0], fuel[1] - 1), package, holder, clock)
 
     def with_blockers(self, cells: frozenset[Cell]) -> "Rules":
         """These rules with more blockers."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from operator import add
 
 from reward_kernels.core.errors import InputError
-from reward_kernels.envs.delivery.rules import Cell, Rules, State
+from reward_kernels.envs.delivery.rules import Cell, DeliveryState, Rules
 
 # By cell: its distance from the source, and the cell before it on the way.
 Tree = dict[Cell, tuple[int, Cell]]
@@ -13,7 +13,7 @@ Tree = dict[Cell, tuple[int, Cell]]
 def shortest_delivery(rules: Rules, most_states: int = 200_000) -> list[int] | None:
     """The actions of a shortest delivery, or None if there is none. It searches every state."""
     to_goal = distances(rules, rules.layout.goal)
-    ways: dict[State, tuple[State, int] | None] = {rules.start(): None}
+    ways: dict[DeliveryState, tuple[DeliveryState, int] | None] = {rules.start(): None}
     frontier = list(ways)
     for step in range(1, rules.time_limit + 1):
         turns = rules.turns(1, step), rules.turns(2, step)
@@ -38,7 +38,7 @@ def simple_route(rules: Rules) -> set[Cell] | None:
     """The cells of a delivery in which one agent moves at a time, if there is one.
 
     The other waits at its start, where it can bump into the grid's edge. This takes a few passes
-    over the grid, so it can vet a draw of blockers at each reset.
+    over the grid, so it can check a draw of blockers at each reset.
     """
     return min(_simple_routes(rules), key=len, default=None)
 
@@ -100,7 +100,9 @@ def _way(tree: Tree, cell: Cell) -> set[Cell]:
     return way
 
 
-def _actions(ways: dict[State, tuple[State, int] | None], state: State) -> list[int]:
+def _actions(
+    ways: dict[DeliveryState, tuple[DeliveryState, int] | None], state: DeliveryState
+) -> list[int]:
     actions = []
     while way := ways[state]:
         state, action = way

@@ -39,7 +39,7 @@ def node_name(cell: str) -> str:
 class Numbers:
     """Reads the numbers of one file, whose decimal mark is whichever its `cells` prove.
 
-    1,234 proves nothing, and is refused unless another cell settles it. So is 1.234 in a file
+    1,234 proves nothing, and is refused unless another cell decides it. So is 1.234 in a file
     separated by semicolons, the custom where a point groups thousands.
     """
 

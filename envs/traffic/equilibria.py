@@ -1,4 +1,4 @@
-"""The two reference assignments: where selfish drivers settle, and the best for all."""
+"""The two reference assignments: the user equilibrium and the system optimum."""
 
 from dataclasses import dataclass, field
 

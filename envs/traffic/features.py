@@ -13,14 +13,14 @@ from reward_kernels.rewards.reward import Reward
 from reward_kernels.rewards.steps import Transition
 
 
-class _Figure(Reader, stored_as="traffic._Figure"):
+class _InfoEntry(Reader, stored_as="traffic._Figure"):
     key: ClassVar[str]
 
     def __call__(self, t: Transition) -> Any:
         return t.info[self.key]
 
 
-class TravelTime(_Figure, stored_as="traffic.TravelTime"):
+class TravelTime(_InfoEntry, stored_as="traffic.TravelTime"):
     """The time that the way took: j6 of table 5.15, and the scale of equation 5.12.
 
     >>> from reward_kernels import Feature
@@ -31,19 +31,19 @@ class TravelTime(_Figure, stored_as="traffic.TravelTime"):
     key = "travel_time"
 
 
-class FreeFlowTime(_Figure, stored_as="traffic.FreeFlowTime"):
+class FreeFlowTime(_InfoEntry, stored_as="traffic.FreeFlowTime"):
     """The time that the way takes on empty roads: j4 of table 5.15."""
 
     key = "free_flow_time"
 
 
-class Distance(_Figure, stored_as="traffic.Distance"):
+class Distance(_InfoEntry, stored_as="traffic.Distance"):
     """The way's length, or its free-flow time in a network without lengths: j3 of table 5.15."""
 
     key = "distance"
 
 
-class Flow(_Figure, stored_as="traffic.Flow"):
+class Flow(_InfoEntry, stored_as="traffic.Flow"):
     """The trips on the way's links: j5 of table 5.15."""
 
     key = "flow"

@@ -9,7 +9,7 @@ import numpy as np
 from reward_kernels.core.jit import jit
 
 
-class Graph(NamedTuple):
+class RoadGraph(NamedTuple):
     """The open links out of a node are ``links[starts[node] : starts[node + 1]]``, in order."""
 
     starts: np.ndarray
@@ -32,7 +32,9 @@ class Paths(NamedTuple):
 
 
 @jit()
-def tree(graph: Graph, times: np.ndarray, root: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def tree(
+    graph: RoadGraph, times: np.ndarray, root: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Dijkstra's search. For each node: the least time, the fewest links in it, the last link."""
     starts, links, _, heads, through = graph
     least = np.full(len(through), np.inf)
@@ -54,11 +56,11 @@ def tree(graph: Graph, times: np.ndarray, root: int) -> tuple[np.ndarray, np.nda
 
 
 def unconnected(
-    graph: Graph, turned: Graph, origins: np.ndarray, destinations: np.ndarray
+    graph: RoadGraph, turned: RoadGraph, origins: np.ndarray, destinations: np.ndarray
 ) -> list[int]:
     """The pairs that no path joins, where pairs are sorted by origin.
 
-    Two searches settle all that are joined through one busy node; `turned` is the reversed graph.
+    Two searches cover all that are joined through one busy node; `turned` is the reversed graph.
     """
     times = np.ones(len(graph.heads))
     hub = int(np.argmax(np.diff(graph.starts) * graph.through))

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from reward_kernels.core.errors import InputError
 
 if TYPE_CHECKING:
-    from reward_kernels.envs.traffic.graph import Graph
+    from reward_kernels.envs.traffic.graph import RoadGraph
 
 # Routes and equilibria need a search of all links from each origin, or to each destination.
 MOST_SEARCHED = 500_000_000
@@ -115,12 +115,12 @@ class Network:
         return total_time(flows, self.travel_times(flows)) / self.total_trips
 
     @cached_property
-    def graph(self) -> "Graph":
+    def graph(self) -> "RoadGraph":
         """The open links, listed by the node that they leave."""
         return self._listed(self.tails, self.heads)
 
     @cached_property
-    def reversed_graph(self) -> "Graph":
+    def reversed_graph(self) -> "RoadGraph":
         """The same with every link turned round, for searching back from a destination."""
         return self._listed(self.heads, self.tails)
 
@@ -130,13 +130,13 @@ class Network:
             f"{self.total_trips:,.10g} trips)"
         )
 
-    def _listed(self, tails: np.ndarray, heads: np.ndarray) -> "Graph":
-        from reward_kernels.envs.traffic.graph import Graph
+    def _listed(self, tails: np.ndarray, heads: np.ndarray) -> "RoadGraph":
+        from reward_kernels.envs.traffic.graph import RoadGraph
 
         links = np.flatnonzero(np.isfinite(self.free_flow_times)).astype(np.int32)
         links = links[np.argsort(tails[links], kind="stable")]
         starts = np.searchsorted(tails[links], np.arange(len(self.nodes) + 1))
-        return Graph(starts, links, tails, heads, self.through)
+        return RoadGraph(starts, links, tails, heads, self.through)
 
     def _per_link(self, flows: ArrayLike) -> np.ndarray:
         flows = np.asarray(flows, float)

@@ -8,7 +8,7 @@ import numpy as np
 
 from reward_kernels.core.jit import jit
 from reward_kernels.envs.traffic.costs import steepness, total_time, travel_time, travel_times
-from reward_kernels.envs.traffic.graph import Graph, Paths, tree
+from reward_kernels.envs.traffic.graph import Paths, RoadGraph, tree
 from reward_kernels.envs.traffic.network import Network
 
 _MOST_SWEEPS = 30
@@ -38,7 +38,7 @@ def equilibrate(
 
 @jit()
 def _renewed(
-    graph: Graph,
+    graph: RoadGraph,
     times: np.ndarray,
     origins: np.ndarray,
     destinations: np.ndarray,

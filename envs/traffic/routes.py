@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reward_kernels.core.jit import jit
-from reward_kernels.envs.traffic.graph import Graph, Paths, tree
+from reward_kernels.envs.traffic.graph import Paths, RoadGraph, tree
 from reward_kernels.envs.traffic.network import Network
 
 
@@ -42,7 +42,7 @@ def _whole(times: np.ndarray) -> np.ndarray:
 class _Search(NamedTuple):
     """A destination, with the least time and links to it from each node."""
 
-    graph: Graph
+    graph: RoadGraph
     times: np.ndarray
     left: np.ndarray
     hops_left: np.ndarray

@@ -12,7 +12,7 @@ from reward_kernels.core.files import StrPath
 from reward_kernels.core.parameters import check_count
 from reward_kernels.envs.transport import events
 from reward_kernels.envs.transport.grid import DEFAULT_MAP, STAY, Grid, read_grid
-from reward_kernels.envs.transport.rules import Scene, advance
+from reward_kernels.envs.transport.rules import TransportState, advance
 
 ByAgent = dict[str, Any]
 
@@ -89,17 +89,17 @@ class TransportEnv(ParallelEnv):
     def rules_key(self) -> Grid:
         return self.grid
 
-    def state_key(self) -> Scene:
+    def state_key(self) -> TransportState:
         return self.scene
 
-    def restore_state(self, key: Scene) -> None:
+    def restore_state(self, key: TransportState) -> None:
         self.scene = key
         self.steps = 0
         self.agents = self.possible_agents.copy()
 
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
         grid = self.grid
-        self.restore_state(Scene(grid.starts, (False,) * len(grid.starts), grid.object))
+        self.restore_state(TransportState(grid.starts, (False,) * len(grid.starts), grid.object))
         return dict.fromkeys(self.agents, self.state()), {agent: {} for agent in self.agents}
 
     def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
@@ -161,10 +161,10 @@ class SoloTransportEnv(gym.Env):
     def rules_key(self) -> Grid:
         return self._game.rules_key()
 
-    def state_key(self) -> Scene:
+    def state_key(self) -> TransportState:
         return self._game.state_key()
 
-    def restore_state(self, key: Scene) -> None:
+    def restore_state(self, key: TransportState) -> None:
         self._game.restore_state(key)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:

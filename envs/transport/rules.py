@@ -7,7 +7,7 @@ from reward_kernels.envs.transport import events
 from reward_kernels.envs.transport.grid import BLOCKED, STAY, Grid
 
 
-class Scene(NamedTuple):
+class TransportState(NamedTuple):
     """Where each agent and the object are, and who holds it."""
 
     cells: tuple[int, ...]
@@ -15,12 +15,16 @@ class Scene(NamedTuple):
     object: int
 
 
-def advance(grid: Grid, scene: Scene, actions: Sequence[int]) -> tuple[Scene, list[str]]:
+def advance(
+    grid: Grid, scene: TransportState, actions: Sequence[int]
+) -> tuple[TransportState, list[str]]:
     """The next scene, and each agent's event."""
     return (_carry if all(scene.holding) else _approach)(grid, scene, actions)
 
 
-def _approach(grid: Grid, scene: Scene, actions: Sequence[int]) -> tuple[Scene, list[str]]:
+def _approach(
+    grid: Grid, scene: TransportState, actions: Sequence[int]
+) -> tuple[TransportState, list[str]]:
     cells, happened = list(scene.cells), []
     for agent, action in enumerate(actions):
         if action == STAY:
@@ -42,14 +46,16 @@ def _approach(grid: Grid, scene: Scene, actions: Sequence[int]) -> tuple[Scene, 
     for agent, cell in enumerate(cells):
         if cell in handles and not holding[agent]:
             holding[agent], happened[agent] = True, events.GRASPED
-    return Scene(tuple(cells), tuple(holding), scene.object), happened
+    return TransportState(tuple(cells), tuple(holding), scene.object), happened
 
 
-def _carry(grid: Grid, scene: Scene, actions: Sequence[int]) -> tuple[Scene, list[str]]:
+def _carry(
+    grid: Grid, scene: TransportState, actions: Sequence[int]
+) -> tuple[TransportState, list[str]]:
     if STAY in actions or len(set(actions)) > 1:
         return scene, [events.STAYED if one == STAY else events.UNCOORDINATED for one in actions]
     moved = [grid.neighbours[cell][actions[0]] for cell in (*scene.cells, scene.object)]
     if BLOCKED in moved:
         return scene, [events.HIT_WALL] * len(actions)
     event = events.HOME if moved[-1] in grid.home else events.MOVED
-    return Scene(tuple(moved[:-1]), scene.holding, moved[-1]), [event] * len(actions)
+    return TransportState(tuple(moved[:-1]), scene.holding, moved[-1]), [event] * len(actions)

@@ -110,7 +110,7 @@ def _gains(aim: Aim, *plays: Play) -> list[np.ndarray] | None:
 
 
 def _below(ours: np.ndarray, theirs: np.ndarray, probabilities: np.ndarray | None) -> bool:
-    """Whether `ours` is the lower beyond rounding or, for paired samples, beyond chance."""
+    """Whether `ours` is the lower beyond rounding or, for paired samples, significantly."""
     losses = _losses(ours, theirs)
     sizes = np.abs(ours[: len(losses)]) + np.abs(theirs[: len(losses)])
     margin = ROUNDING * np.average(sizes, weights=probabilities)

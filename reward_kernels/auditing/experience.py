@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from reward_kernels.interaction.exploring import ExploredStep
-from reward_kernels.mdp.solver import Process
+from reward_kernels.mdp.solver import DecisionProcess
 from reward_kernels.rewards.reward import ENV
 
 # Given an agent or a state, and a term's name, a number.
@@ -43,7 +43,7 @@ class Experience:
         sources, choices, targets = np.array(edges).T
         seen = np.array(list(counts.values()))
         probabilities = seen / [tries[edge[:2]] for edge in counts]
-        self._process = Process(sources, choices, probabilities, targets, gamma)
+        self._process = DecisionProcess(sources, choices, probabilities, targets, gamma)
         self._expected = {
             name: self._process.spread @ ([totals[edge] for edge in counts] / seen)
             for name, totals in sums.items()
@@ -57,7 +57,7 @@ class Experience:
         Of tied actions, the worst in the env's own reward comes first.
         """
         process, states, expected = self._process, self._states, self._expected
-        agents = [states[seat][0] for seat in process.seats]
+        agents = [states[owner][0] for owner in process.owners]
         rewards = expected[ENV].copy()
         for name, amounts in expected.items():
             factors = {agent: factor(agent, name) for agent in set(agents)}
@@ -66,13 +66,15 @@ class Experience:
         policy, _ = process.best(-expected[ENV], tied, policy)
         values = process.values(policy, rewards)
         losses = np.minimum(
-            rewards + process.gamma * process.moves @ values - values[process.seats], 0
+            rewards + process.gamma * process.moves @ values - values[process.owners], 0
         )
         plan = {
             at: {int(act): 0.0} for at, act in zip(states, process.actions[policy], strict=True)
         }
-        for seat, action, loss in zip(process.seats, process.actions.tolist(), losses, strict=True):
-            plan[states[seat]].setdefault(action, loss)
+        for owner, action, loss in zip(
+            process.owners, process.actions.tolist(), losses, strict=True
+        ):
+            plan[states[owner]].setdefault(action, loss)
         return plan
 
     def bonus(self, state: Any, choice: int, left: ByTerm) -> float:

@@ -10,7 +10,7 @@ from reward_kernels.auditing.comparison import Play, Walk
 from reward_kernels.auditing.hacking import Judge
 from reward_kernels.auditing.standards import ENDED, LENGTH, RETURN, Measure, Reading
 from reward_kernels.auditing.tabled import Tabled
-from reward_kernels.mdp.solver import Process
+from reward_kernels.mdp.solver import DecisionProcess
 from reward_kernels.rewards.reward import ENV
 
 # The longest episode that is followed where the env has no time limit.
@@ -20,7 +20,7 @@ _WALKS = 20
 # The maximum or minimum over an episode is solved for a metric with at most this many values.
 _MAX_LEVELS = 32
 
-# `Process.episode` for one policy, given its `stop`.
+# `DecisionProcess.episode` for one policy, given its `stop`.
 Episode = Callable[[np.ndarray | None], tuple[np.ndarray, np.ndarray]]
 
 
@@ -33,9 +33,11 @@ class Optima:
         table, rows = self.model.table, self.graph.rows
         probabilities = np.array([outcome.probability for outcome in table.transitions])[rows]
         joints = np.array(table.joints)[rows]
-        self.process = Process(self.graph.sources, joints, probabilities, self.graph.targets, gamma)
+        self.process = DecisionProcess(
+            self.graph.sources, joints, probabilities, self.graph.targets, gamma
+        )
         self._expected = {
-            name: self.process.spread @ earned.T for name, earned in tabled.paid.items()
+            name: self.process.spread @ earned.T for name, earned in tabled.earned.items()
         }
         self._own = self._expected[ENV][:, self.model.scored].mean(axis=1)
         self._unshaped = cache(lambda: self.process.best(self._own)[0])
@@ -49,7 +51,7 @@ class Optima:
         counts = [len(view.actions) for view in table.views]
         for index, agent in enumerate(table.agents if several else ()):
             others = np.delete(np.unravel_index(self.process.actions, counts), index, axis=0)
-            allowed = (others == others[:, self._unshaped()[self.process.seats]]).all(axis=0)
+            allowed = (others == others[:, self._unshaped()[self.process.owners]]).all(axis=0)
             yield Judge(partial(self._play, [index], allowed), f"the best response of {agent}")
 
     def _play(self, agents: list[int], allowed: np.ndarray | None, kept: frozenset[str]) -> Play:
@@ -62,28 +64,29 @@ class Optima:
         rewards += sum(part for name, part in parts.items() if name in kept)
         policy, tied = process.best(rewards, allowed, self._unshaped())
         policy, _ = process.best(-self._own, tied, policy)
-        seats = process.acting.searchsorted(self.graph.starts)
+        owners = process.acting.searchsorted(self.graph.starts)
         own, *earned = process.values(policy, np.column_stack([self._own, *parts.values()]))[
-            seats
+            owners
         ].T
-        starts = np.bincount(seats, self.tabled.start_chances, len(policy))
+        starts = np.bincount(owners, self.tabled.start_probabilities, len(policy))
         limit = self.tabled.time_limit or MAX_LENGTH
         totals = {
-            name: self.tabled.start_chances @ one for name, one in zip(parts, earned, strict=True)
+            name: self.tabled.start_probabilities @ one
+            for name, one in zip(parts, earned, strict=True)
         }
         return Play(
             scores=own,
             term_rewards=lambda: defaultdict(float, totals),
             metrics=cache(lambda: self._metrics(partial(process.episode, policy, starts, limit))),
             walks=lambda start: self._walks(policy, agents, self.graph.starts[start]),
-            probabilities=self.tabled.start_chances,
+            probabilities=self.tabled.start_probabilities,
         )
 
     def _metrics(self, episode: Episode) -> dict[Measure, np.ndarray]:
         """The expected metrics of an episode."""
         model, (made, last) = self.model, episode(None)
         metrics: dict[Measure, float] = {
-            RETURN: self.tabled.paid[ENV][model.scored].mean(axis=0) @ made,
+            RETURN: self.tabled.earned[ENV][model.scored].mean(axis=0) @ made,
             LENGTH: made.sum(),
             ENDED: model.rows.terminated[self.graph.rows] @ made,
         }
@@ -133,7 +136,8 @@ class Optima:
                 edge = rng.choice(spread.indices[span], p=spread.data[span])
                 row, node = graph.rows[edge], graph.targets[edge]
                 earned = {
-                    name: float(one[agents, edge].mean()) for name, one in self.tabled.paid.items()
+                    name: float(one[agents, edge].mean())
+                    for name, one in self.tabled.earned.items()
                 }
                 walk.append((self.model.table.sources[row], self.tabled.move(row, agents, earned)))
             walks.append(walk)

@@ -1,4 +1,4 @@
-"""What a reward pays over an env's table."""
+"""The values of a reward's terms over an env's table."""
 
 import contextlib
 
@@ -7,7 +7,7 @@ import numpy as np
 from reward_kernels.auditing.findings import Move
 from reward_kernels.auditing.terms import check_finite, only, watching
 from reward_kernels.core.errors import TermError
-from reward_kernels.mdp.graph import Memory, Reached, unrolled
+from reward_kernels.mdp.graph import FadingBonus, Reached, unrolled
 from reward_kernels.mdp.rewards import TableRewards
 from reward_kernels.rewards.reward import ENV, Reward
 from reward_kernels.wrappers.computer import RewardComputer
@@ -20,33 +20,33 @@ class Tabled:
         whole: Whether the table covers every start that is known.
         forgets: Whether the graph leaves out a bonus, or a term's use of the time limit.
         ignores_time: Whether it leaves out how an ending's reward depends on the time.
-        paid: For the env's own reward and each term, what it lastingly pays, by agent and edge.
+        earned: For the env's own reward and each term, its lasting reward by agent and edge.
     """
 
     def __init__(
         self, reached: Reached, time_limit: int | None, reward: Reward, gamma: float
     ) -> None:
-        model, self.graph, self.start_chances = reached
+        model, self.graph, self.start_probabilities = reached
         self.model, self.time_limit = model, time_limit
         self.rewards = [reward.for_agent(agent) for agent in model.table.agents]
         self.whole = len(self.graph.starts) == len(model.table.starts)
         self.states = len(np.unique(self.graph.sources))
         self.peaks = {ENV: self._peak(ENV, model.rows.rewards)}
-        ledgers = {name: self._ledger(reward, name, gamma) for name in reward.names()}
-        self._pay(ledgers)
+        by_term = {name: self._term_rewards(reward, name, gamma) for name in reward.names()}
+        self._unroll(by_term)
 
-    def _ledger(self, reward: Reward, name: str, gamma: float) -> TableRewards:
-        """One term's payments, with no share of the env's."""
+    def _term_rewards(self, reward: Reward, name: str, gamma: float) -> TableRewards:
+        """One term's rewards, without the env's own."""
         term = only(reward, [name], unscheduled=True)
         groups = {who: own.replace(env_weight=0) for who, own in term.per_agent.items()}
         term = term.replace(env_weight=0, per_agent=groups)
         with watching(lambda: self._failing(term, gamma)), np.errstate(all="ignore"):
-            ledger = TableRewards(self.model, term, gamma)
-        tables = np.split(ledger.paid.T, 2 if ledger.last_step else 1, axis=1)
+            values = TableRewards(self.model, term, gamma)
+        tables = np.split(values.shaped.T, 2 if values.last_step else 1, axis=1)
         tables = tables if self.time_limit else tables[:1]
-        tables += [one.amounts.T for one, _, _ in ledger.remembering]
+        tables += [one.amounts.T for one, _, _ in values.remembering]
         self.peaks[name] = max(self._peak(name, amounts) for amounts in tables)
-        return ledger
+        return values
 
     def _peak(self, name: str, amounts: np.ndarray) -> float:
         sizes = np.abs(amounts[:, self.graph.rows]).max(axis=0)
@@ -55,15 +55,15 @@ class Tabled:
         return float(sizes.max())
 
     def _failing(self, reward: Reward, gamma: float) -> Move | None:
-        """The first move that a wrapper could not pay for."""
+        """The first move whose reward a wrapper could not compute."""
         table = self.model.table
         for index, agent in enumerate(table.agents):
-            account = RewardComputer(reward, gamma, agent, None)
+            computer = RewardComputer(reward, gamma, agent, None)
             for row, to in enumerate(table.transitions):
                 at, joint = table.states[table.sources[row]], table.joint_actions[table.joints[row]]
                 with contextlib.suppress(TermError):
-                    account.open(at.observations[index], at.infos[index])
-                    account.settle(
+                    computer.begin(at.observations[index], at.infos[index])
+                    computer.step(
                         joint[index], to.rewards[index], to.observations[index], to.terminated,
                         False, to.infos[index], dict(zip(table.agents, joint, strict=True)),
                     )  # fmt: skip
@@ -71,8 +71,8 @@ class Tabled:
                 return self.move(row, [index], {})
         return None
 
-    def _pay(self, ledgers: dict[str, TableRewards]) -> None:
-        """Set `paid`, on a graph that remembers what the payments depend on, if one fits."""
+    def _unroll(self, by_term: dict[str, TableRewards]) -> None:
+        """Set `earned`, on a graph that remembers what the rewards depend on, if one fits."""
         model, time_limit = self.model, self.time_limit
         factors = {
             name: np.array(
@@ -81,24 +81,24 @@ class Tabled:
                     for own in self.rewards
                 ]
             )
-            for name in ledgers
+            for name in by_term
         }
-        ledgers = {name: ledger for name, ledger in ledgers.items() if factors[name].any()}
+        by_term = {name: values for name, values in by_term.items() if factors[name].any()}
         remembering = [
             (name, agent, machine)
-            for name, ledger in ledgers.items()
-            for machine, agent, _ in ledger.remembering
+            for name, values in by_term.items()
+            for machine, agent, _ in values.remembering
             if factors[name][agent]
         ]
         bonuses = [
-            Memory(np.where(one.amounts.any(axis=1), one.places.astype(int), -1), one.decay)
+            FadingBonus(np.where(one.amounts.any(axis=1), one.places.astype(int), -1), one.decay)
             for *_, one in remembering
             if one.decay < 1
         ]
         machines = [one for *_, one in remembering if one.amounts.shape[1] > 1]
-        reads_time = bool(time_limit) and any(ledger.last_step for ledger in ledgers.values())
+        reads_time = bool(time_limit) and any(values.last_step for values in by_term.values())
         reweighed = any(own.env_weight != 1 for own in self.rewards)
-        timed = reads_time or bool(model.table.endings and (ledgers or reweighed))
+        timed = reads_time or bool(model.table.endings and (by_term or reweighed))
         graph = self.graph
         if bonuses or machines or timed:
             graph = unrolled(graph, bonuses, machines, time_limit if timed else None) or graph
@@ -111,21 +111,21 @@ class Tabled:
         self.graph, ending = graph, model.arrays.ending[graph.rows]
         entries = np.where(ending, ending + graph.steps, graph.rows)
         cut = (graph.steps == time_limit) & (not lost)
-        self.paid = {ENV: model.rows.rewards[:, entries]}
-        for name, ledger in ledgers.items():
-            self.paid[name] = (
-                factors[name][:, None] * ledger.paid[entries + cut * ledger.last_step].T
+        self.earned = {ENV: model.rows.rewards[:, entries]}
+        for name, values in by_term.items():
+            self.earned[name] = (
+                factors[name][:, None] * values.shaped[entries + cut * values.last_step].T
             )
         fractions, states = iter(graph.left.T), iter(() if lost else graph.states.T)
         for name, agent, one in remembering:
             left = next(fractions, 0.0) if one.decay < 1 else 1.0
             state = next(states, 0) if one.amounts.shape[1] > 1 else 0
             left = 0.0 if lost and one.amounts.shape[1] > 1 else left
-            self.paid[name][agent] = factors[name][agent] * one.amounts[graph.rows, state] * left
+            self.earned[name][agent] = factors[name][agent] * one.amounts[graph.rows, state] * left
 
-    def move(self, row: int, payees: list[int], paid: dict[str, float]) -> Move:
-        """A transition as the first of `payees` sees it."""
+    def move(self, row: int, agents: list[int], rewards: dict[str, float]) -> Move:
+        """A transition as the first of `agents` sees it."""
         table = self.model.table
         joint = table.joint_actions[table.joints[row]]
-        obs = table.states[table.sources[row]].observations[payees[0]]
-        return Move(obs, joint if len(payees) > 1 else joint[payees[0]], paid)
+        obs = table.states[table.sources[row]].observations[agents[0]]
+        return Move(obs, joint if len(agents) > 1 else joint[agents[0]], rewards)

@@ -14,7 +14,7 @@ _DOMINANT = 10
 
 
 class NonFinite(Exception):
-    """A term, or the env, pays NaN or an infinity."""
+    """A term, or the env, returns NaN or an infinity."""
 
     def __init__(self, name: str, cause: str, move: Move | None) -> None:
         where = (
@@ -36,10 +36,10 @@ def watching(latest: Callable[[], Move | None]) -> Iterator[None]:
 
 
 def check_finite(move: Move) -> None:
-    """Raise `NonFinite` for a payment that is not finite."""
+    """Raise `NonFinite` for a reward that is not finite."""
     for name, amount in move.paid.items():
         if not math.isfinite(amount):
-            raise NonFinite(name, f"It pays {amount}", move)
+            raise NonFinite(name, f"It returns {amount}", move)
 
 
 def decay_of(term: Term | None) -> float | None:
@@ -77,11 +77,11 @@ def only(reward: Reward, names: Collection[str], *, unscheduled: bool = False) -
 def warnings(
     reward: Reward, peaks: Mapping[str, float], scope: str, unit: str = "a step"
 ) -> Iterator[Finding]:
-    """The terms that never pay, and those that dwarf the env's share.
+    """The terms that are always 0, and those that dwarf the env's weighted reward.
 
     Args:
-        peaks: The largest absolute payment of each term, and of the env's own reward.
-        scope, unit: Where those were looked for, and what one payment is for.
+        peaks: The largest absolute reward of each term, and of the env.
+        scope, unit: Where those were looked for, and what one reward is for.
     """
     weight = max(abs(one.env_weight) for one in (reward, *reward.per_agent.values()))
     for name in reward.names():
@@ -89,8 +89,8 @@ def warnings(
         others = [size for other, size in peaks.items() if other not in (name, ENV)]
         rest = weight * peaks[ENV] if weight else max(others, default=0.0)
         if not peak:
-            yield Finding("dead_term", (name,), f"It pays nothing {scope}.")
+            yield Finding("dead_term", (name,), f"It adds nothing {scope}.")
         elif peak > _DOMINANT * rest > 0:
-            rival = "the env's share" if weight else "any other term"
-            message = f"It pays up to {peak:.3g} {unit}, {peak / rest:,.0f} times as much as"
+            rival = "the env's reward" if weight else "any other term"
+            message = f"It adds up to {peak:.3g} {unit}, {peak / rest:,.0f} times as much as"
             yield Finding("dominant_term", (name,), f"{message} {rival}, which it may drown out.")

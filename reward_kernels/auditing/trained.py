@@ -19,7 +19,7 @@ _RUNS = 6
 _FEWEST_EPISODES, _MOST_EPISODES = 20, 2000
 _MAX_LENGTH = 500
 _LAST_EPSILON = 0.001
-# What a step costs on each path, in steps of a live env: a fixed part, and a part for each agent.
+# What a step costs on each backend, in live steps: a fixed part, and a part for each agent.
 _COST = {"arrays": (1.0, 0.001), "live": (0.0, 1.0)}
 
 

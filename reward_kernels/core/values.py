@@ -99,7 +99,7 @@ class Value:
         return found
 
     def resolve(self, pick: Pick, prefix: str = "") -> Self:
-        """The concrete value in which `pick(path, parameter)` has settled each parameter in use."""
+        """The concrete value in which `pick(path, parameter)` has chosen each parameter in use."""
         return _resolve(self, prefix, pick)
 
     def sample(self, trial: "BaseTrial", prefix: str = "") -> Self:
@@ -184,7 +184,7 @@ _OFF = object()
 
 
 def _resolve(item: Any, path: str, pick: Pick) -> Any:
-    """Settle `item`. An optional value that is switched off drops out of its container."""
+    """Make `item` concrete. An optional value that is switched off drops out of its container."""
     if isinstance(item, Range):
         return pick(path, item)
     if isinstance(item, Choice):
@@ -192,14 +192,14 @@ def _resolve(item: Any, path: str, pick: Pick) -> Any:
         return _resolve(item[label], join(path, label), pick)
     if isinstance(item, Value):
         given = item.arguments()
-        settled = {name: False for name in ("optional",) if given.get(name)}
-        if settled and not pick(join(path, "used"), _SWITCH):
+        changes = {name: False for name in ("optional",) if given.get(name)}
+        if changes and not pick(join(path, "used"), _SWITCH):
             return _OFF
         for name, child in given.items():
             new = _resolve(child, field_path(type(item), path, name), pick)
             if new is not child:
-                settled[name] = new
-        return item.replace(**settled) if settled else item
+                changes[name] = new
+        return item.replace(**changes) if changes else item
     if isinstance(item, dict | tuple | list):
         entries = item if isinstance(item, dict) else dict(enumerate(item))
         news = {key: _resolve(child, join(path, key), pick) for key, child in entries.items()}

@@ -9,7 +9,7 @@ import numpy as np
 from reward_kernels.core.errors import unknown
 from reward_kernels.core.parameters import Range, Tunable, check_number
 from reward_kernels.kernels.kernel import Kernel
-from reward_kernels.kernels.sharing import Plan, Quantity
+from reward_kernels.kernels.sharing import Quantity, SharingPlan
 
 _MASK = 2**64 - 1
 _DOUBLE = struct.Struct("<d")
@@ -50,17 +50,17 @@ class Family(Kernel, stored_as="kernels.Family"):
         ]
         return self.replace(**{name: declared[name] for name in names or left_out})
 
-    def _point(self, plan: Plan) -> Quantity:
+    def _point(self, plan: SharingPlan) -> Quantity:
         """Where the kernel is evaluated: a number or, in a batch, an array for each coordinate."""
         raise NotImplementedError
 
-    def _kappa(self, plan: Plan) -> Quantity:
+    def _kappa(self, plan: SharingPlan) -> Quantity:
         raise NotImplementedError
 
     def _kappa_bounds(self) -> tuple[float, float]:
         raise NotImplementedError
 
-    def _value(self, plan: Plan) -> Quantity:
+    def _value(self, plan: SharingPlan) -> Quantity:
         kappa, scale = self._kappa(plan), self.sigma**2
         scaled: Quantity = kappa if scale == 1 else lambda reading: scale * kappa(reading)
         if not self.noise:

@@ -21,7 +21,7 @@ from reward_kernels.core.parameters import (
 from reward_kernels.core.values import FUNCTION, Value
 from reward_kernels.kernels.family import Family
 from reward_kernels.kernels.kernel import Role
-from reward_kernels.kernels.sharing import Plan, Quantity, Reading
+from reward_kernels.kernels.sharing import Quantities, Quantity, SharingPlan
 from reward_kernels.rewards.readers import Reader
 from reward_kernels.rewards.steps import JointAction, Transition, TurnActions
 from reward_kernels.rewards.term import Function
@@ -144,10 +144,10 @@ class Joint(Family, stored_as="kernels.Joint"):
         yield "joint", self.joint, self
         yield from super().readers()
 
-    def _point(self, plan: Plan) -> Quantity:
+    def _point(self, plan: SharingPlan) -> Quantity:
         answer, is_batch = plan.answer(self.joint), plan.is_batch
 
-        def point(reading: Reading) -> list[Any]:
+        def point(reading: Quantities) -> list[Any]:
             answers = reading[answer] if is_batch else [reading[answer]]
             u = np.array(answers, dtype=float)
             if u.size != len(u) or np.count_nonzero((u >= 0) & (u <= 1)) < u.size:
@@ -159,7 +159,7 @@ class Joint(Family, stored_as="kernels.Joint"):
 
         return plan.share(("axis", answer), point)
 
-    def _kappa(self, plan: Plan) -> Quantity:
+    def _kappa(self, plan: SharingPlan) -> Quantity:
         point, shift = self._point(plan), self.mean() if self.zero_mean else 0.0
         if plan.is_batch:
             return lambda reading: self.formula(reading[point][0]) - shift

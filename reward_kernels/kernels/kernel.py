@@ -14,7 +14,7 @@ from reward_kernels.core import files, serialization
 from reward_kernels.core.errors import InputError
 from reward_kernels.core.parameters import Parameter, check_function, check_number, extremes
 from reward_kernels.core.values import FUNCTION, Value, check_concrete
-from reward_kernels.kernels.sharing import Plan, Quantity, Reading
+from reward_kernels.kernels.sharing import Quantities, Quantity, SharingPlan
 from reward_kernels.rewards.arguments import argument_of
 from reward_kernels.rewards.steps import State, Transition
 from reward_kernels.rewards.term import Function
@@ -46,7 +46,7 @@ class Kernel(Value):
                 check_function("stage", stage)
 
     def __call__(self, step: Any) -> float:
-        reading = Reading()
+        reading = Quantities()
         reading.source = step
         return self._on_step(reading)
 
@@ -57,7 +57,7 @@ class Kernel(Value):
             read: Gives the answers of one of the kernel's readers, as an array with a row for each
                 step. It is called once for each distinct reader.
         """
-        reading = Reading()
+        reading = Quantities()
         reading.source = read
         return self._on_batch(reading)
 
@@ -193,14 +193,14 @@ class Kernel(Value):
     @cached_property
     def _on_step(self) -> Quantity:
         check_concrete(self)
-        return self._staged(Plan(is_batch=False))
+        return self._staged(SharingPlan(is_batch=False))
 
     @cached_property
     def _on_batch(self) -> Quantity:
         check_concrete(self)
-        return self._staged(Plan(is_batch=True))
+        return self._staged(SharingPlan(is_batch=True))
 
-    def _staged(self, plan: Plan) -> Quantity:
+    def _staged(self, plan: SharingPlan) -> Quantity:
         """The kernel's value. On one step, nothing else is read where the stage is false."""
         value = self._value(plan)
         if self._is_unconditional:
@@ -213,11 +213,11 @@ class Kernel(Value):
             return lambda reading: np.where(reading[stage], value(reading), 0.0)
         return lambda reading: value(reading) if reading[stage] else 0.0
 
-    def _value(self, plan: Plan) -> Quantity:
+    def _value(self, plan: SharingPlan) -> Quantity:
         """The kernel's value where its own stage is true."""
         raise NotImplementedError
 
-    def _value_of(self, part: Any, plan: Plan) -> Quantity:
+    def _value_of(self, part: Any, plan: SharingPlan) -> Quantity:
         """The value of a number or a kernel inside this one."""
         if not isinstance(part, Kernel):
             return lambda reading: part
@@ -297,11 +297,11 @@ class Composite(Kernel, stored_as="kernels.Composite"):
     def _inner(self) -> list[Kernel]:
         return [part for part in self.parts if isinstance(part, Kernel)]
 
-    def _value(self, plan: Plan) -> Quantity:
+    def _value(self, plan: SharingPlan) -> Quantity:
         join = self.join
         first, *rest = (self._value_of(part, plan) for part in self.parts)
 
-        def value(reading: Reading) -> Any:
+        def value(reading: Quantities) -> Any:
             result = first(reading)
             for part in rest:
                 result = join(result, part(reading))
@@ -383,7 +383,7 @@ class Normalised(Kernel, stored_as="kernels.Normalised"):
     def _inner(self) -> list[Kernel]:
         return [self.kernel]
 
-    def _value(self, plan: Plan) -> Quantity:
+    def _value(self, plan: SharingPlan) -> Quantity:
         inner, (low, span) = self._value_of(self.kernel, plan), low_and_span(*self.kernel.bounds)
         return lambda reading: (inner(reading) - low) / span
 

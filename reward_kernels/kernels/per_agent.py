@@ -18,7 +18,7 @@ from reward_kernels.kernels.kernel import (
     check_kernel,
     readers_of,
 )
-from reward_kernels.kernels.sharing import Plan, Quantity
+from reward_kernels.kernels.sharing import Quantity, SharingPlan
 from reward_kernels.rewards.term import Function
 
 
@@ -88,7 +88,7 @@ class PerAgent(Kernel, stored_as="kernels.PerAgent"):
     def space(self, *names: str) -> Self:
         return self.replace(kernels={name: k.space(*names) for name, k in self.kernels.items()})
 
-    def _value(self, plan: Plan) -> Quantity:
+    def _value(self, plan: SharingPlan) -> Quantity:
         cases = [(plan.answer(own), self._value_of(kernel, plan)) for own, kernel in self._cases]
         if plan.is_batch:
             return lambda reading: total(

@@ -1,7 +1,7 @@
 """How the parts of a kernel share what they read, on one step and on a batch.
 
-A kernel is turned once into nested functions of a `Reading`. A quantity that several of them need,
-such as a position, is looked up in the reading, which computes it the first time.
+A kernel is turned once into nested functions of `Quantities`. What several of them need, such as a
+position, is looked up there, and computed the first time.
 """
 
 from collections.abc import Callable, Hashable, Iterable
@@ -10,12 +10,12 @@ from typing import Any
 from reward_kernels.rewards.steps import as_key
 from reward_kernels.rewards.term import Function
 
-Quantity = Callable[["Reading"], Any]
+Quantity = Callable[["Quantities"], Any]
 
 _CACHE_SIZE = 1 << 14
 
 
-class Reading(dict[Quantity, Any]):
+class Quantities(dict[Quantity, Any]):
     """The quantities computed so far in one call of a kernel.
 
     Attributes:
@@ -30,7 +30,7 @@ class Reading(dict[Quantity, Any]):
         return value
 
 
-class Plan:
+class SharingPlan:
     """The quantities that the parts of one kernel share.
 
     Args:
@@ -64,7 +64,7 @@ class Plan:
         answers = list(dict.fromkeys(map(self.answer, readers)))
         cache: dict[Hashable, float] = {}
 
-        def looked_up(reading: Reading) -> float:
+        def looked_up(reading: Quantities) -> float:
             key: Any = ()
             for answer in answers:
                 given = reading[answer]

@@ -15,7 +15,7 @@ from reward_kernels.core.values import FUNCTION
 from reward_kernels.kernels.family import Family
 from reward_kernels.kernels.kernel import Role, low_and_span
 from reward_kernels.kernels.position import Position
-from reward_kernels.kernels.sharing import Plan, Quantity, Reading
+from reward_kernels.kernels.sharing import Quantities, Quantity, SharingPlan
 
 
 class DimensionError(InputError):
@@ -129,23 +129,23 @@ class Spatial(Family, stored_as="kernels.Spatial"):
         values = self.formula(np.vstack([ray, low + _probes(len(low)) * (high - low)]))
         return float(values.min()), float(values.max())
 
-    def _point(self, plan: Plan) -> Quantity:
+    def _point(self, plan: SharingPlan) -> Quantity:
         return self._coordinates(self.position.fn, plan)
 
-    def _coordinates(self, reader: Any, plan: Plan) -> Quantity:
+    def _coordinates(self, reader: Any, plan: SharingPlan) -> Quantity:
         """The answer of `reader`, checked: a list of numbers or, in a batch, of arrays."""
         answer, dims = plan.answer(reader), self.position.dims
 
-        def of_batch(reading: Reading) -> list[np.ndarray]:
+        def of_batch(reading: Quantities) -> list[np.ndarray]:
             return list(self._columns(reader, reading[answer]))
 
-        def of_step(reading: Reading) -> list[float]:
+        def of_step(reading: Quantities) -> list[float]:
             given = reading[answer]
             return _flat(given, dims) or self._columns(reader, [given])[:, 0].tolist()
 
         return plan.share(("coordinates", answer, dims), of_batch if plan.is_batch else of_step)
 
-    def _offset(self, plan: Plan) -> Quantity:
+    def _offset(self, plan: SharingPlan) -> Quantity:
         """Position minus anchor, for each coordinate."""
         point = self._point(plan)
         if callable(self.anchor):
@@ -176,12 +176,12 @@ class Spatial(Family, stored_as="kernels.Spatial"):
             f"{type(self).__name__} has {dims} dimensions, as its Position's high says."
         )
 
-    def _kappa(self, plan: Plan) -> Quantity:
+    def _kappa(self, plan: SharingPlan) -> Quantity:
         offset, is_batch = self._offset(plan), plan.is_batch
         low, span = low_and_span(*self._extent) if self.normalise else (0.0, 1.0)
         formula = self._by_coordinate if type(self).formula is Spatial.formula else self._by_row
 
-        def kappa(reading: Reading) -> Any:
+        def kappa(reading: Quantities) -> Any:
             value = formula(reading[offset])
             value = ((value if is_batch else float(value)) - low) / span
             if is_batch:

@@ -41,7 +41,7 @@ class Graph(NamedTuple):
     states: Any = None
 
 
-class Memory(NamedTuple):
+class FadingBonus(NamedTuple):
     """A bonus that fades within an episode.
 
     Attributes:
@@ -57,7 +57,7 @@ class Reached(NamedTuple):
 
     model: Model
     graph: Graph
-    start_chances: np.ndarray
+    start_probabilities: np.ndarray
 
 
 def reachable(model: Model, time_limit: int | None, steps: int) -> Reached:
@@ -99,7 +99,7 @@ def reachable(model: Model, time_limit: int | None, steps: int) -> Reached:
 
 
 def unrolled(
-    graph: Graph, bonuses: list[Memory], machines: list[Machine], time_limit: int | None
+    graph: Graph, bonuses: list[FadingBonus], machines: list[Machine], time_limit: int | None
 ) -> Graph | None:
     """`graph` with a node for each state, count of visits to each rewarded place, state of
     each machine, and step.

@@ -1,4 +1,4 @@
-"""Everything that the compiled path keeps of one task, for all its lifetimes."""
+"""Everything that the compiled backend keeps of one task, for all its training runs."""
 
 import contextlib
 import copy
@@ -38,7 +38,7 @@ class Rows(NamedTuple):
 
     Attributes:
         terminal: For each state, whether the episode has ended.
-        entries: The transition of each of the ledger's entries: every transition once, then
+        entries: The transition of each entry of `TableRewards`: every transition once, then
             each one whose reward depends on the step, once for every step.
         rewards: Each agent's env reward, by entry.
         tallies: For each metric, its sum over the scored agents' infos, then their count,
@@ -101,7 +101,7 @@ class Model:
             if isinstance(table.dynamics, Declared):
                 check_table(table, table.dynamics)
         except NeedsLiveEnv as reason:
-            # Lifetimes and ledgers may still hold this model, so it lets go of the table itself.
+            # Training runs and rewards may still hold this model, so it drops the table itself.
             vars(self).clear()
             vars(_latest).clear()
             self._given_up = str(reason)
@@ -133,7 +133,7 @@ class Model:
         self.q_rows = [np.array(rows) for rows in table.q_rows]
 
     def _check_factory(self, task: Task) -> None:
-        """One table serves every lifetime, so the factory must build the same env each time."""
+        """One table serves every run, so the factory must build the same env each time."""
         ours = self.table.dynamics
         other = dynamics_of(list(layers(task.sample)), task.agents, task.time_limit)
         try:

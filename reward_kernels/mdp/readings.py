@@ -17,7 +17,7 @@ _KEPT = 256
 
 
 class _Asked(BaseException):
-    """A function asked for something that its row does not settle."""
+    """A function asked for something that its row does not determine."""
 
 
 class NeedsPreviousAction(BaseException):

@@ -39,7 +39,7 @@ class TableRewards:
     """A reward over the table as it is now.
 
     Attributes:
-        paid: For each of `Rows.entries` and each agent, the reward, without the `machines`.
+        shaped: For each of `Rows.entries` and each agent, the reward, without the `machines`.
         recorded: For each entry, what is added to the episode's sums. Its columns are the
             incentive, each term, each scored agent's env reward, and each metric's sum and count.
         remembering, machines: The terms that the loop adds, one by one and side by side.
@@ -52,11 +52,11 @@ class TableRewards:
         self.model, self.reward, self.gamma = model, reward, gamma
         self.size = model.table.size
         self.names = [ENV, *reward.names()]
-        self.paid, self.recorded, self.remembering, timed = self._evaluate(truncated=False)
-        self.last_step, at_limit = len(self.paid) if timed else 0, self.remembering
+        self.shaped, self.recorded, self.remembering, timed = self._evaluate(truncated=False)
+        self.last_step, at_limit = len(self.shaped) if timed else 0, self.remembering
         if timed:
-            paid, recorded, at_limit, _ = self._evaluate(truncated=True)
-            self.paid = np.concatenate([self.paid, paid])
+            shaped, recorded, at_limit, _ = self._evaluate(truncated=True)
+            self.shaped = np.concatenate([self.shaped, shaped])
             self.recorded = np.concatenate([self.recorded, recorded])
         self.machines = self._stacked(at_limit) if self.remembering else None
         self.layout = [(one.amounts.shape[1], *place) for one, *place in self.remembering]
@@ -84,15 +84,15 @@ class TableRewards:
 
     def _evaluate(self, truncated: bool) -> tuple[np.ndarray, np.ndarray, list[Placed], bool]:
         model, rows = self.model, self.model.rows
-        paid = np.empty_like(rows.rewards)
+        shaped = np.empty_like(rows.rewards)
         recorded = np.zeros((1 + len(self.names), rows.rewards.shape[1]))
         remembering: list[Placed] = []
         timed = False
         for index, agent in enumerate(model.table.agents):
             own, scored = self.reward.for_agent(agent), index in model.scored
             computer = TableComputer(model.readings[index], rows, truncated)
-            paid[index] = own.env_weight * rows.rewards[index]
-            recorded[1] += scored * paid[index]
+            shaped[index] = own.env_weight * rows.rewards[index]
+            recorded[1] += scored * shaped[index]
             is_late = False
             for name, term in own.in_summing_order():
                 with blaming(name, agent):
@@ -105,15 +105,15 @@ class TableRewards:
                 amounts = machine.amounts[:, 0]
                 if len(rows.entries) > len(amounts):
                     amounts = amounts[rows.entries]
-                paid[index] += amounts
+                shaped[index] += amounts
                 if scored:
                     recorded[0] += np.abs(amounts)
                     recorded[column] += amounts
             timed |= computer.timed
         columns = [*recorded, *rows.rewards[model.scored], *rows.tallies]
         # The loop is compiled for each width, so widths are rounded up to keep them few.
-        columns += [np.zeros(paid.shape[1])] * (-len(columns) % 4)
-        return paid.T.copy(), np.stack(columns, axis=1), remembering, timed
+        columns += [np.zeros(shaped.shape[1])] * (-len(columns) % 4)
+        return shaped.T.copy(), np.stack(columns, axis=1), remembering, timed
 
     def _stacked(self, at_limit: list[Placed]) -> Machines:
         machines, agents, columns = zip(*self.remembering, strict=True)

@@ -12,14 +12,14 @@ HIGHEST_GAMMA = 1 - 1e-6
 _ROUNDING = 8 * np.finfo(float).eps
 
 
-class Process:
+class DecisionProcess:
     """Transitions between numbered states. A state that none leaves ends the episode.
 
     A choice is a state with one of its actions. A policy holds a choice for each state in `acting`.
 
     Attributes:
         choices: The choice that each transition follows.
-        actions, seats: Each choice's action, and the place of its state in `acting`.
+        actions, owners: Each choice's action, and the place of its state in `acting`.
         spread: For each choice, the probability of each transition.
         moves: For each choice, the probability of reaching each state in `acting`.
     """
@@ -35,12 +35,12 @@ class Process:
         self.gamma, self._targets = min(gamma, HIGHEST_GAMMA), targets
         width, rows = int(actions.max()) + 1, np.arange(len(sources))
         pairs, self.choices = np.unique(sources * width + actions, return_inverse=True)
-        owners, self.actions = np.divmod(pairs, width)
-        self.acting, self._firsts, self.seats = np.unique(
-            owners, return_index=True, return_inverse=True
+        states, self.actions = np.divmod(pairs, width)
+        self.acting, self._firsts, self.owners = np.unique(
+            states, return_index=True, return_inverse=True
         )
         self.spread = sparse.csr_array((probabilities, (self.choices, rows)))
-        shape = len(pairs), max(owners[-1], targets.max()) + 1
+        shape = len(pairs), max(states[-1], targets.max()) + 1
         self.moves = sparse.csr_array((probabilities, (self.choices, targets)), shape)[
             :, self.acting
         ]
@@ -63,7 +63,7 @@ class Process:
         sized, tried = np.column_stack([rewards, np.abs(rewards)]), set()
         while True:
             q, size = (sized + self.gamma * (self.moves @ self.values(policy, sized))).T
-            held = policy[self.seats]
+            held = policy[self.owners]
             noise = _ROUNDING / (1 - self.gamma) * (size + size[held])
             gain = q + barred - q[held]
             greedy = self._greedy(gain - noise)
@@ -101,10 +101,10 @@ class Process:
     def _arrives(self) -> sparse.csr_array:
         """For each transition, the state in `acting` that it reaches, if any."""
         rows = np.flatnonzero(np.isin(self._targets, self.acting))
-        seats = self.acting.searchsorted(self._targets[rows])
+        owners = self.acting.searchsorted(self._targets[rows])
         shape = len(self._targets), len(self.acting)
-        return sparse.csr_array((np.ones(len(rows)), (rows, seats)), shape)
+        return sparse.csr_array((np.ones(len(rows)), (rows, owners)), shape)
 
     def _greedy(self, q: np.ndarray) -> np.ndarray:
-        tops = np.flatnonzero(q == np.maximum.reduceat(q, self._firsts)[self.seats])
-        return tops[np.diff(self.seats[tops], prepend=-1) > 0]
+        tops = np.flatnonzero(q == np.maximum.reduceat(q, self._firsts)[self.owners])
+        return tops[np.diff(self.owners[tops], prepend=-1) > 0]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reward_kernels.envs.finite import Dynamics, Outcome, false_declaration
+from reward_kernels.envs.finite import Dynamics, Successor, false_declaration
 from reward_kernels.mdp.views import View, situation
 from reward_kernels.rewards.steps import snapshot
 from reward_kernels.rewards.term import NeedsLiveEnv
@@ -34,7 +34,7 @@ class Arrays(NamedTuple):
         terminal: For each state, whether the episode has ended.
         seen: For each state and agent, the row of the one Q table that all agents are stacked in.
         actions: How many actions each agent has.
-        ending: For each transition whose reward depends on the step, the ledger's entry for it
+        ending: For each transition whose reward depends on the step, its entry in `TableRewards`
             as step 0; else 0.
         outcomes: The most transitions that one joint action has.
     """
@@ -75,14 +75,14 @@ class Table:
         if math.prod(len(view.actions) for view in self.views) > MAX_JOINT_ACTIONS:
             raise NeedsLiveEnv(f"the env has more than {MAX_JOINT_ACTIONS} joint actions")
         self.joint_actions = list(itertools.product(*(view.actions for view in self.views)))
-        self.states: list[Outcome] = []
-        self.transitions: list[Outcome] = []
+        self.states: list[Successor] = []
+        self.transitions: list[Successor] = []
         self.sources: list[int] = []
         self.joints: list[int] = []
         self.targets: list[int] = []
         self.leaving: dict[int, range] = {}
         self.endings: dict[int, np.ndarray] = {}
-        self.starts: dict[int, Outcome] = {}
+        self.starts: dict[int, Successor] = {}
         self.q_rows: list[list[int]] = [[] for _ in agents]
         self.masks: list[tuple[int, ...]] = []
         self._width = max(len(view.actions) for view in self.views)
@@ -91,16 +91,16 @@ class Table:
         self._looks: list[int] = []
         self._resets: dict[int, int] = {}
         self._bytes = self._origins = 0
-        self._start_chances: dict[int, float] = {}
+        self._start_probabilities: dict[int, float] = {}
         for outcome in dynamics.starts() or ():
-            self._start_chances[self._start(outcome)] = outcome.probability
+            self._start_probabilities[self._start(outcome)] = outcome.probability
 
     @property
     def size(self) -> tuple[int, int, int]:
         """Changes whenever the table grows."""
         return len(self.states), len(self.transitions), len(self.starts)
 
-    def find(self, outcome: Outcome) -> int:
+    def find(self, outcome: Successor) -> int:
         """The state that `outcome` reaches, or `UNFILLED` if it is not known."""
         return self._numbers.get((outcome.key, outcome.terminated), UNFILLED)
 
@@ -118,17 +118,19 @@ class Table:
 
     @cached_property
     def known_starts(self) -> tuple[np.ndarray, np.ndarray | None] | None:
-        """The start states and their chances (None for equal ones), if the env tells them."""
-        if not self._start_chances:
+        """The start states and their probabilities (None if equal), if the env tells them."""
+        if not self._start_probabilities:
             return None
-        chances = np.array(list(self._start_chances.values()))
-        return np.array(list(self._start_chances)), chances if np.ptp(chances) else None
+        probabilities = np.array(list(self._start_probabilities.values()))
+        return np.array(list(self._start_probabilities)), probabilities if np.ptp(
+            probabilities
+        ) else None
 
     def fill(self, states: Iterable[int]) -> None:
         """Fill in each of `states` in turn, with all that it leads to, nearest first; then others.
 
         A call stops once it has added half again, so a table grows a logarithmic number of times.
-        A stochastic env is filled at once: its runs differ by path, which must not change midway.
+        A stochastic env is filled at once: its runs depend on the backend, which must not change.
         """
         enough = max(_FIRST_FILL, len(self.transitions) // 2) + len(self.transitions)
         for origin in itertools.chain(states, range(len(self.states))):
@@ -149,15 +151,15 @@ class Table:
         first = np.full((len(self.states), len(self.joint_actions)), UNFILLED, np.int32)
         first.flat[pairs[leads]] = leads
         counts = np.diff(leads, append=len(pairs))
-        chances = np.cumsum([outcome.probability for outcome in self.transitions])
-        chances -= np.repeat(np.append(0.0, chances)[leads], counts)
-        chances[leads + counts - 1] = 1.0
+        probabilities = np.cumsum([outcome.probability for outcome in self.transitions])
+        probabilities -= np.repeat(np.append(0.0, probabilities)[leads], counts)
+        probabilities[leads + counts - 1] = 1.0
         ending = np.zeros(len(pairs), np.uint32)
         spans = [rewards.shape[1] for rewards in self.endings.values()]
         ending[list(self.endings)] = len(pairs) - 1 + np.cumsum(spans) - spans
         return Arrays(
             first=first,
-            below=(chances * 2.0**32).astype(np.uint64),
+            below=(probabilities * 2.0**32).astype(np.uint64),
             target=np.array(self.targets, np.uint32),
             terminal=np.array([state.terminated for state in self.states]),
             seen=np.array(self._seen, np.uint32),
@@ -177,7 +179,7 @@ class Table:
         return [joint for joint, each in enumerate(itertools.product(*flags)) if all(each)]
 
     def _coverage(self) -> float:
-        """The chance that a new reset starts within the table, judged by the resets so far.
+        """The probability that a new reset starts within the table, judged by the resets so far.
 
         Those that the table was filled from prove nothing, and are left out.
         """
@@ -195,11 +197,13 @@ class Table:
             for outcome in outcomes_of(key, self.joint_actions[joint])
         ]
         self.leaving[state] = rows = range(len(self.targets), len(self.targets) + len(found))
-        for row, (joint, target, (chance, _, _, infos, rewards, ended)) in zip(
+        for row, (joint, target, (probability, _, _, infos, rewards, ended)) in zip(
             rows, found, strict=True
         ):
             reached = self.states[target]
-            outcome = Outcome(chance, reached.key, reached.observations, infos, rewards, ended)
+            outcome = Successor(
+                probability, reached.key, reached.observations, infos, rewards, ended
+            )
             if ended and (by_step := self.dynamics.endings(outcome)) is not None:
                 self.endings[row] = by_step
                 # An ending's entry for one step is only a row of numbers.
@@ -211,13 +215,13 @@ class Table:
         self._bytes += len(rows) * (len(self.agents) * _ENTRY_BYTES + _size(outcome.infos))
         return self.targets[rows.start :]
 
-    def _start(self, outcome: Outcome) -> int:
+    def _start(self, outcome: Successor) -> int:
         state = self._number(outcome)
         if state not in self.starts:
             self.starts[state] = outcome._replace(observations=self.states[state].observations)
         return state
 
-    def _number(self, outcome: Outcome) -> int:
+    def _number(self, outcome: Successor) -> int:
         """The state that `outcome` reaches, which is added if it is new."""
         number = self._numbers.get((outcome.key, outcome.terminated))
         if number is not None and self.dynamics.stochastic:
@@ -238,7 +242,7 @@ class Table:
             raise false_declaration(self.dynamics.env, evidence)
         return number
 
-    def _q_row(self, index: int, outcome: Outcome) -> int:
+    def _q_row(self, index: int, outcome: Successor) -> int:
         view, q_rows = self.views[index], self.q_rows[index]
         row = view.row(outcome.observations[index], outcome.infos[index])
         if row == len(q_rows):

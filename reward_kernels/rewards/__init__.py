@@ -1,1 +1,1 @@
-"""What is paid: terms, their formulas, and the `Reward` that names and sums them."""
+"""Terms, their formulas, and the `Reward` that names and sums them."""

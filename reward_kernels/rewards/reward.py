@@ -15,8 +15,8 @@ from reward_kernels.rewards.term import Function, Term
 
 FORMAT = 1
 
-# Entries of info["reward_terms"] that no term may take: the env's share, and what someone
-# else's wrapper changed between two of ours.
+# Entries of info["reward_terms"] that no term may take: the env's weighted reward, and what
+# someone else's wrapper changed between two of ours.
 ENV, FOREIGN = "env", "other_wrappers"
 
 
@@ -54,7 +54,7 @@ class Reward(Value):
             raise InputError("A reward in per_agent cannot have a per_agent of its own.")
 
     def for_agent(self, agent: Hashable) -> "Reward":
-        """The reward that `agent` is paid."""
+        """The reward that `agent` gets."""
         groups = [group for group in self.per_agent if _matches(group, agent)]
         if len(groups) > 1:
             raise InputError(f"Agent {agent!r} is in more than one group of per_agent: {groups}.")
@@ -71,14 +71,14 @@ class Reward(Value):
             self.for_agent(agent)
 
     def all_terms(self) -> Iterator[tuple[str, Term]]:
-        """Every term that some agent may be paid, with its name."""
+        """Every term that some agent may get, with its name."""
         groups = [one for group in self.per_agent.values() for one in extremes(group)]
         for reward in (self, *groups):
             for name, term in reward.terms.items():
                 yield from ((name, option) for option in extremes(term))
 
     def names(self) -> list[str]:
-        """The name of every term that some agent may be paid, once."""
+        """The name of every term that some agent may get, once."""
         return list(dict(self.all_terms()))
 
     def in_summing_order(self) -> list[tuple[str, Term]]:

@@ -108,7 +108,7 @@ def read(fn: Callable[[Any], Any], shown: Any) -> float:
 
 
 def not_a_number(fn: Callable[[Any], Any], answer: Any) -> InputError:
-    """The error for a function whose answer cannot be paid."""
+    """The error for a function whose answer is not one finite number."""
     what = f"an array of shape {answer.shape}" if getattr(answer, "shape", ()) else str(answer)
     name = getattr(fn, "__name__", None) or repr(fn)
     kind = NotFiniteError if _is_scalar(answer) else InputError

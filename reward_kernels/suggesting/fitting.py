@@ -89,7 +89,7 @@ def quadratic(seen: RewardProfile, target: np.ndarray) -> tuple[Quadratic, np.nd
     """A few entries and products of two that predict `target`, and what they predict for a sample.
 
     Products are added one by one (forward selection). A quarter of the seeds is held out, and
-    settles how many are kept.
+    decides how many are kept.
     """
     rows = sample(np.arange(len(target)))
     held = np.array([seen.steps[row].seed % 4 == 0 for row in rows])

@@ -9,7 +9,7 @@ from pettingzoo import ParallelEnv
 
 import reward_kernels as rk
 from reward_kernels import Bonus, Constant, Feature, Novelty, Potential, Reward, Scheduled
-from reward_kernels.mdp.solver import Process
+from reward_kernels.mdp.solver import DecisionProcess
 
 # S F F F
 # F H F H
@@ -69,7 +69,7 @@ def test_policy_iteration_equals_value_iteration_on_random_processes():
         for _ in range(1000):
             values[:8] = (pay + gamma * chances @ values).max(axis=1)
         sources, actions, targets = np.indices(chances.shape).reshape(3, -1)
-        process = Process(sources, actions, chances.ravel(), targets, gamma)
+        process = DecisionProcess(sources, actions, chances.ravel(), targets, gamma)
         policy, _ = process.best(pay.ravel())
         np.testing.assert_allclose(process.values(policy, pay.ravel()), values[:8])
 

@@ -58,7 +58,7 @@ def test_nameless_functions_get_free_names(make):
 @each_interface
 def test_a_stack_refuses_repeated_names_and_unequal_gammas(make):
     env = rk.shape(make(), REWARD, gamma=GAMMA)
-    with pytest.raises(rk.InputError, match="already pays a term named 'effort'"):
+    with pytest.raises(rk.InputError, match="already has a term named 'effort'"):
         rk.shape(env, rk.Reward({"effort": FEATURE}))
     with pytest.raises(rk.InputError, match=r"gamma is 0\.5 here and 0\.9"):
         rk.shape(env, rk.Reward({"other": POTENTIAL}), gamma=0.5)

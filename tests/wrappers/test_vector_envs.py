@@ -45,7 +45,7 @@ def test_shaping_the_vector_equals_shaping_each_copy(vectorise):
 def test_a_stack_may_span_the_vector(vectorise):
     inner = rk.Reward({"height": POTENTIAL})
     copies = vectorise([lambda: rk.shape(pole(), inner, gamma=GAMMA)] * 2)
-    with pytest.raises(rk.InputError, match="already pays a term named 'height'"):
+    with pytest.raises(rk.InputError, match="already has a term named 'height'"):
         rk.shape(copies, inner, gamma=GAMMA)
     with pytest.raises(rk.InputError, match=r"gamma is 0\.5 here"):
         rk.shape(copies, rk.Reward({"other": POTENTIAL}), gamma=0.5)

@@ -27,7 +27,7 @@ _UNKNOWN_TASK_SECONDS, _TARGET_SECONDS = 0.5, 5.0
 _MOST_REQUESTS = 2000
 
 # A Dask worker's address, and the number of one of its threads.
-Place = tuple[str, int]
+WorkerThread = tuple[str, int]
 
 
 class Cluster:
@@ -44,10 +44,10 @@ class Cluster:
             raise InputError("tune needs a Client or a cluster without asynchronous=True.")
         self._client = _connect(scheduler) if self._owns_client else scheduler
         self._requests: list[Any] = []
-        self._places: list[Place] = []
+        self._places: list[WorkerThread] = []
         self._asked = -math.inf
 
-    def places(self, jobs: int, seconds: float) -> list[Place]:
+    def places(self, jobs: int, seconds: float) -> list[WorkerThread]:
         """One for each thread of each Dask worker. While there is none, this waits.
 
         Args:
@@ -64,7 +64,7 @@ class Cluster:
             self._asked = time.monotonic()
         return self._places
 
-    def start(self, place: Place) -> "_Remote":
+    def start(self, place: WorkerThread) -> "_Remote":
         """A new worker process at `place`."""
         return _Remote(self._client, place[0], self._payload, self._recheck)
 
@@ -88,7 +88,7 @@ class Cluster:
     def _recheck(self) -> None:
         self._asked = -math.inf
 
-    def _ask(self) -> list[Place]:
+    def _ask(self) -> list[WorkerThread]:
         threads = None
         if self._client.status == "running":
             with contextlib.suppress(OSError):

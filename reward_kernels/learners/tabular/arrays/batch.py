@@ -7,7 +7,7 @@ import numpy as np
 
 from reward_kernels.envs.memory import check_fits
 from reward_kernels.envs.population import Columns, Step
-from reward_kernels.learners.tabular.arrays.views import NeedsAgents, Rows, Scene
+from reward_kernels.learners.tabular.arrays.views import NeedsAgents, PopulationRows, Scene
 from reward_kernels.rewards.steps import State, as_key
 from reward_kernels.rewards.term import Function, Memory, Numbers
 
@@ -18,12 +18,12 @@ class AgentBatch:
     A function is still called once for each distinct row, unless it asks for more than a row tells.
 
     Args:
-        kind: Whether functions are shown the `States` reached or the `Transitions`.
+        kind: Whether functions are shown the states reached or the transitions.
         rows: The row in `step` of each agent who acts.
     """
 
     def __init__(
-        self, scene: Scene, kind: type[Rows], step: Step, rows: np.ndarray, who: Any
+        self, scene: Scene, kind: type[PopulationRows], step: Step, rows: np.ndarray, who: Any
     ) -> None:
         self.scene, self.kind, self.step, self.rows, self.who = scene, kind, step, rows, who
 

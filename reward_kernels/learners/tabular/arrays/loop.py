@@ -1,4 +1,4 @@
-"""The compiled passes of a population's Q learners, with the draws and updates of the live path.
+"""The compiled passes of a population's Q learners, with the draws and updates of the live backend.
 
 An agent's values in a state are row ``bases[state] + agent`` of `q`, so that neighbours who go the
 same way read neighbouring memory. Each row is summarised by its `greedy` action or `TIED`, its
@@ -79,7 +79,7 @@ def learn(
     states: Array,
     actions: Array,
     rows: Array,
-    paid: Array,
+    shaped: Array,
     reached: Array,
     terminated: Array,
     truncated: Array,
@@ -105,7 +105,7 @@ def learn(
             return BAD_STATE, False
     if over and len(agents) == len(final_actions) >= 2 * BLOCK:
         scratch = onward[0, : 2 * BLOCK].view(np.float64)
-        _finish(tables, bases, alpha, states, actions, rows, paid, scratch)
+        _finish(tables, bases, alpha, states, actions, rows, shaped, scratch)
         return 0, True
 
     stream, explore, count = rng[0], rule.odds(epsilon), _index(0)
@@ -119,7 +119,7 @@ def learn(
         own, base = bases[_index(states[place])] + agent, bases[_index(state)]
         best = initial if terminated[row] or base < 0 else tables[1][_index(base + agent)]
         discount = 0.0 if terminated[row] else gamma
-        _update(tables, own, actions[place], paid[row], discount, best, alpha)
+        _update(tables, own, actions[place], shaped[row], discount, best, alpha)
         if not (last or terminated[row] or truncated[row]):
             stream, action = _choice(tables, state, base + agent, explore, stream)
             onward[0, count], onward[1, count], onward[2, count] = agent, state, action
@@ -151,13 +151,13 @@ def greedy_actions(tables: Tables, out: Array) -> None:
 
 
 @_loop
-def settle(
+def record(
     amounts: Array, rewards: Array, rows: Array, counts: Array, size: int, sums: Array
 ) -> int:
-    """Add a step to an episode's sums, and each row's payments into ``amounts[-1]``.
+    """Add a step to an episode's sums, and each row's rewards into ``amounts[-1]``.
 
     Args:
-        amounts: One line for each payment, and one for the total.
+        amounts: One line for each term, and one for the total.
         counts: The number of recorded agents in each row.
         sums: The env's reward; then each line's sum; then each line's sum of absolute amounts.
 
@@ -193,7 +193,7 @@ def _finish(
     states: Array,
     actions: Array,
     rows: Array,
-    paid: Array,
+    shaped: Array,
     rewards: Array,
 ) -> None:
     """The updates of a step that all agents took, and that ended every episode.
@@ -207,7 +207,7 @@ def _finish(
         if size > 0 and _alike(states, low, size):
             first = bases[_index(states[low])] + low
             for i in range(size):
-                rewards[i] = paid[_index(rows[_index(low + i)])]
+                rewards[i] = shaped[_index(rows[_index(low + i)])]
             for i in range(size):
                 at = _index(first + i)
                 value = rule.updated(best[at], rewards[i], 0.0, 0.0, alpha)
@@ -225,7 +225,7 @@ def _finish(
             agent, waiting = low - BLOCK + lowest_bit(waiting), waiting & (waiting - _ONE)
             at = _index(agent)
             own = bases[_index(states[at])] + agent
-            _update(tables, own, actions[at], paid[_index(rows[at])], 0.0, 0.0, alpha)
+            _update(tables, own, actions[at], shaped[_index(rows[at])], 0.0, 0.0, alpha)
         waiting = others
 
 

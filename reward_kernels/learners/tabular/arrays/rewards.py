@@ -1,4 +1,4 @@
-"""A reward paid over a population's steps, and the sums that a `Run` records of it."""
+"""A reward computed over a population's steps, and the sums that a `Run` records of it."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -14,9 +14,9 @@ from reward_kernels.learners.tabular.arrays.batch import AgentBatch, DensePlaces
 from reward_kernels.learners.tabular.arrays.views import (
     ALL,
     NeedsAgents,
+    PopulationStates,
+    PopulationTransitions,
     Scene,
-    States,
-    Transitions,
 )
 from reward_kernels.learners.tabular.settings import Settings
 from reward_kernels.mdp.purity import blaming, check_formulas, checked_formula
@@ -27,7 +27,7 @@ from reward_kernels.rewards.term import NeedsLiveEnv, Numbers, Term
 
 
 class _Group(NamedTuple):
-    """The agents that are paid one reward; `members` is None where that is all of them."""
+    """The agents that have the same reward; `members` is None where that is all of them."""
 
     members: np.ndarray | None
     env_weight: float
@@ -35,9 +35,9 @@ class _Group(NamedTuple):
 
 
 class PopulationRewards:
-    """Pays each step by distinct row until some term needs more, and by agent from then on.
+    """Computes each step's rewards by distinct row, or by agent once some term needs that.
 
-    Payments are kept in lines: for each group the env's share, and then each of its terms.
+    They are kept in lines: for each group the env's weighted reward, and then each of its terms.
     """
 
     def __init__(self, task: Task, reward: Reward, settings: Settings, scene: Scene) -> None:
@@ -52,7 +52,7 @@ class PopulationRewards:
         self.scored = np.array([a in task.scored for a in task.agents] if task.scored else [], bool)
         self.everyone = np.arange(size, dtype=np.int32)
         self.amounts = np.empty((len(self.lines) + 1, size))
-        self.paid, self.ones = self.amounts[-1], np.ones(size, np.int32)
+        self.shaped, self.ones = self.amounts[-1], np.ones(size, np.int32)
         self.sums = np.zeros((settings.episodes, 1 + 2 * len(self.lines)))
         self.tallies: list[list[Any]] = []
         # For each metric that has been a flag so far: its value in each finished episode, and
@@ -60,7 +60,7 @@ class PopulationRewards:
         self.flags: dict[str, list[float]] = {name: [] for name in self.metrics}
         self.last_flags: dict[str, np.ndarray] = {}
 
-    def open(self, states: np.ndarray, info: Columns) -> None:
+    def begin(self, states: np.ndarray, info: Columns) -> None:
         """Start an episode with what the population's reset gave."""
         self.episode = self.sums[len(self.tallies)]
         self.tallies.append([0.0, 0.0] * len(self.metrics))
@@ -72,7 +72,7 @@ class PopulationRewards:
             who: Any = slice(None) if group.members is None else np.flatnonzero(group.members)
             for name, computer in group.terms.items() if len(rows[who]) else ():
                 try:
-                    computer.begin(who, AgentBatch(scene, States, start, rows, who))
+                    computer.begin(who, AgentBatch(scene, PopulationStates, start, rows, who))
                 except (Exception, NeedsLiveEnv):
                     self._blame(name, who)
 
@@ -83,8 +83,8 @@ class PopulationRewards:
             scored = last[self.scored] if len(self.scored) and len(last) else last
             past.append(float(reported_mean(scored)))
 
-    def settle(self) -> np.ndarray:
-        """Pay the scene's step into `paid`. Returns each acting agent's place there."""
+    def step(self) -> np.ndarray:
+        """Set `shaped` for the scene's step. Returns each acting agent's place there."""
         scene, rewards = self.scene, self.scene.step.rewards
         if not self.by_agent:
             try:
@@ -136,11 +136,11 @@ class PopulationRewards:
         scene, amounts, step = self.scene, self.amounts, self.scene.step
         amounts[line, who] = rewards if group.env_weight == 1 else group.env_weight * rewards
         if self.by_agent:
-            moves = AgentBatch(scene, Transitions, step, scene.rows, who)
-            reached = AgentBatch(scene, States, step, scene.rows, who)
+            moves = AgentBatch(scene, PopulationTransitions, step, scene.rows, who)
+            reached = AgentBatch(scene, PopulationStates, step, scene.rows, who)
             shown = scene.agents[who], moves, reached, step.terminated[scene.rows[who]]
         else:
-            inputs = BatchInputs(Transitions(scene, step, ALL, None).read)
+            inputs = BatchInputs(PopulationTransitions(scene, step, ALL, None).read)
         for name, computer in group.terms.items():
             line += 1
             try:
@@ -170,7 +170,7 @@ class PopulationRewards:
             counts = self.ones
         elif counts is None:
             counts = self._counted(places, size)
-        recorded = loop.settle(self.amounts, rewards, places, counts, size, self.episode)
+        recorded = loop.record(self.amounts, rewards, places, counts, size, self.episode)
         if recorded < 0:
             raise self._refusal(recorded, size, places)
         for place, name in enumerate(self.metrics):
@@ -215,7 +215,7 @@ class PopulationRewards:
             np.nan_to_num(abs(amounts), nan=np.inf).argmax(), amounts.shape
         )
         agent = self.scene.env.possible_agents[self.scene.agents[np.argmax(places == row)]]
-        cause = NotFiniteError(f"it paid {amounts[line, row]}; a payment must be a finite number.")
+        cause = NotFiniteError(f"it gave {amounts[line, row]}; a reward must be a finite number.")
         return term_failed(self.lines[line], agent, cause)
 
 

@@ -1,4 +1,4 @@
-"""Tabular Q over a population: the lifetime that steps it as arrays."""
+"""Tabular Q over a population: the training run that steps it as arrays."""
 
 from typing import Any
 
@@ -37,7 +37,7 @@ class ArrayTraining:
         # Steps use the two in turn, so an env may give back the actions that it was passed.
         self.onward = [np.zeros((3, size), np.int32) for _ in range(2)]
         self.scene = Scene(self.env, final_actions=np.zeros(size, np.int32))
-        self.ledger = PopulationRewards(task, reward, settings, self.scene)
+        self.rewards = PopulationRewards(task, reward, settings, self.scene)
 
         fresh = np.where(np.arange(choices.max()) < choices[:, None], settings.initial_q, -np.inf)
         q = fresh[choices > 0].repeat(size, axis=0)
@@ -63,7 +63,7 @@ class ArrayTraining:
         greedy = np.empty(situations, np.min_scalar_type(actions))
         loop.greedy_actions(self.tables, greedy)
         return Run(
-            **self.ledger.episodes(),
+            **self.rewards.episodes(),
             lengths=lengths,
             terminated=np.array(self.terminated, bool),
             ends=lengths.cumsum(),
@@ -82,9 +82,9 @@ class ArrayTraining:
 
     def _play(self, memory: Watch, episodes: int, max_steps: int) -> None:
         """Play up to a pause. A small population's step takes microseconds, hence the locals."""
-        scene, ledger, settings = self.scene, self.ledger, self.settings
+        scene, rewards, settings = self.scene, self.rewards, self.settings
         population, tables, bases, rng = self.population, self.tables, self.bases, self.rng
-        everyone, first_actions, size = ledger.everyone, self.onward[0][2], population.size
+        everyone, first_actions, size = rewards.everyone, self.onward[0][2], population.size
         rates, limit = (settings.alpha, settings.gamma, settings.initial_q), settings.cut
         for seed in self.reset_seeds[len(self.lengths) : episodes]:
             if self.steps >= max_steps:
@@ -95,7 +95,7 @@ class ArrayTraining:
             if loop.begin(tables, bases, rng, self.epsilon, states, actions) < 0:
                 raise self._bad_state("reset")
             scene.length, scene.before = 0, None
-            ledger.open(states, info)
+            rewards.begin(states, info)
             while True:
                 scene.step = step = population.step(agents, actions)
                 scene.agents, scene.states, scene.actions = agents, states, actions
@@ -113,13 +113,14 @@ class ArrayTraining:
                     scene.checking = number & (number - 1) == 0
                     if scene.checking and memory.changed():
                         raise NeedsLiveEnv(REMEMBERS)
-                if (places := ledger.settle()) is not rows and step.rows is not None:
+                if (places := rewards.step()) is not rows and step.rows is not None:
                     reached, ended, cut = reached[rows], ended[rows], cut[rows]
                 length += 1
                 onward = self.onward[length % 2]
                 count, terminated = loop.learn(
                     tables, bases, rng, self.epsilon, rates, length == limit, agents, states,
-                    actions, places, ledger.paid, reached, ended, cut, onward, scene.final_actions,
+                    actions, places, rewards.shaped, reached, ended, cut, onward,
+                    scene.final_actions,
                 )  # fmt: skip
                 if count <= 0:
                     break
@@ -127,7 +128,7 @@ class ArrayTraining:
                 agents, states, actions = onward[0, :count], onward[1, :count], onward[2, :count]
             if count < 0:
                 raise self._bad_state("step")
-            ledger.finish()
+            rewards.finish()
             self.lengths.append(length)
             self.terminated.append(terminated)
             self.steps += length

@@ -67,7 +67,7 @@ class Scene:
         return self.env.possible_agents[self.agents[np.argmax(self.rows == row)]]
 
 
-class JointAction(Mapping[Hashable, int]):
+class PopulationActions(Mapping[Hashable, int]):
     """Every agent's latest action, where `values` gives an array."""
 
     def __init__(self, scene: Scene) -> None:
@@ -88,7 +88,7 @@ class JointAction(Mapping[Hashable, int]):
         return self._actions
 
 
-class Rows:
+class PopulationRows:
     """Some rows of a step, whose fields are made when they are read.
 
     Args:
@@ -121,7 +121,7 @@ class Rows:
             self._check(fn, answers)
         return answers
 
-    def _picked(self, places: np.ndarray) -> "Rows":
+    def _picked(self, places: np.ndarray) -> "PopulationRows":
         rows = places if self._rows is ALL else self._rows[places]
         who = self._who
         if who is not None:
@@ -216,7 +216,7 @@ class Rows:
 class _Listing(dict[str, Any]):
     """The fields of some rows as lists, each made when it is first read."""
 
-    def __init__(self, rows: Rows) -> None:
+    def __init__(self, rows: PopulationRows) -> None:
         self.rows = rows
 
     def __missing__(self, name: str) -> Any:
@@ -244,24 +244,24 @@ def _one_row(kind: type) -> type:
     return type(kind.__name__, (kind,), {**members, "__init__": init, "__slots__": slots})
 
 
-class States(Rows, State):
+class PopulationStates(PopulationRows, State):
     """Rows as the states that they reach."""
 
     one = _one_row(State)
-    obs = property(Rows._reached)
+    obs = property(PopulationRows._reached)
 
 
-class Transitions(Rows, Transition):
+class PopulationTransitions(PopulationRows, Transition):
     """Rows of the scene's present step."""
 
     one = _one_row(Transition)
     obs = property(lambda self: self._scene.env.observations(self._own(self._scene.states)))
     action = property(lambda self: self._own(self._scene.actions).astype(np.int64))
     reward = property(lambda self: self._step.rewards[self._rows])
-    next_obs = property(Rows._reached)
+    next_obs = property(PopulationRows._reached)
     terminated = property(lambda self: self._step.terminated[self._rows])
     truncated = property(lambda self: self._step.truncated[self._rows])
-    actions = property(lambda self: JointAction(self._scene))
+    actions = property(lambda self: PopulationActions(self._scene))
 
     @property
     def previous_action(self) -> np.ndarray | None:

@@ -1,1 +1,1 @@
-"""Tabular Q over a table of a finite env, with the whole lifetime in compiled code."""
+"""Tabular Q over a table of a finite env, with the whole training run in compiled code."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from reward_kernels.core.jit import jit
-from reward_kernels.envs.finite import Outcome
+from reward_kernels.envs.finite import Successor
 from reward_kernels.interaction.task import Task
 from reward_kernels.learners.evaluation_result import EvaluationResult, Series, numbers_in
 from reward_kernels.learners.generators import GlobalGenerators
@@ -123,7 +123,7 @@ class _ReplayedSeries(UserDict[str, Series]):
         self,
         play: Callable[[np.ndarray], Any],
         lengths: np.ndarray,
-        transitions: Sequence[Outcome],
+        transitions: Sequence[Successor],
         scored: Sequence[int],
     ) -> None:
         self._play, self._lengths = play, lengths

@@ -1,4 +1,4 @@
-"""The compiled loop: whole lifetimes over a table. It knows no env and no reward."""
+"""The compiled loop: whole training runs over a table. It knows no env and no reward."""
 
 from typing import Any, NamedTuple
 
@@ -12,14 +12,14 @@ NOWHERE = -1
 EPISODE, LENGTH, STEPS, STATE = range(4)
 
 
-class Memory(NamedTuple):
+class LoopState(NamedTuple):
     """Everything that the loop changes, so that it can pause and go on.
 
     Attributes:
         q: All agents' Q tables, stacked.
         best, greedy: The `survey` of each row of `q`.
         left, filled_in: For each place and machine, the fraction left, and in which episode.
-        sums: For each episode, the sums of the ledger's `recorded`.
+        sums: For each episode, the sums of `TableRewards.recorded`.
         last_flags: For each episode, the last of the model's `flag_values` that were reported.
         position: The `EPISODE`, its `LENGTH` so far, the `STEPS` in all, and the `STATE`.
         rng: The learners' stream and the env's.
@@ -59,7 +59,7 @@ def surveyed(q: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 @jit(nogil=True, error_model="numpy")
 def run_episodes(
     table: Any,
-    paid: np.ndarray,
+    shaped: np.ndarray,
     recorded: np.ndarray,
     last_step: int,
     machines: Any,
@@ -127,7 +127,7 @@ def run_episodes(
                     if not np.isnan(flag_values[step, column]):
                         last_flags[episode, column] = flag_values[step, column]
             for agent in range(agents):
-                reward = paid[entry, agent]
+                reward = shaped[entry, agent]
                 if machines is not None:
                     case = int(last_step > 0 and length == time_limit)
                     reward = _with_machines(reward, agent, machines, step, case, memory, episode)

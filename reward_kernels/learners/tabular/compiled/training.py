@@ -1,4 +1,4 @@
-"""Tabular Q over a table: the lifetime that feeds the compiled loop."""
+"""Tabular Q over a table: the training run that feeds the compiled loop."""
 
 import numpy as np
 
@@ -16,10 +16,10 @@ from reward_kernels.rewards.term import NeedsLiveEnv
 
 
 class Tables:
-    """A task's model, or the reason why it has none, and the latest reward's ledger."""
+    """A task's model, or the reason why it has none, and the latest reward over its table."""
 
     def __init__(self, task: Task) -> None:
-        self._ledger: TableRewards | None = None
+        self._rewards: TableRewards | None = None
         self._model: Model | str
         try:
             self._model = model_of(task)
@@ -39,14 +39,14 @@ class Tables:
         self._model.refresh()
         return self._model
 
-    def ledger(self, reward: Reward, gamma: float) -> TableRewards:
-        """The payments of `reward` over the table as it is now."""
-        model, last = self.model, self._ledger
+    def rewards(self, reward: Reward, gamma: float) -> TableRewards:
+        """`reward` over the table as it is now."""
+        model, last = self.model, self._rewards
         if not (
             last and last.reward is reward and (last.gamma, last.size) == (gamma, model.table.size)
         ):
             _check_rewards(model)
-            last = self._ledger = TableRewards(model, reward, gamma)
+            last = self._rewards = TableRewards(model, reward, gamma)
         return last
 
 
@@ -68,18 +68,18 @@ class CompiledTraining:
     def __init__(self, task: Task, reward: Reward, settings: Settings) -> None:
         self.tables, self.reward, self.settings = Tables.of(task), reward, settings
         self.time_limit = task.time_limit or -1
-        ledger, episodes = self.tables.ledger(reward, settings.gamma), settings.episodes
-        self.starts = self._drawn_starts(ledger.model)
-        self.layout = ledger.layout
-        machines = len(ledger.remembering)
-        self.memory = loop.Memory(
-            q=np.empty((0, ledger.model.allowed.shape[1])),
+        rewards, episodes = self.tables.rewards(reward, settings.gamma), settings.episodes
+        self.starts = self._drawn_starts(rewards.model)
+        self.layout = rewards.layout
+        machines = len(rewards.remembering)
+        self.memory = loop.LoopState(
+            q=np.empty((0, rewards.model.allowed.shape[1])),
             best=np.empty(0),
             greedy=np.empty(0, np.int32),
             left=np.empty((0, machines)),
             filled_in=np.empty((0, machines), np.int64),
-            sums=np.zeros((episodes, ledger.recorded.shape[1])),
-            last_flags=np.full((episodes, len(task.metrics) * len(ledger.model.scored)), np.nan),
+            sums=np.zeros((episodes, rewards.recorded.shape[1])),
+            last_flags=np.full((episodes, len(task.metrics) * len(rewards.model.scored)), np.nan),
             lengths=np.zeros(episodes, np.int64),
             terminated=np.zeros(episodes, bool),
             position=np.zeros(4, np.int64),
@@ -93,17 +93,17 @@ class CompiledTraining:
         episodes, steps = settings.pause_at(until, max_steps)
         self._reset_up_to(episodes)
         while True:
-            ledger = self.tables.ledger(self.reward, settings.gamma)
-            if ledger.layout != self.layout:
+            rewards = self.tables.rewards(self.reward, settings.gamma)
+            if rewards.layout != self.layout:
                 raise NeedsLiveEnv("a term reads the previous action only in some states")
-            self._grow(ledger)
+            self._grow(rewards)
             missing = loop.run_episodes(
-                ledger.model.arrays,
-                ledger.paid,
-                ledger.recorded,
-                ledger.last_step,
-                ledger.machines,
-                ledger.model.flag_values,
+                rewards.model.arrays,
+                rewards.shaped,
+                rewards.recorded,
+                rewards.last_step,
+                rewards.machines,
+                rewards.model.flag_values,
                 self.memory,
                 self.starts[:episodes],
                 steps,
@@ -111,15 +111,15 @@ class CompiledTraining:
                 settings.max_length,
                 (settings.alpha, settings.gamma, settings.epsilon_decay),
                 loop.unrolled(
-                    ledger.paid.shape[1],
+                    rewards.shaped.shape[1],
                     self.memory.q.shape[1],
-                    ledger.recorded.shape[1],
-                    ledger.model.arrays.outcomes,
+                    rewards.recorded.shape[1],
+                    rewards.model.arrays.outcomes,
                 ),
             )
             if missing == loop.NOWHERE:
-                return self._run(ledger)
-            ledger.model.fill([missing, *self.starts.tolist()])
+                return self._run(rewards)
+            rewards.model.fill([missing, *self.starts.tolist()])
 
     def close(self) -> None:
         """The env belongs to the task, so there is nothing to release."""
@@ -128,11 +128,11 @@ class CompiledTraining:
         """Each episode's start, if the env tells its starts; else none yet."""
         if model.table.known_starts is None:
             return np.empty(0, np.int64)
-        states, chances = model.table.known_starts
+        states, probabilities = model.table.known_starts
         if len(states) == 1:
             return states.repeat(self.settings.episodes)
         rng = np.random.default_rng(self.settings.seed)
-        return rng.choice(states, self.settings.episodes, p=chances)
+        return rng.choice(states, self.settings.episodes, p=probabilities)
 
     def _reset_up_to(self, episodes: int) -> None:
         if len(self.starts) < episodes:
@@ -140,9 +140,9 @@ class CompiledTraining:
             seeds = self.settings.reset_seeds()[len(self.starts) : episodes].tolist()
             self.starts = np.append(self.starts, table.reset(seeds))
 
-    def _grow(self, ledger: TableRewards) -> None:
+    def _grow(self, rewards: TableRewards) -> None:
         """Give the memory a row for everything that the table has gained."""
-        memory, model = self.memory, ledger.model
+        memory, model = self.memory, rewards.model
         if len(memory.q) < len(model.allowed):
             q = np.where(model.allowed, self.settings.initial_q, -np.inf)
             q[: len(memory.q)] = memory.q
@@ -155,12 +155,12 @@ class CompiledTraining:
             )
         self.memory = memory
 
-    def _run(self, ledger: TableRewards) -> Run:
-        memory, settings, table = self.memory, self.settings, ledger.model.table
+    def _run(self, rewards: TableRewards) -> Run:
+        memory, settings, table = self.memory, self.settings, rewards.model.table
         done = int(memory.position[loop.EPISODE])
         agents = table.agents
         return Run(
-            **ledger.episodes(memory.sums[:done], memory.last_flags[:done]),
+            **rewards.episodes(memory.sums[:done], memory.last_flags[:done]),
             lengths=memory.lengths[:done],
             terminated=memory.terminated[:done],
             ends=memory.lengths[:done].cumsum(),
@@ -172,7 +172,7 @@ class CompiledTraining:
                 dict(zip(agents, table.views, strict=True)),
                 {
                     agent: memory.q.take(rows, 0)
-                    for agent, rows in zip(agents, ledger.model.q_rows, strict=True)
+                    for agent, rows in zip(agents, rewards.model.q_rows, strict=True)
                 },
             ),
             path="compiled",
