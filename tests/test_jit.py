@@ -100,6 +100,13 @@ def test_an_edit_to_another_file_is_compiled(package, name, old, new, expected):
     assert result() == (expected, 1)
 
 
+def test_a_cache_that_names_a_renamed_class_is_replaced(package):
+    assert result() == (1111, 1)
+    for name in ("sizes", "loop"):
+        edit(package, name, "Pair", "Couple")
+    assert [result(), result()] == [(1111, 1), (1111, 0)]
+
+
 def test_an_edit_after_the_import_is_not_cached_with_the_old_code(package):
     assert result(lambda: edit(package, "sizes", "SCALE = 2", "SCALE = 4")) == (1111, 1)
     assert result() == (1121, 1)

@@ -1,6 +1,7 @@
 """One step of a vector env's copies, as the batches that formulas and functions read."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -8,15 +9,17 @@ import numpy as np
 from gymnasium import Space, spaces
 from gymnasium.vector.utils import iterate
 
+from reward_kernels.core.code import display_name
 from reward_kernels.core.errors import InputError
-from reward_kernels.rewards.steps import State, Transition, as_number, not_a_number
+from reward_kernels.rewards.steps import State, Transition, as_array, as_numbers, not_a_number
 from reward_kernels.rewards.term import Function
-from reward_kernels.wrappers.computer import CopyState, CopyTransition, no_env
+from reward_kernels.wrappers.computer import CopyState, CopyTransition, Detached
 from reward_kernels.wrappers.info_keys import Info
 
 ALL: Any = slice(None)
 
 
+@dataclass(eq=False)
 class VectorStep:
     """What the copies did in one step, as arrays with a row for each copy.
 
@@ -27,6 +30,12 @@ class VectorStep:
         actions: For each copy, the joint action of its agent's env, if it has several.
     """
 
+    observation_space: Space[Any]
+    action_space: Space[Any]
+    agents: np.ndarray
+    next_obs: Any
+    infos: Info | Sequence[Info]
+    step: np.ndarray
     obs: Any = None
     action: Any = None
     previous_action: Any = None
@@ -34,18 +43,6 @@ class VectorStep:
     terminated: Any = None
     truncated: Any = None
     actions: Sequence[Any] | None = None
-
-    def __init__(
-        self,
-        observation_space: Space[Any],
-        action_space: Space[Any],
-        agents: np.ndarray,
-        next_obs: Any,
-        infos: Info | Sequence[Info],
-        step: np.ndarray,
-    ) -> None:
-        self.observation_space, self.action_space = observation_space, action_space
-        self.agents, self.next_obs, self.infos, self.step = agents, next_obs, infos, step
 
     @cached_property
     def own_infos(self) -> Sequence[Info]:
@@ -85,7 +82,7 @@ class _Mixed(BaseException):
     """A function read something that only some rows have. The argument says which."""
 
 
-class _Rows:
+class _Rows(Detached):
     """Some copies' rows of a step, as a `Batch`, and as what a batched function is shown.
 
     Args:
@@ -93,8 +90,6 @@ class _Rows:
     """
 
     is_batch = True
-    env: Any = property(no_env)
-    __repr__ = object.__repr__
 
     def __init__(self, step: VectorStep, who: Any = ALL) -> None:
         self._step, self._who = step, who
@@ -112,11 +107,7 @@ class _Rows:
         answers = self._answered(fn)
         if answers.ndim > 1:
             raise _wrong_shape(fn, answers.shape, self._size)
-        # A sum is finite only if all its parts are, and is the quickest test of that.
-        if (total := np.add.reduce(answers)) - total:
-            for answer in answers[~np.isfinite(answers)]:
-                raise not_a_number(fn, answer)
-        return answers
+        return as_numbers(fn, answers)
 
     def each(self) -> list[Any]:
         """The rows one by one, as a plain function is shown them."""
@@ -132,7 +123,7 @@ class _Rows:
             elif hasattr(fn, "combine"):
                 answers = fn.combine(self._answered)
             else:
-                answers = _as_array(fn, list(map(fn, self.each())))
+                answers = as_array(fn, list(map(fn, self.each())))
             known = self._answers[id(fn)] = fn, answers
         return known[1]
 
@@ -251,9 +242,11 @@ def take(space: Any, batch: Any, who: Any) -> Any:
         return batch
     if isinstance(batch, np.ndarray):
         return batch.take(who, axis=0)
-    return _by_part(lambda part, rows: take(part, rows, who), space, batch) or tuple(
-        batch[copy] for copy in who
-    )
+    if isinstance(batch, Mapping):
+        return {key: take(space[key], part, who) for key, part in batch.items()}
+    if _is_tuple_of_batches(space, batch):
+        return tuple(map(take, space, batch, [who] * len(batch)))
+    return tuple(batch[copy] for copy in who)
 
 
 def placed(space: Any, batch: Any, who: Sequence[int], rows: Sequence[Any]) -> Any:
@@ -286,13 +279,6 @@ def split_infos(infos: Mapping[str, Any], count: int) -> list[Info]:
     return own
 
 
-def _by_part(function: Callable[[Any, Any], Any], space: Any, batch: Any) -> Any:
-    """`function` of each part of a dict or tuple of batches; None for any other batch."""
-    if isinstance(batch, Mapping):
-        return {key: function(space[key], part) for key, part in batch.items()}
-    return tuple(map(function, space, batch)) if _is_tuple_of_batches(space, batch) else None
-
-
 def _is_tuple_of_batches(space: Any, batch: Any) -> bool:
     """Spaces such as Text are batched as a tuple with an entry for each copy, which this is not."""
     return isinstance(space, spaces.Tuple) and isinstance(batch[0], np.ndarray | Mapping | tuple)
@@ -309,19 +295,8 @@ def _all_or_none(have: np.ndarray) -> bool:
     return bool(count)
 
 
-def _as_array(fn: Function, answers: list[Any]) -> np.ndarray:
-    """The answers of a plain function. A part of a kernel may answer with vectors."""
-    try:
-        if (array := np.array(answers)).dtype.kind in "biuf":
-            return array.astype(float)
-    except ValueError:
-        pass
-    return np.array([as_number(fn, answer) for answer in answers])
-
-
 def _wrong_shape(fn: Function, shape: tuple[int, ...], size: int) -> InputError:
-    name = getattr(fn, "__name__", None) or repr(fn)
     return InputError(
-        f"{name} returned an array of shape {shape} for a batch of {size} rows. It must return one "
-        "number for each row, or one for all."
+        f"{display_name(fn)} returned an array of shape {shape} for a batch of {size} rows. It "
+        "must return one number for each row, or one for all."
     )

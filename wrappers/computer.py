@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Hashable, Mapping
-from typing import Any, NoReturn
+from typing import Any
 
 from numpy import ndarray
 
 from reward_kernels.core.errors import InputError, NotFiniteError, term_failed
 from reward_kernels.rewards.reward import ENV, FOREIGN, Reward
 from reward_kernels.rewards.single import payer_for
-from reward_kernels.rewards.steps import State, Transition, snapshot
+from reward_kernels.rewards.steps import State, Transition, snapshot, withheld
 from reward_kernels.rewards.term import Payer
 from reward_kernels.wrappers.info_keys import Info as Info
 from reward_kernels.wrappers.info_keys import set_aside, terms_of, without_ours
@@ -24,25 +24,23 @@ TIME_LIMIT = "TimeLimit.truncated"
 _blank: Any = object.__new__
 
 
-def no_env(shown: Any) -> NoReturn:
-    """Refuse to show a term the env of a vector env's copy."""
-    raise InputError(
+class Detached:
+    """A state or a transition of a vector env's copy, which cannot show the env."""
+
+    __slots__ = ()
+    __repr__ = object.__repr__
+    env = withheld(
+        InputError,
         "it reads the env, which a vector env cannot show: by now that copy has reset, or it lives "
-        "in another process. Shape each copy, inside the function that builds it."
+        "in another process. Shape each copy, inside the function that builds it.",
     )
 
 
-class _Detached:
-    __slots__ = ()
-    env: Any = property(no_env, lambda shown, env: None)
-    __repr__ = object.__repr__
-
-
-class CopyState(_Detached, State):
+class CopyState(Detached, State):
     __slots__ = ()
 
 
-class CopyTransition(_Detached, Transition):
+class CopyTransition(Detached, Transition):
     __slots__ = ()
 
 
@@ -56,21 +54,6 @@ class RewardComputer:
     Attributes:
         stacked: Whether a wrapper of ours lies below, so that the info keys are ours to read.
     """
-
-    __slots__ = (
-        "action",
-        "agent",
-        "env",
-        "env_weight",
-        "obs",
-        "payers",
-        "reads_states",
-        "reads_transitions",
-        "stacked",
-        "state",
-        "steps",
-        "transition",
-    )  # fmt: skip
 
     def __init__(
         self,

@@ -1,26 +1,26 @@
 """Recomputing a shaped reward for stored transitions whose goal has been replaced."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, NoReturn
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from reward_kernels.core.errors import InputError, term_failed
 from reward_kernels.rewards.single import payer_for
-from reward_kernels.rewards.steps import State, Transition
+from reward_kernels.rewards.steps import State, Transition, variant, withheld
 from reward_kernels.wrappers.stack import Shaped
 
-
-class Stored(NamedTuple):
-    """A transition from a replay buffer, with the env's own reward."""
-
-    obs: Any
-    action: Any
-    reward: float
-    next_obs: Any
-    terminated: bool
-    truncated: bool
+_LACKING = {
+    name: withheld(
+        InputError,
+        f"it reads the {name.replace('_', ' ')}, which a relabelled transition does not have, so "
+        "hindsight replay cannot recompute it. Put what the term needs in the observation.",
+    )
+    for name in ("env", "info", "step", "previous_action")
+}
+_State = variant(State, __repr__=object.__repr__, **_LACKING)
+_Transition = variant(Transition, __repr__=object.__repr__, **_LACKING)
 
 
 class RelabelledInfos(np.ndarray):
@@ -44,9 +44,10 @@ def check_adds_terms(layer: Shaped, infos: Any) -> None:
         )
 
 
-def recompute(layer: Shaped, steps: Sequence[Stored], copy: int) -> tuple[float, np.ndarray]:
+def recompute(layer: Shaped, steps: Sequence[Any], copy: int) -> tuple[float, np.ndarray]:
     """The weight that `layer` gives the env's reward, and the sum of its terms for each step.
 
+    A step is a tuple of the fields of a `Transition` up to `truncated`, with the env's own reward.
     Weights and schedules stand as they did in the latest step of that `copy` of the env.
     """
     computer = layer._computers.get(copy) or next(iter(layer._computers.values()))
@@ -55,40 +56,12 @@ def recompute(layer: Shaped, steps: Sequence[Stored], copy: int) -> tuple[float,
     for name, live in computer.payers:
         for row, step in enumerate(steps):
             payer: Any = payer_for(live.term, live.gamma)
+            t = _Transition(*step, info=None, agent=agent)
             try:
-                payer.begin(_State(step.obs, None, agent))
+                payer.begin(_State(t.obs, None, agent))
                 if live.term.reads_clock:
                     payer.move_to(*live.last_clock)
-                reached = _State(step.next_obs, None, agent)
-                transition = _Transition(*step, info=None, agent=agent)
-                sums[row] += payer.pay(transition, reached, step.terminated)
+                sums[row] += payer.pay(t, _State(t.next_obs, None, agent), t.terminated)
             except Exception as error:
                 raise term_failed(name, agent, error) from error
     return computer.env_weight, sums
-
-
-def _unavailable(what: str) -> property:
-    def refuse(shown: Any) -> NoReturn:
-        raise InputError(
-            f"it reads the {what}, which a relabelled transition does not have, so hindsight "
-            "replay cannot recompute it. Put what the term needs in the observation."
-        )
-
-    return property(refuse, lambda shown, value: None)
-
-
-class _Relabelled:
-    __slots__ = ()
-    env: Any = _unavailable("env")
-    info: Any = _unavailable("info")
-    step: Any = _unavailable("step")
-    previous_action: Any = _unavailable("previous action")
-    __repr__ = object.__repr__
-
-
-class _State(_Relabelled, State):
-    __slots__ = ()
-
-
-class _Transition(_Relabelled, Transition):
-    __slots__ = ()

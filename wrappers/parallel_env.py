@@ -68,8 +68,8 @@ class ShapedParallelEnv(Shaped, BaseParallelWrapper):
 
     def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
         if not self._direct:
-            for computer in self._playing.values():
-                self._begin_step(computer)
+            for one in self._playing.values():
+                self._begin_step(one)
         observations, rewards, terminations, truncations, infos = self.env.step(actions)
         everyone = len(actions) == len(self._computers)
         self._latest = latest = JointAction(actions if everyone else {**self._latest, **actions})

@@ -12,7 +12,7 @@ from stable_baselines3.common.type_aliases import DictReplayBufferSamples
 from stable_baselines3.common.vec_env import VecNormalize, unwrap_vec_normalize
 
 from reward_kernels.core.errors import InputError
-from reward_kernels.wrappers.hindsight import RelabelledInfos, Stored, recompute
+from reward_kernels.wrappers.hindsight import RelabelledInfos, recompute
 from reward_kernels.wrappers.stack import visit
 
 
@@ -92,7 +92,7 @@ class ShapedHerReplayBuffer(HerReplayBuffer):
         ended = (self.dones[at] > 0) & ~cut_off
         actions, rewards = self._played(self.actions[at]), own.astype(float)
         columns = self._rows(obs), actions, rewards.tolist(), self._rows(next_obs)
-        steps = list(map(Stored, *columns, ended.tolist(), cut_off.tolist()))
+        steps = list(zip(*columns, ended.tolist(), cut_off.tolist(), strict=True))
         found = visit(self.env, partial(recompute, steps=steps, copy=slot), only=slot)
         return math.prod(weight for weight, _ in found) * rewards + sum(part for _, part in found)
 

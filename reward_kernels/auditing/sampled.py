@@ -17,7 +17,7 @@ from reward_kernels.auditing.experience import Experience
 from reward_kernels.auditing.findings import Move
 from reward_kernels.auditing.hacking import Judge
 from reward_kernels.auditing.standards import ENDED, LENGTH, RETURN, SUCCESS, Reading
-from reward_kernels.auditing.terms import check_finite, decay_of, only, watching
+from reward_kernels.auditing.terms import check_finite, decay_of, watching
 from reward_kernels.interaction.exploring import Chooser, ExploredStep, Explorer
 from reward_kernels.interaction.task import Task
 from reward_kernels.mdp.actions import finite_actions
@@ -52,7 +52,8 @@ class Sampled:
         self.readings = {*readings, SUCCESS}
         # The readings that have been seen, and count as 0 in an episode that lacks them.
         self._zeroed: set[Reading] = set()
-        self.reward, self._bare = reward, only(reward, reward.names(), unscheduled=True)
+        self.reward = reward
+        self._bare = reward.mapped(lambda _, term: term.unscheduled(), env_weight=1.0)
         env = by_agent(shape(env, self._bare, gamma=gamma))
         self.task, self.gamma, self.budget = task, min(gamma, HIGHEST_GAMMA), steps
         rng, actions = random.Random(seed), partial(finite_actions, env, draws=_DRAWN_ACTIONS)

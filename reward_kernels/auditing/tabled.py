@@ -37,9 +37,7 @@ class Tabled:
 
     def _term_rewards(self, reward: Reward, name: str, gamma: float) -> TableRewards:
         """One term's rewards, without the env's own."""
-        term = only(reward, [name], unscheduled=True)
-        groups = {who: own.replace(env_weight=0) for who, own in term.per_agent.items()}
-        term = term.replace(env_weight=0, per_agent=groups)
+        term = only(reward, [name]).mapped(lambda _, one: one.unscheduled(), env_weight=0)
         with watching(lambda: self._failing(term, gamma)), np.errstate(all="ignore"):
             values = TableRewards(self.model, term, gamma)
         tables = np.split(values.shaped.T, 2 if values.last_step else 1, axis=1)

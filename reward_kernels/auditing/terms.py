@@ -3,7 +3,6 @@
 import contextlib
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping
-from typing import Any
 
 from reward_kernels.auditing.findings import Finding, Move, shown
 from reward_kernels.core.errors import NotFiniteError, TermError
@@ -61,17 +60,10 @@ def keeps_optima(reward: Reward) -> bool:
     return positive and suspects(reward, recurring=False) <= {ENV}
 
 
-def only(reward: Reward, names: Collection[str], *, unscheduled: bool = False) -> Reward:
+def only(reward: Reward, names: Collection[str]) -> Reward:
     """`reward` with these terms alone. Unless "env" is among them, its `env_weight` is 1."""
-    terms: dict[str, Any] = {
-        name: term.unscheduled() if unscheduled else term
-        for name, term in reward.terms.items()
-        if name in names
-    }
-    groups = {
-        who: only(own, names, unscheduled=unscheduled) for who, own in reward.per_agent.items()
-    }
-    return Reward(terms, reward.env_weight if ENV in names else 1.0, per_agent=groups)
+    fields = {} if ENV in names else {"env_weight": 1.0}
+    return reward.mapped(lambda name, term: term if name in names else None, **fields)
 
 
 def warnings(

@@ -18,6 +18,8 @@ import numpy as np
 from numba.core.caching import FunctionCache
 from numba.extending import is_jitted
 
+from reward_kernels.core.code import names_in
+
 _CONSTANTS = int, float, complex, str, bytes, enum.Enum, np.generic, np.dtype, numba.types.Type
 
 
@@ -40,6 +42,12 @@ class _DependencyCache(FunctionCache):
     def __init__(self, function: FunctionType, options: dict[str, Any]) -> None:
         super().__init__(function)
         self._options = options
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except (AttributeError, ImportError):  # The index names a class that has since moved.
+            return self.flush()
 
     def _index_key(self, sig: Any, codegen: Any) -> tuple[Any, ...]:
         package = self._py_func.__module__.partition(".")[0]
@@ -94,7 +102,7 @@ def _function_contents(function: Any, package: str, seen: set[Any]) -> Iterator[
     if function in seen:
         return
     seen.add(function)
-    names = sorted(_names(function.__code__))
+    names = sorted(names_in(function.__code__))
     values = [cell.cell_contents for cell in function.__closure__ or ()]
     values += [function.__globals__[name] for name in names if name in function.__globals__]
     for value in values:  # The list grows by what may be read from a module, as in `rule.update`.
@@ -102,11 +110,6 @@ def _function_contents(function: Any, package: str, seen: set[Any]) -> Iterator[
             attributes = [vars(value)[name] for name in names if name in vars(value)]
             values += [one for one in attributes if not any(one is known for known in values)]
     yield from _contents((function.__code__, function.__defaults__, values), package, seen)
-
-
-def _names(code: CodeType) -> set[str]:
-    nested = (_names(one) for one in code.co_consts if isinstance(one, CodeType))
-    return set(code.co_names).union(*nested)
 
 
 def _is_in(module: str | None, package: str) -> bool:

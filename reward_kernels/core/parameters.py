@@ -142,9 +142,12 @@ def check_number(
     high: float = math.inf,
     above: float = -math.inf,
     integer: bool = False,
+    optional: bool = False,
 ) -> None:
     """Refuse a number, or a range or choice of numbers, that is not finite or not in bounds."""
     for number in extremes(value):
+        if optional and number is None:
+            continue
         _check_one(name, number, integer=integer)
         for broken, rule in (
             (number < low, f"at least {low:g}"),
@@ -168,9 +171,9 @@ def check_flag(name: str, value: Any) -> None:
         raise InputError(f"{name} must be true or false, got {value!r}.")
 
 
-def check_function(name: str, value: Any) -> None:
-    """Refuse anything but a function or a choice of functions."""
-    if not all(callable(option) for option in extremes(value)):
+def check_function(name: str, value: Any, *, optional: bool = False) -> None:
+    """Refuse anything but a function, None if it is `optional`, or a choice of those."""
+    if not all(callable(option) or (optional and option is None) for option in extremes(value)):
         raise InputError(f"{name} must be a function, got {value!r}.")
 
 

@@ -2,11 +2,12 @@
 
 import copy
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, cast, dataclass_transform
 
 import numpy as np
 
+from reward_kernels.core.code import display_name
 from reward_kernels.core.errors import InputError
 from reward_kernels.core.parameters import Choice, Label, Parameter, Range
 
@@ -95,7 +96,13 @@ class Value:
     def parameters(self, prefix: str = "") -> dict[str, Parameter]:
         """Everything that a study may vary here, by path. Empty for a concrete value."""
         found: dict[str, Parameter] = {}
-        _collect(self, prefix, found)
+        for path, item in walk(self, prefix):
+            if isinstance(item, Value) and getattr(item, "optional", False):
+                path, item = join(path, "used"), _SWITCH
+            if isinstance(item, Parameter):
+                if path in found:
+                    raise InputError(f"Two parameters are both named {path!r}: rename a term.")
+                found[path] = item
         return found
 
     def resolve(self, pick: Pick, prefix: str = "") -> Self:
@@ -162,22 +169,18 @@ def field_path(cls: type[Value], path: str, name: str) -> str:
     return path if field and field.metadata.get("named") else join(path, name)
 
 
-def _collect(item: Any, path: str, found: dict[str, Parameter]) -> None:
-    if isinstance(item, Parameter):
-        if path in found:
-            raise InputError(f"Two parameters are both named {path!r}: rename one of the terms.")
-        found[path] = item
-    if isinstance(item, Choice):
-        for label, option in zip(item.labels, item.options, strict=True):
-            _collect(option, join(path, label), found)
-    elif isinstance(item, Value):
-        if getattr(item, "optional", False):
-            _collect(_SWITCH, join(path, "used"), found)
+def walk(item: Any, path: str) -> Iterator[tuple[str, Any]]:
+    """`item` and everything within it, each with its path."""
+    yield path, item
+    if isinstance(item, Value):
         for name, child in item.arguments().items():
-            _collect(child, field_path(type(item), path, name), found)
+            yield from walk(child, field_path(type(item), path, name))
+    elif isinstance(item, Choice):
+        for label, option in zip(item.labels, item.options, strict=True):
+            yield from walk(option, join(path, label))
     elif isinstance(item, dict | tuple | list):
         for key, child in item.items() if isinstance(item, dict) else enumerate(item):
-            _collect(child, join(path, key), found)
+            yield from walk(child, join(path, key))
 
 
 _OFF = object()
@@ -234,4 +237,4 @@ def _default(field: dataclasses.Field[Any]) -> Any:
 def _show(item: Any) -> str:
     if isinstance(item, dict):
         return "{" + ", ".join(f"{key!r}: {_show(child)}" for key, child in item.items()) + "}"
-    return getattr(item, "__name__", None) or repr(item)
+    return display_name(item)

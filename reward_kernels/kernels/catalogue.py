@@ -8,7 +8,8 @@ from reward_kernels.core.errors import InputError, unknown
 from reward_kernels.core.parameters import Choice
 from reward_kernels.core.values import FUNCTION
 from reward_kernels.kernels import gradients, radial, surfaces
-from reward_kernels.kernels.kernel import Kernel, Role
+from reward_kernels.kernels.function import Role
+from reward_kernels.kernels.kernel import Kernel
 from reward_kernels.kernels.position import Position
 from reward_kernels.kernels.spatial import Spatial
 

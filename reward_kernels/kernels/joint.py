@@ -20,7 +20,7 @@ from reward_kernels.core.parameters import (
 )
 from reward_kernels.core.values import FUNCTION, Value
 from reward_kernels.kernels.family import Family
-from reward_kernels.kernels.kernel import Role
+from reward_kernels.kernels.function import Role
 from reward_kernels.kernels.sharing import Quantities, Quantity, SharingPlan
 from reward_kernels.rewards.readers import Reader
 from reward_kernels.rewards.steps import JointAction, Transition, TurnActions

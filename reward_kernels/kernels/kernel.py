@@ -1,22 +1,20 @@
-"""What every kernel offers, and the kernels that are made of others."""
+"""What every kernel offers, and the sums and products that its operators build."""
 
 import operator
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import field
-from functools import cached_property
+from collections.abc import Iterator, Mapping
 from numbers import Real
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from reward_kernels.core import files, serialization
+from reward_kernels.core.code import display_name
 from reward_kernels.core.errors import InputError
-from reward_kernels.core.parameters import Parameter, check_function, check_number, extremes
-from reward_kernels.core.values import FUNCTION, Value, check_concrete
+from reward_kernels.core.parameters import Parameter, check_number, extremes
+from reward_kernels.core.values import check_concrete
+from reward_kernels.kernels.function import KernelFunction, Role
 from reward_kernels.kernels.sharing import Quantities, Quantity, SharingPlan
-from reward_kernels.rewards.arguments import argument_of
-from reward_kernels.rewards.steps import State, Transition
 from reward_kernels.rewards.term import Function
 
 if TYPE_CHECKING:
@@ -24,11 +22,8 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 
-Read = Callable[[Function], np.ndarray]
-Role = Literal["position", "anchor", "stage", "agent", "joint"]
 
-
-class Kernel(Value):
+class Kernel(KernelFunction):
     """A governance kernel (Rana, Oesterle and Brinkmann 2024): a term's `fn` with a shape.
 
     Kernels over states suit `Potential` and `Bonus`, and kernels over the joint action suit
@@ -37,35 +32,6 @@ class Kernel(Value):
     Args:
         stage: A function of the step. Where it is false, the kernel is 0.
     """
-
-    stage: Function | None = field(default=None, kw_only=True, metadata=FUNCTION)
-
-    def check(self) -> None:
-        for stage in extremes(self.stage):
-            if stage is not None:
-                check_function("stage", stage)
-
-    def __call__(self, step: Any) -> float:
-        reading = Quantities()
-        reading.source = step
-        return self._on_step(reading)
-
-    def combine(self, read: Read) -> np.ndarray:
-        """The values of a batch of steps.
-
-        Args:
-            read: Gives the answers of one of the kernel's readers, as an array with a row for each
-                step. It is called once for each distinct reader.
-        """
-        reading = Quantities()
-        reading.source = read
-        return self._on_batch(reading)
-
-    @cached_property
-    def reads(self) -> type[State] | type[Transition]:
-        """What the kernel takes: a `State` if it has a position, unless that reads a transition."""
-        kinds = [argument_of(reader) for role, reader, _ in self.readers() if role == "position"]
-        return State if kinds and Transition not in kinds else Transition
 
     def over(
         self, points: ArrayLike, *, held: Mapping[Function, Any] | None = None, agent: Any = None
@@ -96,24 +62,6 @@ class Kernel(Value):
             return np.repeat([answers[fn]], len(rows), axis=0) if fn in answers else rows
 
         return self.combine(read)
-
-    @property
-    def bounds(self) -> tuple[float, float]:
-        """A lower and an upper bound on the kernel's values."""
-        check_concrete(self)
-        low, high = self._bounds()
-        return (low, high) if self.stage is None else (min(low, 0.0), max(high, 0.0))
-
-    @cached_property
-    def place(self) -> Function:
-        """The key under which a `Bonus` counts visits: the positions, the stages and the agent."""
-        parts = dict.fromkeys(reader for role, reader, _ in self.readers() if role != "anchor")
-        return next(iter(parts)) if len(parts) == 1 else Place(tuple(parts))
-
-    def readers(self) -> Iterator[tuple[Role, Any, Any]]:
-        """A tuple (role, function, kernel that holds it) for each function that is read."""
-        if self.stage is not None:
-            yield "stage", self.stage, self
 
     def when(self, stage: Function) -> "Kernel":
         """This kernel where `stage` is true, and 0 elsewhere.
@@ -187,75 +135,6 @@ class Kernel(Value):
     def __rmul__(self, other: Any) -> "Kernel":
         return Product.of(other, self)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return self.arguments()
-
-    @cached_property
-    def _on_step(self) -> Quantity:
-        check_concrete(self)
-        return self._staged(SharingPlan(is_batch=False))
-
-    @cached_property
-    def _on_batch(self) -> Quantity:
-        check_concrete(self)
-        return self._staged(SharingPlan(is_batch=True))
-
-    def _staged(self, plan: SharingPlan) -> Quantity:
-        """The kernel's value. On one step, nothing else is read where the stage is false."""
-        value = self._value(plan)
-        if self._is_unconditional:
-            inputs = (reader for role, reader, _ in self.readers() if role != "stage")
-            value = plan.cached(value, inputs)
-        if self.stage is None:
-            return value
-        stage = plan.answer(self.stage)
-        if plan.is_batch:
-            return lambda reading: np.where(reading[stage], value(reading), 0.0)
-        return lambda reading: value(reading) if reading[stage] else 0.0
-
-    def _value(self, plan: SharingPlan) -> Quantity:
-        """The kernel's value where its own stage is true."""
-        raise NotImplementedError
-
-    def _value_of(self, part: Any, plan: SharingPlan) -> Quantity:
-        """The value of a number or a kernel inside this one."""
-        if not isinstance(part, Kernel):
-            return lambda reading: part
-        if part._overrides_call:
-            method = part.combine if plan.is_batch else part
-            return lambda reading: method(reading.source)
-        return part._value(plan) if self._is_unconditional else part._staged(plan)
-
-    @property
-    def _inner(self) -> list["Kernel"]:
-        """The kernels directly inside this one."""
-        return []
-
-    @property
-    def _overrides_call(self) -> bool:
-        kind = type(self)
-        return kind.__call__ is not Kernel.__call__ or kind.combine is not Kernel.combine
-
-    @cached_property
-    def _is_unconditional(self) -> bool:
-        """Whether `_value` needs every reader at every step, and depends on nothing else."""
-        return all(
-            part.stage is None and not part._overrides_call and part._is_unconditional
-            for part in self._inner
-        )
-
-    def _bounds(self) -> tuple[float, float]:
-        raise NotImplementedError
-
-
-class Place(Value, stored_as="kernels.Place"):
-    """The answers of several readers, as one tuple."""
-
-    readers: tuple[Function, ...] = field(metadata=FUNCTION)
-
-    def __call__(self, step: Any) -> tuple[Any, ...]:
-        return tuple([reader(step) for reader in self.readers])
-
 
 class Composite(Kernel, stored_as="kernels.Composite"):
     """Kernels and numbers joined by one operator."""
@@ -284,18 +163,13 @@ class Composite(Kernel, stored_as="kernels.Composite"):
             raise InputError(f"parts must be a list with a kernel in it, got {self.parts!r}.")
         check_alike(options)
 
-    def readers(self) -> Iterator[tuple[Role, Any, Any]]:
-        for part in self.parts:
-            yield from readers_of(part)
-        yield from super().readers()
-
     def space(self, *names: str) -> Self:
         spaces = [p.space(*names) if isinstance(p, Kernel) else p for p in self.parts]
         return self.replace(parts=spaces)
 
     @property
     def _inner(self) -> list[Kernel]:
-        return [part for part in self.parts if isinstance(part, Kernel)]
+        return [one for part in self.parts for one in extremes(part) if isinstance(one, Kernel)]
 
     def _value(self, plan: SharingPlan) -> Quantity:
         join = self.join
@@ -321,7 +195,7 @@ class Composite(Kernel, stored_as="kernels.Composite"):
         text = f" {self.symbol} ".join(shown)
         if self.stage is None:
             return text
-        return f"({text}).when({getattr(self.stage, '__name__', None) or repr(self.stage)})"
+        return f"({text}).when({display_name(self.stage)})"
 
 
 class Sum(Composite, stored_as="kernels.Sum"):
@@ -372,16 +246,12 @@ class Normalised(Kernel, stored_as="kernels.Normalised"):
         super().check()
         check_kernel("kernel", self.kernel)
 
-    def readers(self) -> Iterator[tuple[Role, Any, Any]]:
-        yield from readers_of(self.kernel)
-        yield from super().readers()
-
     def space(self, *names: str) -> Self:
         return self.replace(kernel=self.kernel.space(*names))
 
     @property
     def _inner(self) -> list[Kernel]:
-        return [self.kernel]
+        return extremes(self.kernel)
 
     def _value(self, plan: SharingPlan) -> Quantity:
         inner, (low, span) = self._value_of(self.kernel, plan), low_and_span(*self.kernel.bounds)

@@ -11,13 +11,8 @@ from reward_kernels.core.errors import InputError
 from reward_kernels.core.parameters import check_function
 from reward_kernels.core.values import FUNCTION, NAMED, Value
 from reward_kernels.kernels.arithmetic import total
-from reward_kernels.kernels.kernel import (
-    Kernel,
-    Role,
-    check_alike,
-    check_kernel,
-    readers_of,
-)
+from reward_kernels.kernels.function import Role
+from reward_kernels.kernels.kernel import Kernel, check_alike, check_kernel, readers_of
 from reward_kernels.kernels.sharing import Quantity, SharingPlan
 from reward_kernels.rewards.term import Function
 
@@ -72,8 +67,7 @@ class PerAgent(Kernel, stored_as="kernels.PerAgent"):
         for name, kernel in self.kernels.items():
             check_kernel(f"kernels[{name!r}]", kernel)
         check_alike(list(self.kernels.values()))
-        if self.who is not None:
-            check_function("who", self.who)
+        check_function("who", self.who, optional=True)
 
     @cached_property
     def _cases(self) -> list[tuple[IsAgent, Kernel]]:

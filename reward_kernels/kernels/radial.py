@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from reward_kernels.core.parameters import Choice, Range, Tunable, check_number, extremes
+from reward_kernels.core.parameters import Choice, Range, Tunable, check_number
 from reward_kernels.kernels.arithmetic import power, root, squared_length, total
 from reward_kernels.kernels.spatial import Spatial
 
@@ -25,7 +25,7 @@ class Radial(Spatial, stored_as="kernels.Radial"):
 
     def check(self) -> None:
         super().check()
-        _check_length("length_scale", self.length_scale)
+        check_number("length_scale", self.length_scale, above=0, optional=True)
         check_number("norm", self.norm, low=1)
 
     def ranges(self) -> dict[str, Any]:
@@ -118,7 +118,7 @@ class Periodic(Radial, stored_as="kernels.Periodic"):
 
     def check(self) -> None:
         super().check()
-        _check_length("period", self.period)
+        check_number("period", self.period, above=0, optional=True)
 
     def ranges(self) -> dict[str, Any]:
         periods = Range(self._side / 4, self._side * 4, log=True)
@@ -153,9 +153,3 @@ class LocallyPeriodic(Periodic, stored_as="kernels.LocallyPeriodic"):
 
 def _bell(x: np.ndarray) -> np.ndarray:
     return np.exp(-0.5 * (x * x))
-
-
-def _check_length(name: str, given: Tunable) -> None:
-    for length in extremes(given):
-        if length is not None:
-            check_number(name, length, above=0)

@@ -9,11 +9,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from reward_kernels.core.code import display_name
 from reward_kernels.core.errors import InputError
 from reward_kernels.core.parameters import Range, check_flag, check_number, extremes
 from reward_kernels.core.values import FUNCTION
 from reward_kernels.kernels.family import Family
-from reward_kernels.kernels.kernel import Role, low_and_span
+from reward_kernels.kernels.function import Role
+from reward_kernels.kernels.kernel import low_and_span
 from reward_kernels.kernels.position import Position
 from reward_kernels.kernels.sharing import Quantities, Quantity, SharingPlan
 
@@ -168,7 +170,7 @@ class Spatial(Family, stored_as="kernels.Spatial"):
         dims = self.position.dims
         if rows.size == len(rows) * dims and np.count_nonzero(np.isfinite(rows)) == rows.size:
             return np.ascontiguousarray(rows.reshape(-1, dims).T)
-        name = getattr(reader, "__name__", None) or repr(reader)
+        name = display_name(reader)
         if not np.isfinite(rows).all():
             raise InputError(f"{name} must return finite coordinates, got {answers[0]!r}.")
         raise DimensionError(

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from reward_kernels.core.code import is_ours
 from reward_kernels.mdp.model import Rows
 from reward_kernels.mdp.purity import check_formulas, checked_formula
 from reward_kernels.mdp.readings import NeedsPreviousAction, Readings
-from reward_kernels.mdp.watch import is_ours
 from reward_kernels.rewards.batch import BatchInputs, check_has_formula
-from reward_kernels.rewards.steps import State, not_a_number
+from reward_kernels.rewards.steps import State, as_numbers
 from reward_kernels.rewards.term import Function, NeedsLiveEnv, Term, shaping
 
 Read = Callable[[Function], np.ndarray]
@@ -140,7 +140,7 @@ class TableComputer:
         if term.reads is State:
             found = self._by_state(run, width, terminal=not term.is_potential)
             return found if term.is_potential else found[:, self.rows.targets]
-        columns = run(partial(_numbers, answers_of=self._on_transitions, count=count))
+        columns = run(partial(_numbers, self._on_transitions, count))
         return np.array([np.broadcast_to(column, count) for column in columns], float)
 
     def _by_state(self, run: Callable[[Read], list[Any]], width: int, terminal: bool) -> np.ndarray:
@@ -148,29 +148,21 @@ class TableComputer:
         found = np.zeros((width, len(self.rows.terminal)))
         for kind in {False, terminal}:
             if count := int((chosen := self.rows.terminal == kind).sum()):
-                read = partial(_numbers, answers_of=partial(self._on_states, kind), count=count)
+                read = partial(_numbers, partial(self.readings.on_states, terminal=kind), count)
                 for row, values in zip(found, run(read), strict=True):
                     row[chosen] = values
         return found
 
-    def _on_transitions(self, fn: Any) -> np.ndarray:
-        if hasattr(fn, "combine"):
-            return fn.combine(self._on_transitions)
+    def _on_transitions(self, fn: Function) -> np.ndarray:
         answers = self.readings.on_transitions(fn, self._previous)
         self.timed |= len(answers) > 1
         return answers[-1 if self.truncated else 0]
 
-    def _on_states(self, terminal: bool, fn: Any) -> np.ndarray:
-        if hasattr(fn, "combine"):
-            return fn.combine(partial(self._on_states, terminal))
-        return self.readings.on_states(fn, terminal)
+
+def _combined(read: Read, fn: Any) -> np.ndarray:
+    """The answers of `fn`, which a function with `combine` computes from those of its parts."""
+    return fn.combine(partial(_combined, read)) if hasattr(fn, "combine") else read(fn)
 
 
-def _numbers(fn: Function, answers_of: Read, count: int) -> np.ndarray:
-    """`answers_of(fn)`, refused unless it is one finite number for each of `count` rows."""
-    if np.ndim(answers := answers_of(fn)) > 1:
-        raise not_a_number(fn, answers[0])
-    answers = np.broadcast_to(answers, count)
-    if not (finite := np.isfinite(answers)).all():
-        raise not_a_number(fn, answers[~finite][0])
-    return answers
+def _numbers(read: Read, count: int, fn: Function) -> np.ndarray:
+    return np.broadcast_to(as_numbers(fn, np.atleast_1d(_combined(read, fn))), count)

@@ -11,7 +11,7 @@ import numpy as np
 from reward_kernels.mdp.purity import EDITS, REMEMBERS, unchanging, unrepeatable
 from reward_kernels.mdp.table import Table
 from reward_kernels.mdp.watch import Watch
-from reward_kernels.rewards.steps import read
+from reward_kernels.rewards.steps import as_array
 from reward_kernels.rewards.term import Function, NeedsLiveEnv
 
 _REPEATS = 256
@@ -46,7 +46,7 @@ class Probe:
         """
         memory = Watch([source])
         if not memory.foreign:
-            yield functools.partial(_answers, fn)
+            yield lambda shown: as_array(fn, list(map(fn, shown)))
             return
         if any(number in memory.reached for number in self._built):
             raise NeedsLiveEnv("reads the env")
@@ -77,17 +77,16 @@ class Probe:
 
 
 def _checked_answers(fn: Function, memory: Watch, shown: Sequence[Any]) -> np.ndarray:
-    """`_answers`, if a sample of the rows gives the same again in another order."""
+    """`fn` of each row, if a sample of the rows gives the same again in another order."""
     answers = _watched(fn, memory, shown)
     sample = random.Random(0).choices(range(len(shown)), k=_REPEATS) if shown else []
     again = _watched(fn, memory, [shown[row] for row in sample])
-    first, second = _floats(fn, answers, shown), _floats(fn, again, [shown[row] for row in sample])
-    if not np.array_equal(first[sample], second, equal_nan=True):
+    if not np.array_equal(answers[sample], again, equal_nan=True):
         raise unrepeatable(memory)
-    return first
+    return answers
 
 
-def _watched(fn: Function, memory: Watch, shown: Sequence[Any]) -> list[Any]:
+def _watched(fn: Function, memory: Watch, shown: Sequence[Any]) -> np.ndarray:
     """`fn` of each row. Memory may return to where it began, so it is compared along the way."""
     answers: list[Any] = []
     stride = 7 + 2 * memory.size
@@ -95,16 +94,4 @@ def _watched(fn: Function, memory: Watch, shown: Sequence[Any]) -> list[Any]:
         answers += map(fn, shown[start : start + stride])
         if memory.changed():
             raise NeedsLiveEnv(REMEMBERS)
-    return answers
-
-
-def _answers(fn: Function, shown: Sequence[Any]) -> np.ndarray:
-    return _floats(fn, list(map(fn, shown)), shown)
-
-
-def _floats(fn: Function, answers: list[Any], shown: Sequence[Any]) -> np.ndarray:
-    """The answers of `fn` as an array. A part of a kernel may answer with a vector."""
-    with contextlib.suppress(ValueError):
-        if (array := np.array(answers)).dtype.kind in "biuf":
-            return array.astype(float)
-    return np.array([read(fn, row) for row in shown])
+    return as_array(fn, answers)

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from reward_kernels.core.code import is_ours
 from reward_kernels.core.errors import InputError, term_failed
-from reward_kernels.mdp.watch import Watch, is_ours
+from reward_kernels.mdp.watch import Watch
 from reward_kernels.rewards.arguments import functions_in, inherits_batch_form
 from reward_kernels.rewards.batch import BatchInputs
 from reward_kernels.rewards.clock import Clock

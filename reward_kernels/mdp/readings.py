@@ -10,7 +10,8 @@ import numpy as np
 from reward_kernels.mdp.probe import Probe
 from reward_kernels.mdp.purity import EDITS
 from reward_kernels.mdp.table import Table
-from reward_kernels.rewards.steps import State, Transition, as_key, snapshot
+from reward_kernels.rewards.batch import Numbering
+from reward_kernels.rewards.steps import State, Transition, snapshot, variant, withheld
 from reward_kernels.rewards.term import Function, NeedsLiveEnv
 
 _KEPT = 256
@@ -24,15 +25,6 @@ class NeedsPreviousAction(BaseException):
     """A function asked for the previous action, so it must be read once for each."""
 
 
-def _trap(error: type[BaseException], *args: str) -> Any:
-    """A property that stops whoever reads it."""
-
-    def refuse(self: Any) -> NoReturn:
-        raise error(*args)
-
-    return property(refuse, lambda self, value: None)
-
-
 class _Previous:
     """The action that transitions show as the one before theirs. The table's rows all share it."""
 
@@ -44,61 +36,24 @@ class _Previous:
         return snapshot(self.actions[0])
 
 
-_PREVIOUS: Any = vars(Transition)["previous_action"]
+def _refuse_edit(shown: Any, name: str, value: Any) -> NoReturn:
+    raise NeedsLiveEnv(EDITS)
 
 
-class _Step(Transition):
-    __slots__ = ()
-    env = _trap(NeedsLiveEnv, "reads the env")
-    step = _trap(NeedsLiveEnv, "reads the step")
-    previous_action = property(lambda self: _PREVIOUS.__get__(self).get(), _PREVIOUS.__set__)
+_LIVE = {name: withheld(NeedsLiveEnv, f"reads the {name}") for name in ("env", "step")}
+_PREVIOUS = vars(Transition)["previous_action"]
+_previous = property(lambda step: _PREVIOUS.__get__(step).get(), _PREVIOUS.__set__)
 
-
-class _UntimedStep(_Step):
-    """A transition that may or may not be the last before the time limit."""
-
-    __slots__ = ()
-    truncated = _trap(_Asked)
-
-
-class _SharedStep(_UntimedStep):
-    """A transition that is shown to one function after another."""
-
-    __slots__ = ()
-
-    def __setattr__(self, name: str, value: Any) -> NoReturn:
-        raise NeedsLiveEnv(EDITS)
-
-
-class _LateEnding(_Step):
-    """A terminating transition whose reward depends on when it comes."""
-
-    __slots__ = ()
-    reward = _trap(_Asked)
-
-
-class _Arrival(State):
-    __slots__ = ()
-    step = _trap(NeedsLiveEnv, "reads the step")
-    env = _trap(NeedsLiveEnv, "reads the env")
-
-
-class _Place(_Arrival):
-    """A state that may be reached with different infos."""
-
-    __slots__ = ()
-    info = _trap(_Asked)
-
-
-class _Numbering:
-    """Numbers the distinct answers of `where`, in the order met."""
-
-    def __init__(self, where: Function) -> None:
-        self.where = where
-        self._numbers: dict[Hashable, int] = {}
-
-    def __call__(self, state: State) -> int:
-        return self._numbers.setdefault(as_key(self.where(state)), len(self._numbers))
+_Step = variant(Transition, previous_action=_previous, **_LIVE)
+# A transition that may or may not be the last before the time limit.
+_UntimedStep = variant(_Step, truncated=withheld(_Asked))
+# One that is shown to one function after another.
+_SharedStep = variant(_UntimedStep, __setattr__=_refuse_edit)
+# A terminating transition whose reward depends on when it comes.
+_LateEnding = variant(_Step, reward=withheld(_Asked))
+_Arrival = variant(State, **_LIVE)
+# A state that may be reached with different infos.
+_Place = variant(_Arrival, info=withheld(_Asked))
 
 
 class Readings:
@@ -183,7 +138,7 @@ class Readings:
 
     def numbering(self, where: Function) -> Function:
         """A function that numbers the distinct answers of `where`, in the order met."""
-        return self._numberings.setdefault(_key(where), _Numbering(where))
+        return self._numberings.setdefault(_key(where), Numbering(where))
 
     @contextlib.contextmanager
     def _reading(
@@ -193,7 +148,7 @@ class Readings:
         if refused := self._refused.get(_key(fn)):
             raise NeedsLiveEnv(refused[1])
         try:
-            source = fn.where if isinstance(fn, _Numbering) else fn
+            source = fn.where if isinstance(fn, Numbering) else fn
             with self._probe.reading(fn, source, infos) as answers:
                 yield answers
         except NeedsLiveEnv as reason:

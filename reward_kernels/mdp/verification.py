@@ -7,10 +7,10 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import breadth_first_order
 
+from reward_kernels.core.code import is_ours
 from reward_kernels.envs.finite import Declared, difference, false_declaration
 from reward_kernels.interaction.time_limits import DEFAULT_MAX_LENGTH
 from reward_kernels.mdp.table import UNFILLED, Table
-from reward_kernels.mdp.watch import is_ours
 from reward_kernels.rewards.term import NeedsLiveEnv
 
 _STEPS = 1000

@@ -1,7 +1,6 @@
 """Noticing that a call changed something that it can reach, and undoing the change."""
 
 import array
-import contextlib
 import functools
 import io
 import logging
@@ -19,10 +18,16 @@ from typing import Any
 
 import numpy as np
 
+from reward_kernels.core.code import (
+    PACKAGE,
+    filled_cells,
+    is_ours,
+    is_users_name,
+    names_in,
+    package_of,
+)
 from reward_kernels.core.values import FrozenMap, Value
 
-_PACKAGE = "reward_kernels"
-_INSTALLED = ("site-packages", "dist-packages")
 _PLAIN = frozenset({int, float, bool, str, bytes, type(None), np.float64, np.int64, np.bool_})
 # These never change, or only take output.
 _INERT = (
@@ -40,11 +45,6 @@ _INERT = (
 _CONTAINERS = (dict, list, set, deque)
 _WRAPPED = ("__self__", "__func__", "__wrapped__", "func", "args", "keywords", "fget", "pyfunc")
 _EMPTY = object()
-
-
-def is_ours(code: Any) -> bool:
-    """Whether a function, a class or an object's class is defined in this package."""
-    return _package_of(code) == _PACKAGE
 
 
 class Watch:
@@ -78,11 +78,9 @@ class Watch:
         self.foreign = self.iterates = self.opaque = False
         self.reached: dict[int, Any] = {}
         self.size = 0
-        self._followed = {_PACKAGE} if our_code else set()
+        self._followed = {PACKAGE} if our_code else set()
         self._containers: list[Any] = []
         self._contents: list[Any] = []
-        self._arrays: list[np.ndarray] = []
-        self._bytes: list[bytes] = []
         self._readers: list[Callable[[], Any]] = []
         self._writers: list[Callable[[Any], Any]] = []
         self._values: list[Any] = []
@@ -101,7 +99,6 @@ class Watch:
         return not (
             _equal(self._contents, self._containers)
             and _equal(self._values, list(map(operator.call, self._readers)))
-            and self._bytes == list(map(np.ndarray.tobytes, self._arrays))
         )
 
     def restore(self) -> None:
@@ -114,9 +111,6 @@ class Watch:
                         container[key] = value
                 else:
                     (container.update if isinstance(container, set) else container.extend)(contents)
-        for held, data in zip(self._arrays, self._bytes, strict=True):
-            if held.tobytes() != data:
-                held[...] = np.frombuffer(data, held.dtype).reshape(held.shape)
         for read, write, value in zip(self._readers, self._writers, self._values, strict=True):
             if not _equal([value], [read()]):
                 write(value)
@@ -124,7 +118,7 @@ class Watch:
     def _follow(self, code: Any) -> None:
         """Follow the package of a user's own function, even if it is installed."""
         if not is_ours(code):
-            self._followed.add(_package_of(code))
+            self._followed.add(package_of(code))
             self._followed -= {"builtins", "functools", "numpy", "numba"}
 
     def _visit(self, item: Any) -> None:
@@ -170,23 +164,22 @@ class Watch:
         self.size += len(contents)
 
     def _array(self, item: np.ndarray) -> None:
+        write = functools.partial(setattr, item := np.asarray(item), "flat")
         if item.dtype.hasobject:
-            self._keep(lambda: list(item.flat), functools.partial(setattr, item, "flat"))
+            self._keep(lambda: list(item.flat), write)
             self._pending += item.flat
         elif item.flags.writeable:
-            self._arrays.append(item := np.asarray(item))
-            self._bytes.append(item.tobytes())
-            self.size += 1 + item.nbytes // 256
+            self._keep(item.tobytes, lambda data: write(np.frombuffer(data, item.dtype)))
+            self.size += item.nbytes // 256
 
     def _function(self, fn: types.FunctionType) -> None:
         if not self._follows(fn.__globals__.get("__name__")):
             # A library's decorator keeps the user's function in its closure.
-            held = [getattr(cell, "cell_contents", None) for cell in _filled(fn.__closure__)]
-            self._pending += filter(callable, held)
+            self._pending += filter(callable, (cell.cell_contents for _, cell in filled_cells(fn)))
             return
         self._pending += fn.__defaults__, fn.__kwdefaults__, vars(fn)
-        names = _names(fn.__code__)
-        found = [self._attribute(cell, "cell_contents") for cell in _filled(fn.__closure__)]
+        names = names_in(fn.__code__)
+        found = [self._attribute(cell, "cell_contents") for _, cell in filled_cells(fn)]
         found += self._entries(fn.__globals__, names)
         # A module that the function imports itself is not among its globals.
         found += map(sys.modules.get, names)
@@ -265,14 +258,7 @@ class Watch:
         return self._values[-1]
 
     def _follows(self, module: str | None) -> bool:
-        package = (module or "").partition(".")[0]
-        if package in self._followed or package == _PACKAGE:
-            return package in self._followed
-        if package in sys.stdlib_module_names:
-            return False
-        if file := getattr(sys.modules.get(module or ""), "__file__", None):
-            return not any(folder in file for folder in _INSTALLED)
-        return module == "__main__" or module not in sys.modules
+        return (module or "").partition(".")[0] in self._followed or is_users_name(module)
 
 
 _METHODS = {type(random.random), type(random.uniform), type(np.random.random)}
@@ -280,28 +266,11 @@ _DESCRIPTORS = (property, classmethod, functools.cached_property, types.MemberDe
 _OPEN = (*_CONTAINERS, tuple, types.SimpleNamespace)
 
 
-def _package_of(code: Any) -> str:
-    return (getattr(code, "__module__", None) or "").partition(".")[0]
-
-
 def _equal(recorded: Any, present: Any) -> bool:
     try:
         return bool(recorded == present)
     except Exception:  # An array, say, took the place of another, and has no one truth value.
         return False
-
-
-def _filled(cells: tuple[types.CellType, ...] | None) -> Iterator[types.CellType]:
-    for cell in cells or ():
-        with contextlib.suppress(ValueError):
-            _ = cell.cell_contents
-            yield cell
-
-
-def _names(code: types.CodeType) -> set[str]:
-    """The globals, modules and attributes that `code` and the functions within it name."""
-    inner = [_names(one) for one in code.co_consts if isinstance(one, types.CodeType)]
-    return set(code.co_names).union(*inner)
 
 
 def _members(kind: type) -> dict[str, Any]:

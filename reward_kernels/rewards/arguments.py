@@ -7,6 +7,7 @@ from dataclasses import field, fields
 from types import CodeType
 from typing import Any
 
+from reward_kernels.core.code import display_name, names_in
 from reward_kernels.core.errors import InputError
 from reward_kernels.core.values import FUNCTION, Value
 from reward_kernels.rewards.steps import State, Transition
@@ -29,7 +30,8 @@ def argument_of(fn: Any) -> Kind:
         return fn.reads
     first = _first_parameter(fn)
     annotation = _annotation(first)
-    if annotation == "Transition" or _ONLY_TRANSITIONS.intersection(_names(_code_of(fn))):
+    code = _code_of(fn)
+    if annotation == "Transition" or (code and _ONLY_TRANSITIONS.intersection(names_in(code))):
         return Transition
     is_named = first and not annotation and first.name in _STATE_NAMES
     return State if annotation == "State" or is_named else None
@@ -50,7 +52,7 @@ def check_reads(name: str, term: Term) -> None:
         code = None if is_built_in(fn) else _code_of(fn)
         if code and "obs" in code.co_names and _annotation(_first_parameter(fn)) == "Transition":
             raise InputError(
-                f"The term {name!r} shows its functions the State reached, but {_name_of(fn)} "
+                f"The term {name!r} shows its functions the State reached, but {display_name(fn)} "
                 "takes a Transition, whose obs is the one before the step. Make it a function of "
                 "a State, or use it in a Feature."
             )
@@ -69,7 +71,8 @@ def functions_in(value: Any) -> Iterator[Function]:
 
 def inherits_batch_form(fn: Any) -> bool:
     """Whether a user's class replaces a function's form for one step or for a batch, not both."""
-    return not is_built_in(fn) and _has_two_owners(type(fn))
+    kind: type = type(fn)
+    return not is_built_in(fn) and _has_two_owners(kind)
 
 
 def is_built_in(item: Any) -> bool:
@@ -96,7 +99,7 @@ class AtNextState(Value):
 
     @property
     def __name__(self) -> str:
-        return _name_of(self.fn)
+        return display_name(self.fn)
 
     @property
     def batched(self) -> bool:
@@ -146,16 +149,3 @@ def _annotation(parameter: inspect.Parameter | None) -> str:
 def _code_of(fn: Any) -> CodeType | None:
     fn = inspect.unwrap(fn.func if isinstance(fn, functools.partial) else fn)
     return getattr(fn, "__code__", None) or getattr(type(fn).__call__, "__code__", None)
-
-
-def _name_of(fn: Any) -> str:
-    return getattr(fn, "__name__", None) or repr(fn)
-
-
-def _names(code: CodeType | None) -> Iterator[str]:
-    """The attributes and globals that some code uses."""
-    if code:
-        yield from code.co_names
-        for constant in code.co_consts:
-            if isinstance(constant, CodeType):
-                yield from _names(constant)

@@ -1,12 +1,12 @@
 """Running a term's formula on the steps of many agents or copies at once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, Protocol
 
 import numpy as np
 
 from reward_kernels.rewards.clock import Clock
-from reward_kernels.rewards.steps import State
+from reward_kernels.rewards.steps import State, as_key
 from reward_kernels.rewards.term import Function, NeedsLiveEnv, Numbers, Term, shaping
 
 
@@ -36,6 +36,17 @@ class Places(Protocol):
 
     def forget(self, who: Any) -> None:
         """Give these agents their initial memory again."""
+
+
+class Numbering:
+    """A function that numbers the distinct answers of `where`, in the order met."""
+
+    def __init__(self, where: Function) -> None:
+        self.where = where
+        self.numbers: dict[Hashable, int] = {}
+
+    def __call__(self, state: State) -> int:
+        return self.numbers.setdefault(as_key(self.where(state)), len(self.numbers))
 
 
 class BatchInputs:

@@ -13,7 +13,7 @@ from reward_kernels.core.parameters import Tunable, check_function, check_number
 from reward_kernels.core.values import FUNCTION, Value
 from reward_kernels.rewards.arguments import Kind, argument_of
 from reward_kernels.rewards.readers import Reader
-from reward_kernels.rewards.steps import Transition, not_a_number, read
+from reward_kernels.rewards.steps import Transition, as_numbers, read
 from reward_kernels.rewards.term import Function, Numbers
 
 _LOG_AT_MARGIN = math.log(0.1)
@@ -101,11 +101,7 @@ class Tolerance(Value):
     def combine(self, read: Callable[[Function], np.ndarray]) -> np.ndarray:
         """The values of many steps, where `read(fn)` gives the answer of `fn` for each."""
         values = self.fn.combine(read) if hasattr(self.fn, "combine") else read(self.fn)
-        if values.ndim > 1 or not np.isfinite(values).all():
-            raise not_a_number(
-                self.fn, values[np.argmin(np.isfinite(values).T.ravel()) % len(values)]
-            )
-        return self._of(values)
+        return self._of(as_numbers(self.fn, values))
 
     def _of(self, value: Numbers) -> Numbers:
         low, high = self.bounds

@@ -7,27 +7,22 @@ from reward_kernels.core.parameters import Tunable, check_function, check_number
 from reward_kernels.core.values import FUNCTION
 from reward_kernels.rewards.readers import Observation
 from reward_kernels.rewards.steps import State
-from reward_kernels.rewards.term import Function, Inputs, Memory, Numbers, Term
+from reward_kernels.rewards.term import Function, Inputs, Memory, Numbers, Weighted
 
 
-class Fading(Term):
+class Fading(Weighted):
     """Adds ``weight * fn(state) * decay ** n`` on an agent's arrival after n earlier ones."""
 
     reads = State
     per_episode: ClassVar[bool]
 
-    fn: Function = field(metadata=FUNCTION)
-    weight: Tunable = 1.0
     decay: Tunable = 0.0
     place: Function | None = field(default=None, kw_only=True, metadata=FUNCTION)
 
     def check(self) -> None:
         super().check()
-        check_function("fn", self.fn)
-        check_number("weight", self.weight)
         check_number("decay", self.decay, low=0, high=1)
-        if self.place is not None:
-            check_function("place", self.place)
+        check_function("place", self.place, optional=True)
 
     @property
     def memory(self) -> Memory:  # type: ignore[override]

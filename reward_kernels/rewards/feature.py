@@ -10,10 +10,10 @@ from reward_kernels.core.parameters import Tunable, check_function, check_number
 from reward_kernels.core.values import FUNCTION, NAMED
 from reward_kernels.rewards.arguments import of_transitions
 from reward_kernels.rewards.readers import Info
-from reward_kernels.rewards.term import Function, Inputs, Numbers, Term
+from reward_kernels.rewards.term import Function, Inputs, Numbers, Term, Weighted
 
 
-class Feature(Term):
+class Feature(Weighted):
     """Adds ``weight * fn(transition)``, where `fn` is binary or real-valued.
 
     A sum of optional features is the reward space of Grunitzki (2018), equations 4.6 and 5.13.
@@ -27,14 +27,6 @@ class Feature(Term):
     >>> Feature(fell, weight=-0.1)
     Feature(fell, weight=-0.1)
     """
-
-    fn: Function = field(metadata=FUNCTION)
-    weight: Tunable = 1.0
-
-    def check(self) -> None:
-        super().check()
-        check_function("fn", self.fn)
-        check_number("weight", self.weight)
 
     @cached_property
     def _fn(self) -> Function:
@@ -72,8 +64,7 @@ class FirstActive(Term):
         ):
             raise InputError(f"features must map names to Features, got {self.features!r}.")
         check_number("otherwise", self.otherwise)
-        if self.scale is not None:
-            check_function("scale", self.scale)
+        check_function("scale", self.scale, optional=True)
 
     @cached_property
     def _scale(self) -> Function | None:

@@ -7,10 +7,10 @@ from reward_kernels.core.errors import InputError, unknown
 from reward_kernels.core.parameters import Tunable, check_function, check_number
 from reward_kernels.core.values import FUNCTION
 from reward_kernels.rewards.steps import State
-from reward_kernels.rewards.term import Function, Inputs, Memory, Numbers, Term
+from reward_kernels.rewards.term import Function, Inputs, Memory, Numbers, Term, Weighted
 
 
-class Once(Term):
+class Once(Weighted):
     """Adds `weight` on the first step of an episode that reaches a state where `fn` holds.
 
     It can change the optimal policy, but an agent cannot collect it twice.
@@ -30,14 +30,6 @@ class Once(Term):
 
     reads = State
     memory = Memory(values=2)
-
-    fn: Function = field(metadata=FUNCTION)
-    weight: Tunable = 1.0
-
-    def check(self) -> None:
-        super().check()
-        check_function("fn", self.fn)
-        check_number("weight", self.weight)
 
     def formula(self, inputs: Inputs) -> Numbers:
         is_first = (inputs.read(self.fn) != 0) & (inputs.memory == 0)

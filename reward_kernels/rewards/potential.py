@@ -1,20 +1,16 @@
 """Potential-based shaping."""
 
-from dataclasses import field
-
 from reward_kernels.core.parameters import (
     Parameter,
     Tunable,
-    check_function,
     check_number,
     extremes,
 )
-from reward_kernels.core.values import FUNCTION
 from reward_kernels.rewards.steps import State
-from reward_kernels.rewards.term import Function, Inputs, Numbers, Term
+from reward_kernels.rewards.term import Inputs, Numbers, Weighted
 
 
-class Potential(Term):
+class Potential(Weighted):
     """With Φ = ``weight * fn(state) + offset``, adds γΦ(s') − Φ(s).
 
     It keeps optimal policies and Nash equilibria. Φ is 0 after termination, where `fn` is not
@@ -35,14 +31,10 @@ class Potential(Term):
     reads = State
     is_potential = True
 
-    fn: Function = field(metadata=FUNCTION)
-    weight: Tunable = 1.0
     offset: Tunable = 0.0
 
     def check(self) -> None:
         super().check()
-        check_function("fn", self.fn)
-        check_number("weight", self.weight)
         check_number("offset", self.offset)
 
     def formula(self, inputs: Inputs) -> Numbers:

@@ -1,7 +1,7 @@
 """The `Reward`: named terms added to the env's own reward."""
 
 import operator
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import field
 from fnmatch import fnmatchcase
 from typing import Any
@@ -91,10 +91,7 @@ class Reward(Value):
 
     def reweighed(self, weights: Mapping[str, float]) -> "Reward":
         """This reward with those of `weights` that it has, for every agent."""
-        return self.replace(
-            terms={name: term.reweighed(name, weights) for name, term in self.terms.items()},
-            per_agent={group: own.reweighed(weights) for group, own in self.per_agent.items()},
-        )
+        return self.mapped(lambda name, term: term.reweighed(name, weights))
 
     def over_training(self, *, steps: float | None = None, episodes: int | None = None) -> "Reward":
         """This reward with each schedule's `fraction` turned into steps or episodes.
@@ -106,15 +103,22 @@ class Reward(Value):
         if (steps is None) == (episodes is None):
             raise InputError("Give the length of training in either steps or episodes.")
         unit, length = ("episodes", episodes or 0) if steps is None else ("steps", steps)
-        terms = {name: term.over_training(unit, length) for name, term in self.terms.items()}
-        groups = {
-            group: own.over_training(steps=steps, episodes=episodes)
-            for group, own in self.per_agent.items()
-        }
+        return self.mapped(lambda _, term: term.over_training(unit, length))
+
+    def mapped(self, change: Callable[[str, Term], Term | None], **fields: Any) -> "Reward":
+        """This reward with its terms changed, for every agent. It is itself if nothing changes.
+
+        Args:
+            change: Given a term's name and the term, returns a new one, or None to drop it.
+            fields: Other arguments to replace, such as `env_weight`.
+        """
+        terms = {name: change(name, term) for name, term in self.terms.items()}
+        groups = {group: own.mapped(change, **fields) for group, own in self.per_agent.items()}
         before = *self.terms.values(), *self.per_agent.values()
-        if all(map(operator.is_, before, (*terms.values(), *groups.values()))):
+        if not fields and all(map(operator.is_, before, (*terms.values(), *groups.values()))):
             return self
-        return self.replace(terms=terms, per_agent=groups)
+        kept = {name: term for name, term in terms.items() if term is not None}
+        return self.replace(terms=kept, per_agent=groups, **fields)
 
     def save(self, path: files.StrPath) -> None:
         """Write this reward as JSON. Users' functions are saved by import path."""

@@ -121,10 +121,9 @@ class Scheduled(Term):
                 raise unknown("curve", curve, CURVES)
         if self.success is not None:
             check_number("success", self.success, above=0, high=1)
-        if self.succeeded is not None:
-            check_function("succeeded", self.succeeded)
-            if self.success is None:
-                raise InputError("succeeded is read only with success, the level to wait for.")
+        check_function("succeeded", self.succeeded, optional=True)
+        if self.succeeded is not None and self.success is None:
+            raise InputError("succeeded is read only with success, the level to wait for.")
 
     @property
     def payer(self) -> Any:  # type: ignore[override]
@@ -152,12 +151,10 @@ class Scheduled(Term):
         x = moved / length * (moved > 0) * (moved < length) + (moved >= length)
         if not callable(self.curve):
             way = CURVES[self.curve](x)
+        elif np.ndim(x):
+            way = np.array([read(self.curve, one) for one in x])
         else:
-            way = (
-                np.array([read(self.curve, one) for one in x])
-                if np.ndim(x)
-                else read(self.curve, x)
-            )
+            way = read(self.curve, x)
         return (1 - way) * self.start + way * self.end
 
     def factor_at(self, clock: Clock) -> Numbers:

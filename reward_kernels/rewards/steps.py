@@ -1,14 +1,16 @@
 """What a term's function is shown, and how its answer is read."""
 
+import contextlib
 import copy
 import math
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
+from reward_kernels.core.code import display_name
 from reward_kernels.core.errors import InputError, NotFiniteError
 
 
@@ -64,6 +66,20 @@ class Transition:
     is_batch: ClassVar[bool] = False
 
 
+def withheld(error: type[BaseException], *args: str) -> Any:
+    """A field of a `State` or a `Transition` that raises `error` when it is read."""
+
+    def refuse(shown: Any) -> NoReturn:
+        raise error(*args)
+
+    return property(refuse, lambda shown, value: None)
+
+
+def variant(kind: type, **members: Any) -> Any:
+    """A subclass of `State` or `Transition` in which `members` replace some fields."""
+    return type(kind.__name__, (kind,), {"__slots__": (), **members})
+
+
 class JointAction(dict[Any, Any]):
     """Every agent's action in one step, which all their transitions share and nobody changes."""
 
@@ -102,6 +118,25 @@ def as_number(fn: Callable[[Any], Any], answer: Any) -> float:
     raise not_a_number(fn, answer)
 
 
+def as_array(fn: Callable[[Any], Any], answers: list[Any]) -> np.ndarray:
+    """The `answers` of `fn` as an array of floats. A part of a kernel may answer with vectors."""
+    with contextlib.suppress(ValueError):
+        if (array := np.array(answers)).dtype.kind in "biuf":
+            return array.astype(float, copy=False)
+    return np.array([as_number(fn, answer) for answer in answers])
+
+
+def as_numbers(fn: Callable[[Any], Any], answers: np.ndarray) -> np.ndarray:
+    """The `answers` of `fn`. Anything but one finite number for each row is refused."""
+    if answers.ndim > 1:
+        raise not_a_number(fn, answers[0])
+    # A sum is finite only if all its parts are, and is the quickest test of that.
+    if not math.isfinite(np.add.reduce(answers)):
+        for answer in answers[~np.isfinite(answers)]:
+            raise not_a_number(fn, answer)
+    return answers
+
+
 def read(fn: Callable[[Any], Any], shown: Any) -> float:
     """What `fn` answers for `shown`, `as_number`."""
     return as_number(fn, fn(shown))
@@ -110,9 +145,8 @@ def read(fn: Callable[[Any], Any], shown: Any) -> float:
 def not_a_number(fn: Callable[[Any], Any], answer: Any) -> InputError:
     """The error for a function whose answer is not one finite number."""
     what = f"an array of shape {answer.shape}" if getattr(answer, "shape", ()) else str(answer)
-    name = getattr(fn, "__name__", None) or repr(fn)
     kind = NotFiniteError if _is_scalar(answer) else InputError
-    return kind(f"{name} returned {what}; it must return one finite number.")
+    return kind(f"{display_name(fn)} returned {what}; it must return one finite number.")
 
 
 def _is_scalar(answer: Any) -> bool:

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import field
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
-from reward_kernels.core.parameters import check_flag
-from reward_kernels.core.values import Value
+from reward_kernels.core.parameters import Tunable, check_flag, check_function, check_number
+from reward_kernels.core.values import FUNCTION, Value
 from reward_kernels.rewards.clock import Clock, Gate
 from reward_kernels.rewards.steps import State, Transition
 
@@ -165,6 +165,18 @@ class Term(Value):
         arguments = super().arguments()
         arguments["optional"] = arguments.pop("optional")
         return arguments
+
+
+class Weighted(Term):
+    """The base of the terms that multiply one function by a weight."""
+
+    fn: Function = field(metadata=FUNCTION)
+    weight: Tunable = 1.0
+
+    def check(self) -> None:
+        super().check()
+        check_function("fn", self.fn)
+        check_number("weight", self.weight)
 
 
 def shaping(before: Numbers, after: Numbers, gamma: float) -> Numbers:

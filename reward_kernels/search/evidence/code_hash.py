@@ -8,13 +8,13 @@ import contextlib
 import functools
 import inspect
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+from reward_kernels.core.code import filled_cells, is_users, is_users_definition, names_in, nested
 from reward_kernels.core.values import Value
 from reward_kernels.search.evidence.digests import digest, is_data, shown
-from reward_kernels.search.workers.user_code import is_users, is_users_definition
 
 # Code that has one of these names reads an object's attributes without naming them.
 _READS_ALL = {"vars", "asdict", "__dict__"}
@@ -97,20 +97,18 @@ class _Walk:
             self._follow(wrapped, f"{where} > wrapped")
 
     def _function(self, fn: FunctionType, where: str) -> None:
-        codes = list(_nested(fn.__code__))
+        codes = list(nested(fn.__code__))
         if source := _source(fn.__code__):
             self.found[f"the code of {where}"] = digest(source)
         else:
             compiled = [(c.co_code, c.co_names, list(filter(is_data, c.co_consts))) for c in codes]
             self.found[f"the {sys.implementation.cache_tag} code of {where}"] = digest(compiled)
-        names = [name for code in codes for name in code.co_names]
+        names = names_in(fn.__code__)
         self._names.update(names, (x for c in codes for x in c.co_consts if isinstance(x, str)))
         read = {name: fn.__globals__[name] for name in names if name in fn.__globals__}
         # A module that the function imports itself is not among its globals.
         read |= {name: sys.modules[name] for name in names if is_users(sys.modules.get(name))}
-        for name, cell in zip(fn.__code__.co_freevars, fn.__closure__ or (), strict=True):
-            with contextlib.suppress(ValueError):
-                read[name] = cell.cell_contents
+        read |= {name: cell.cell_contents for name, cell in filled_cells(fn)}
         defaults = {f"default {i}": value for i, value in enumerate(fn.__defaults__ or (), 1)}
         self._read({**read, **defaults, **(fn.__kwdefaults__ or {})}, where)
 
@@ -124,13 +122,6 @@ def _members(cls: type) -> dict[str, Any]:
         if not name.startswith(("__", "_abc_", "render"))
         or name in ("__call__", "__init__", "__post_init__", "__getitem__")
     }
-
-
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _nested(constant)
 
 
 def _source(code: CodeType) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from reward_kernels.core.errors import InputError
 from reward_kernels.core.parameters import Label, Parameter, Range
-from reward_kernels.core.values import Value, field_path, join
+from reward_kernels.core.values import join, walk
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.rewards.term import Term
 
@@ -32,19 +32,12 @@ def probe_reward(space: Reward) -> Reward:
     for reward in _covering(space):
         for group, own in {"": reward, **reward.per_agent}.items():
             terms = groups.setdefault(group, {})
-            for path, term in _terms(own.terms, join("reward", group) if group else "reward"):
-                if term not in (known := variants.setdefault(path, [])):
+            for path, term in walk(own.terms, join("reward", group) if group else "reward"):
+                if isinstance(term, Term) and term not in (known := variants.setdefault(path, [])):
                     known.append(term)
                     terms[f"{path} (variant {len(known)})" if known[1:] else path] = term
     shared = groups.pop("")
     return Reward(shared, per_agent={group: Reward(terms) for group, terms in groups.items()})
-
-
-def without(reward: Reward, name: str) -> Reward:
-    """`reward`, less the term of that name."""
-    terms = {other: term for other, term in reward.terms.items() if other != name}
-    groups = {group: without(own, name) for group, own in reward.per_agent.items()}
-    return Reward(terms, per_agent=groups)
 
 
 def _covering(space: Reward) -> Iterator[Reward]:
@@ -73,14 +66,3 @@ def _covering(space: Reward) -> Iterator[Reward]:
             continue  # The trials that draw these options will say what is wrong with them.
         if all(map(picked.get, wanted)):
             return
-
-
-def _terms(item: Any, path: str) -> Iterator[tuple[str, Term]]:
-    if isinstance(item, Term):
-        yield path, item
-    if isinstance(item, Value):
-        for name, child in item.arguments().items():
-            yield from _terms(child, field_path(type(item), path, name))
-    elif isinstance(item, dict | tuple):
-        for key, child in item.items() if isinstance(item, dict) else enumerate(item):
-            yield from _terms(child, join(path, key))

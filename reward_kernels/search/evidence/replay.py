@@ -12,7 +12,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from reward_kernels.core.errors import InputError, TermError, describe
+from reward_kernels.core.errors import TermError, message_of
 from reward_kernels.interaction.playing import Turn
 from reward_kernels.interaction.random_policy import RandomPolicy
 from reward_kernels.interaction.task import Task
@@ -20,7 +20,7 @@ from reward_kernels.learners.generators import GlobalGenerators
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.search.evidence import episodes
 from reward_kernels.search.evidence.episodes import Actor, Episode
-from reward_kernels.search.evidence.probes import probe_reward, without
+from reward_kernels.search.evidence.probes import probe_reward
 from reward_kernels.search.evidence.settings import leaves
 from reward_kernels.search.study import Study
 from reward_kernels.wrappers.shaping import shape
@@ -211,10 +211,11 @@ class Replayer:
                 with _seeded_env(self._tasks[number], reward) as env:
                     return use(env), failures
             except Exception as error:
-                cause = str(error) if isinstance(error, InputError) else describe(error)
+                cause = message_of(error)
                 if not (isinstance(error, TermError) and error.term in reward.names()):
                     return None, dict.fromkeys([*ENV_SIGNALS, *self._terms], "") | {"spaces": cause}
-                failures[error.term], reward = cause, without(reward, error.term)
+                failures[error.term] = cause
+                reward = reward.mapped(lambda name, term: None if name in failures else term)
 
 
 @contextlib.contextmanager

@@ -10,14 +10,12 @@ import math
 import time
 import uuid
 import weakref
-from collections.abc import Sequence
 from concurrent.futures import CancelledError
+from operator import methodcaller
 from typing import Any
 
 from reward_kernels.core.errors import InputError, missing_extra
-from reward_kernels.search.evidence.replay import Evidence
 from reward_kernels.search.workers.process import Process, WorkerLostError
-from reward_kernels.search.workers.runner import Reply
 
 _CONNECT_SECONDS = 10
 _POLL_SECONDS = 1.0
@@ -64,9 +62,9 @@ class Cluster:
             self._asked = time.monotonic()
         return self._places
 
-    def start(self, place: WorkerThread) -> "_Remote":
+    def start(self, place: WorkerThread) -> "Remote":
         """A new worker process at `place`."""
-        return _Remote(self._client, place[0], self._payload, self._recheck)
+        return Remote(self._client, place[0], self._payload, self._recheck)
 
     def close(self) -> None:
         """Disconnect, unless the client is the user's."""
@@ -116,7 +114,7 @@ def _connect(address: Any) -> Any:
         ) from None
 
 
-class _Remote:
+class Remote:
     """A `Process` under a Dask worker. It lives while this client holds its `_Lease`."""
 
     def __init__(self, client: Any, address: str, payload: bytes, on_loss: Any) -> None:
@@ -125,16 +123,8 @@ class _Remote:
         self._held: list[Any] = []
         self._closed = False
 
-    def run(self, jobs: Sequence[bytes], timeout: float | None) -> list[Reply]:
-        return self._call("run", jobs, timeout)
-
-    def expect(self, evidence: Evidence) -> None:
-        self._call("expect", evidence)
-
-    def replay(self, method: str, evidence: Evidence | None, timeout: float | None) -> Any:
-        return self._call("replay", method, evidence, timeout)
-
-    def _call(self, method: str, *arguments: Any) -> Any:
+    def call(self, call: methodcaller) -> Any:
+        """Make a call on the `Process`. Dask does not search a `methodcaller` for futures."""
         from distributed import KilledWorker
 
         future = None
@@ -143,7 +133,7 @@ class _Remote:
                 # Jobs depend on the lease's name only. One that hung would hold the lease itself.
                 lease = self._submit(_Lease, self._payload)
                 self._held = [lease, self._submit(getattr, lease, "name")]
-            future = self._submit(_run, self._held[-1], _Call(method, arguments))
+            future = self._submit(_run, self._held[-1], call)
             while not self._closed:
                 with contextlib.suppress(TimeoutError):
                     return future.result(timeout=2 * _POLL_SECONDS)
@@ -168,13 +158,6 @@ class _Remote:
         return self._client.submit(fn, *args, key=key, workers=[self._address])
 
 
-class _Call:
-    """A call of a `Process`'s method, in a box that Dask does not search for futures."""
-
-    def __init__(self, method: str, arguments: Sequence[Any]) -> None:
-        self.method, self.arguments = method, arguments
-
-
 # On a Dask worker: its processes, by the names of their leases.
 _processes: dict[str, Process] = {}
 
@@ -188,7 +171,7 @@ class _Lease:
         weakref.finalize(self, lambda: _processes.pop(name).close())
 
 
-def _run(name: str, call: _Call) -> Any:
+def _run(name: str, call: methodcaller) -> Any:
     if name not in _processes:
         raise WorkerLostError
-    return getattr(_processes[name], call.method)(*call.arguments)
+    return call(_processes[name])

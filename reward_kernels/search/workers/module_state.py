@@ -22,9 +22,9 @@ import cloudpickle
 import gymnasium as gym
 from pettingzoo import AECEnv, ParallelEnv
 
+from reward_kernels.core.code import is_users, is_users_definition
 from reward_kernels.core.values import Value
 from reward_kernels.search.evidence.digests import is_data
-from reward_kernels.search.workers.user_code import is_users, is_users_definition
 
 # Pickled attributes, by the names that lead to them from their module.
 State = dict[tuple[str, ...], bytes]

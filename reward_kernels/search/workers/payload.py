@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 import cloudpickle
 
+from reward_kernels.core.code import is_users
 from reward_kernels.core.errors import InputError, describe
 from reward_kernels.envs.making import Registrations
 from reward_kernels.search.study import Study
 from reward_kernels.search.workers import module_state
-from reward_kernels.search.workers.user_code import is_users
 
 
 class _Source(NamedTuple):

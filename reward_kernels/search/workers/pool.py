@@ -6,7 +6,8 @@ from collections import Counter, deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import replace
-from typing import Any, Protocol
+from operator import methodcaller
+from typing import Any
 
 import cloudpickle
 import loky
@@ -15,7 +16,7 @@ from reward_kernels.core.parameters import check_count
 from reward_kernels.search.evidence.replay import Evidence
 from reward_kernels.search.jobs import Job, Outcome
 from reward_kernels.search.study import Study
-from reward_kernels.search.workers.cluster import Cluster
+from reward_kernels.search.workers.cluster import Cluster, Remote
 from reward_kernels.search.workers.payload import pack
 from reward_kernels.search.workers.process import Process, WorkerLostError, check_not_loading
 from reward_kernels.search.workers.runner import JobRunner, Reply
@@ -23,22 +24,6 @@ from reward_kernels.search.workers.runner import JobRunner, Reply
 # Quick jobs are sent together, up to this many seconds of work.
 _CHUNK_SECONDS = 0.25
 _MOST_LOSSES = 4
-
-
-class Worker(Protocol):
-    """A `Process`, here or on another machine."""
-
-    def run(self, jobs: Sequence[bytes], timeout: float | None) -> list[Reply]:
-        """The replies to pickled jobs. It raises `WorkerLostError` if the worker is gone."""
-
-    def expect(self, evidence: Evidence) -> None:
-        """See `Process.expect`."""
-
-    def replay(self, method: str, evidence: Evidence | None, timeout: float | None) -> Any:
-        """See `Process.replay`."""
-
-    def close(self) -> None:
-        """Stop the worker, whatever it is doing."""
 
 
 @contextlib.contextmanager
@@ -61,17 +46,24 @@ def start_workers(study: Study, workers: Any) -> Iterator["Workers"]:
         yield stack.enter_context(contextlib.closing(pool))
 
 
-class InProcess:
+class _Checked:
+    """What all workers do with evidence."""
+
+    _expected: Evidence | None = None
+
+    def expect(self, evidence: Evidence, on_evidence: Callable[[Evidence], None]) -> None:
+        """From now on, a worker in another process must reproduce `evidence` before it trains.
+
+        Episodes in which a trained policy shows more are passed to `on_evidence`.
+        """
+        self._expected, self._on_evidence = evidence, on_evidence
+
+
+class InProcess(_Checked):
     """Runs jobs here, where a debugger can reach them and nothing can stop a hang."""
 
     def __init__(self, study: Study) -> None:
         self._runner = JobRunner(study)
-        self._expected: Evidence | None = None
-        self._on_evidence: Callable[[Evidence], None] = lambda evidence: None
-
-    def expect(self, evidence: Evidence, on_evidence: Callable[[Evidence], None]) -> None:
-        """From now on, pass episodes in which a trained policy shows more to `on_evidence`."""
-        self._expected, self._on_evidence = evidence, on_evidence
 
     def run(self, jobs: Sequence[Job], timeout: float | None) -> Iterator[tuple[int, Outcome]]:
         for index, (outcome, notable) in enumerate(map(self._runner.score, jobs)):
@@ -86,26 +78,28 @@ class InProcess:
 class _Connection:
     """A worker, the thread that waits for it, and the paused training runs that it may forget."""
 
-    def __init__(self, worker: Worker) -> None:
+    def __init__(self, worker: Process | Remote) -> None:
         self.worker, self.thread = worker, ThreadPoolExecutor(1, "reward-kernels")
         self.forget: list[Hashable] = []
-        self._expected: Evidence | None = None
+        self._sent: Evidence | None = None
+
+    def call(self, method: str, *arguments: Any) -> Future[Any]:
+        """Start a method of the worker's `Process`. It may raise `WorkerLostError`."""
+        call, worker = methodcaller(method, *arguments), self.worker
+        if isinstance(worker, Remote):
+            return self.thread.submit(worker.call, call)
+        return self.thread.submit(call, worker)
 
     def submit(
         self, jobs: list[Job], timeout: float | None, expected: Evidence | None
     ) -> Future[list[Reply]]:
         forget, self.forget = self.forget, []
         jobs = [replace(job, forget=() if i else forget) for i, job in enumerate(jobs)]
-        return self.thread.submit(self._run, list(map(cloudpickle.dumps, jobs)), timeout, expected)
-
-    def _run(self, jobs: list[bytes], timeout: float | None, expected: Evidence | None) -> Any:
-        if expected and not self._expected:
-            self.worker.expect(expected)
-            self._expected = expected
-        return self.worker.run(jobs, timeout)
+        unsent, self._sent = None if self._sent else expected, expected
+        return self.call("run", list(map(cloudpickle.dumps, jobs)), timeout, unsent)
 
 
-class Pool:
+class Pool(_Checked):
     """Deals jobs to workers that may come and go. The jobs of one that leaves go to another.
 
     Args:
@@ -115,33 +109,24 @@ class Pool:
     """
 
     def __init__(
-        self, places: Callable[[int, float], Sequence[Hashable]], start: Callable[[Any], Worker]
+        self,
+        places: Callable[[int, float], Sequence[Hashable]],
+        start: Callable[[Any], Process | Remote],
     ) -> None:
         self._places, self._start = places, start
         self._connections: dict[Hashable, _Connection] = {}
         self._homes: dict[Hashable, Hashable] = {}
         self._chunk, self._seconds = 1, 0.0
-        self._expected: Evidence | None = None
-        self._on_evidence: Callable[[Evidence], None] = lambda evidence: None
 
     def rehearse(self, stored: Evidence | None, timeout: float | None) -> Evidence:
         """Let one worker replay `stored`, or else record new evidence. There a hang can end."""
         for _ in range(_MOST_LOSSES):
             connection = self._connection(place := self._places(0, 0)[0])
             try:
-                return connection.thread.submit(
-                    connection.worker.replay, "rehearse", stored, timeout
-                ).result()
+                return connection.call("replay", "rehearse", stored, timeout).result()
             except WorkerLostError:
                 self._dismiss(place)
         raise ConnectionError(f"A worker left the cluster, {_MOST_LOSSES} times in a row.")
-
-    def expect(self, evidence: Evidence, on_evidence: Callable[[Evidence], None]) -> None:
-        """From now on, each worker must reproduce `evidence` before it trains.
-
-        Episodes in which a trained policy shows more are passed to `on_evidence`.
-        """
-        self._expected, self._on_evidence = evidence, on_evidence
 
     def run(self, jobs: Sequence[Job], timeout: float | None) -> Iterator[tuple[int, Outcome]]:
         """Each job's position and outcome, as they finish. `timeout` is in seconds per job."""
@@ -160,10 +145,8 @@ class Pool:
             for place in places:
                 if place not in busy and (chunk := self._take(waiting, jobs, place, size)):
                     taken = [jobs[i] for i in chunk]
-                    running[self._connection(place).submit(taken, timeout, self._expected)] = (
-                        place,
-                        chunk,
-                    )
+                    future = self._connection(place).submit(taken, timeout, self._expected)
+                    running[future] = place, chunk
             for future in wait(running, 1, FIRST_COMPLETED).done:
                 place, chunk = running.pop(future)
                 try:

@@ -11,14 +11,14 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import psutil
 from loky.backend import get_context, resource_tracker
 from loky.backend.utils import kill_process_tree
 
-from reward_kernels.core.errors import InputError, describe
+from reward_kernels.core.errors import InputError, message_of
 from reward_kernels.search.evidence.replay import Evidence, in_words
 from reward_kernels.search.jobs import Outcome
 from reward_kernels.search.workers.payload import unpack
@@ -66,13 +66,15 @@ class Process:
         self._has_trained = False
         self._expected: Evidence | None = None
 
-    def run(self, jobs: Sequence[bytes], timeout: float | None) -> list[Reply]:
-        """The replies to pickled jobs, each of which may take `timeout` seconds."""
-        return [self._reply(job, timeout) for job in jobs]
+    def run(
+        self, jobs: Sequence[bytes], timeout: float | None, expected: Evidence | None
+    ) -> list[Reply]:
+        """The replies to pickled jobs, each of which may take `timeout` seconds.
 
-    def expect(self, evidence: Evidence) -> None:
-        """Let each child prove that it reproduces `evidence`, before its first job."""
-        self._expected = evidence
+        Once `expected` has been given, each child must reproduce it before its first job.
+        """
+        self._expected = expected or self._expected
+        return [self._reply(job, timeout) for job in jobs]
 
     def replay(self, method: str, evidence: Evidence | None, timeout: float | None) -> Any:
         """What a method of the child's `JobRunner` makes of `evidence`.
@@ -82,51 +84,49 @@ class Process:
         """
         recordings = max(len(evidence.recordings) if evidence else 0, 1)
         limit = _WARM_UP_SECONDS + (timeout or _WARM_UP_SECONDS) * recordings
-        for _ in range(2):
-            self._ensure_child()
-            try:
-                answer = self._ask(pickle.dumps((method, evidence)), limit)
-            except TimeoutError:
-                problem = f"hung: no end within {limit:.3g} seconds (see trial_timeout)"
-                break
-            except _DiedError as how:
-                problem = f"killed its worker ({how}), twice in a row"
-            else:
-                if isinstance(answer, str):
-                    raise LoadError(f"A worker cannot load the study. {answer}")
-                return answer
-        raise InputError(f"While the env was built and played for a few episodes, it {problem}.")
+        request = pickle.dumps((method, evidence))
+        answer, problem = self._twice(lambda: self._ask(request, limit), limit)
+        if problem:
+            raise InputError(f"While the env was built and played for a few episodes, it {problem}")
+        if isinstance(answer, str):
+            raise LoadError(f"A worker cannot load the study. {answer}")
+        return answer
 
     def close(self) -> None:
         """Kill the child for good. A `run` in another thread raises `WorkerLostError`."""
         self._closed = True
         self._kill()
 
-    def _reply(self, job: bytes, limit: float | None) -> Reply:
-        """A job that kills the child is tried once more, since the cause may lie outside it."""
-        started, timeout = time.monotonic(), limit or math.inf
+    def _twice(self, attempt: Callable[[], Any], limit: float) -> tuple[Any, str]:
+        """What `attempt` gives, or else what went wrong.
+
+        If it kills the child it is tried once more, since the cause may lie outside it.
+        """
         for _ in range(2):
             self._ensure_child()
-            if fresh := not self._has_trained:
-                self._prove(limit)
-            self._has_trained = True
-            # A child's first job also takes the time of imports, compilation and tables.
-            warm_up = min(3 * max(self._first_jobs, default=math.inf), _WARM_UP_SECONDS)
             try:
-                outcome, notable = self._ask(job, timeout + fresh * warm_up)
+                return attempt(), ""
             except TimeoutError:
-                error = f"It hung: no end within {timeout:.3g} seconds (see trial_timeout)."
-                break
+                return None, f"hung: no end within {limit:.3g} seconds (see trial_timeout)."
             except _DiedError as how:
-                error = f"It killed its worker ({how}), twice in a row."
-            else:
-                self._first_jobs += [outcome.seconds] * fresh
-                return Reply(outcome, self._demonstration(limit) if notable else None)
-        return Reply(Outcome(error=error, seconds=time.monotonic() - started), None)
+                problem = f"killed its worker ({how}), twice in a row."
+        return None, problem
 
-    def _prove(self, timeout: float | None) -> None:
-        if self._expected and (changes := self.replay("changes", self._expected, timeout)):
+    def _reply(self, job: bytes, limit: float | None) -> Reply:
+        started = time.monotonic()
+        reply, problem = self._twice(lambda: self._score(job, limit), limit or math.inf)
+        return reply or Reply(Outcome(error=f"It {problem}", seconds=time.monotonic() - started))
+
+    def _score(self, job: bytes, limit: float | None) -> Reply:
+        fresh = not self._has_trained
+        if fresh and self._expected and (changes := self.replay("changes", self._expected, limit)):
             raise differs(changes)
+        self._has_trained = True
+        # A child's first job also takes the time of imports, compilation and tables.
+        warm_up = min(3 * max(self._first_jobs, default=math.inf), _WARM_UP_SECONDS)
+        outcome, notable = self._ask(job, (limit or math.inf) + fresh * warm_up)
+        self._first_jobs += [outcome.seconds] * fresh
+        return Reply(outcome, self._demonstration(limit) if notable else None)
 
     def _demonstration(self, timeout: float | None) -> Evidence | None:
         """The trial has succeeded, so nothing that goes wrong here may fail it."""
@@ -238,7 +238,7 @@ def _serve(pipe: Any, parent: int) -> None:
         try:
             runner = JobRunner(*unpack(payload))
         except Exception as error:
-            pipe.send(_in_words(error))
+            pipe.send(message_of(error))
             return
         pipe.send(None)
         while True:
@@ -252,11 +252,7 @@ def _answer(runner: JobRunner, request: Any) -> Any:
     try:
         return getattr(runner, method)(evidence)
     except Exception as error:
-        return _in_words(error)
-
-
-def _in_words(error: Exception) -> str:
-    return str(error) if isinstance(error, InputError) else describe(error)
+        return message_of(error)
 
 
 def _end_with(parent: int) -> None:

@@ -20,7 +20,7 @@ class Reply(NamedTuple):
     """A job's outcome and, now and then, episodes of the policy that it trained."""
 
     outcome: Outcome
-    evidence: Evidence | None
+    evidence: Evidence | None = None
 
 
 class JobRunner:

@@ -1,14 +1,13 @@
 """A population's step as the `Batch` that a formula reads."""
 
-from collections.abc import Hashable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from reward_kernels.envs.memory import check_fits
 from reward_kernels.envs.population import Columns, Step
 from reward_kernels.learners.tabular.arrays.views import NeedsAgents, PopulationRows, Scene
-from reward_kernels.rewards.steps import State, as_key
+from reward_kernels.rewards.batch import Numbering
 from reward_kernels.rewards.term import Function, Memory, Numbers
 
 
@@ -48,15 +47,14 @@ class DensePlaces:
     """A term's memory as one array, by place and agent."""
 
     def __init__(self, memory: Memory, size: int) -> None:
-        self._place: Any = memory.place
+        self._number = Numbering(cast(Function, memory.place))
         self._initial, self._agents = memory.initial, np.arange(size)
-        self._numbers: dict[Hashable, int] = {}
         self._memory = np.full((1, size), self._initial, float)
 
     def take(self, who: Any, reached: AgentBatch) -> tuple[np.ndarray, Any]:
         key = reached.read(self._number).astype(np.int64), self._agents[who]
-        if (more := len(self._numbers) - len(self._memory)) > 0:
-            check_fits(len(self._agents), np.array([2 * len(self._numbers)]))
+        if (more := len(self._number.numbers) - len(self._memory)) > 0:
+            check_fits(len(self._agents), np.array([2 * len(self._number.numbers)]))
             added = (0, more + len(self._memory)), (0, 0)
             self._memory = np.pad(self._memory, added, constant_values=self._initial)
         return self._memory[key], key
@@ -66,9 +64,6 @@ class DensePlaces:
 
     def forget(self, who: Any) -> None:
         self._memory[:, who] = self._initial
-
-    def _number(self, state: State) -> int:
-        return self._numbers.setdefault(as_key(self._place(state)), len(self._numbers))
 
 
 def start_as_step(states: np.ndarray, info: Columns) -> Step:

@@ -1,6 +1,5 @@
 """What a term's function is shown of a population's step: all rows at once, or one at a time."""
 
-import contextlib
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -9,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from reward_kernels.core.code import is_ours
 from reward_kernels.core.errors import InputError
 from reward_kernels.envs.population import PopulationEnv, Step, entries, per_row, select, split
 from reward_kernels.mdp.purity import EDITS, unrepeatable
-from reward_kernels.mdp.watch import Watch, is_ours
-from reward_kernels.rewards.steps import State, Transition, as_key, not_a_number
+from reward_kernels.mdp.watch import Watch
+from reward_kernels.rewards.steps import State, Transition, as_array, as_key, variant, withheld
 from reward_kernels.rewards.term import Function, NeedsLiveEnv
 
 ALL: Any = slice(None)
@@ -98,6 +98,7 @@ class PopulationRows:
 
     one: Any
     is_batch = True
+    env = withheld(NeedsLiveEnv, "reads the env")
 
     def __init__(self, scene: Scene, step: Step, rows: Any, who: Any) -> None:
         self._scene, self._step, self._rows, self._who = scene, step, rows, who
@@ -169,14 +170,12 @@ class PopulationRows:
         except Exception:
             self._scene.culprit = self._name_at(len(answers))
             raise
-        with contextlib.suppress(ValueError):
-            if (array := np.array(answers)).dtype.kind in "biuf":
-                return array
-        for place, answer in enumerate(answers):
-            if not isinstance(answer, Real | np.bool_):
-                self._scene.culprit = self._name_at(place)
-                raise not_a_number(fn, answer)
-        return np.array(answers, float)
+        try:
+            return as_array(fn, answers)
+        except InputError:
+            are_numbers = [isinstance(answer, Real | np.bool_) for answer in answers]
+            self._scene.culprit = self._name_at(int(np.argmin(are_numbers)))
+            raise
 
     @property
     def info(self) -> Any:
@@ -194,10 +193,6 @@ class PopulationRows:
     @property
     def step(self) -> np.ndarray:
         return np.full(len(self), self._scene.length)
-
-    @property
-    def env(self) -> Any:
-        raise NeedsLiveEnv("reads the env")
 
     def _part(self, fn: Function) -> np.ndarray:
         answers = np.asarray(self.answers(fn), float)
@@ -240,8 +235,7 @@ def _one_row(kind: type) -> type:
         return property(lambda self: self._listing[name][self._place])
 
     members = {field.name: listed(field.name) for field in fields(kind)}
-    slots = ("_listing", "_place")
-    return type(kind.__name__, (kind,), {**members, "__init__": init, "__slots__": slots})
+    return variant(kind, __init__=init, __slots__=("_listing", "_place"), **members)
 
 
 class PopulationStates(PopulationRows, State):
