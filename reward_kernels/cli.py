@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Collection, Sequence
 from pathlib import Path
+from time import monotonic
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -37,6 +38,9 @@ def tune(
         typer.Option(metavar="ID", help="An env's id or import path, to propose the study from."),
     ] = None,
     trials: Annotated[int | None, typer.Option(help="Overrides the study file's trials.")] = None,
+    time: Annotated[
+        str | None, typer.Option(metavar="30m", help="The wall time for the whole study.")
+    ] = None,
     seed: Seed = None,
     workers: Annotated[int | None, typer.Option(help="Processes; by default one per core.")] = None,
     scheduler: Annotated[
@@ -44,6 +48,7 @@ def tune(
     ] = None,
 ) -> None:
     """Search a reward, and test the best against the env's own."""
+    started = monotonic()
     from reward_kernels.tuning.proposal import tune_env
     from reward_kernels.tuning.study_run import run_study
 
@@ -53,10 +58,12 @@ def tune(
         raise InputError("--scheduler takes an address such as tcp://HOST:8786, and no --workers.")
     try:
         if file is not None:
-            study = _study(file, trials=trials, seed=seed)
-            run_study(study, workers=scheduler or workers, out=out)
+            study = _study(file, trials=trials, time=time, seed=seed)
+            run_study(study, workers=scheduler or workers, out=out, started=started)
         elif env is not None:
-            tune_env(env, trials=trials, seed=seed or 0, workers=scheduler or workers, out=out)
+            tune_env(
+                env, trials=trials, time=time, seed=seed or 0, workers=scheduler or workers, out=out
+            )
     except KeyboardInterrupt:
         print("\nStopped. The same command goes on from here.", file=sys.stderr)
         raise

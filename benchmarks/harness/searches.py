@@ -5,11 +5,15 @@ import optuna
 
 from reward_kernels.interaction.task import Task
 from reward_kernels.search.jobs import Job
+from reward_kernels.search.pilot import make_plan
 from reward_kernels.search.plan import Plan, pool_seeds
 from reward_kernels.search.pruning import Patience
+from reward_kernels.search.ranking import standings
+from reward_kernels.search.schedulers.halving import Halving
 from reward_kernels.search.schedulers.hyperband.rounds import ranked
 from reward_kernels.search.schedulers.sampling import Sampling
 from reward_kernels.search.search import Search
+from reward_kernels.search.selection.cost import validation_seeds
 from reward_kernels.search.selection.finalists import finalists
 from reward_kernels.search.workers.pool import InProcess
 
@@ -39,7 +43,7 @@ def searched(study, workers=None, validated=1):
         pilot_seconds=0.0,
     )
     search = Search(study, plan, workers or InProcess(study), None, baseline=False)
-    (study.schedule or Sampling()).run(search, study.trials)
+    (study.schedule or Sampling()).run(search, search.budget)
     leaders = [search.trials[one.trial] for one in finalists(search)]
     leaders = (ranked(leaders, plan) if study.schedule else leaders)[:validated]
     steps = sum(trial.steps for trial in search.trials)
@@ -51,3 +55,16 @@ def searched(study, workers=None, validated=1):
         costs = [plan.costs(outcomes[index].values).mean() for index in range(len(jobs))]
         leaders = [leaders[np.argmin(costs)]]
     return *search.space.at(leaders[0].params), steps
+
+
+def default_search(study, workers):
+    """The validated winner of a search as `tune` plans it, and the search's env steps."""
+    plan = make_plan(study, Task(study.env), workers)
+    search = Search(study, plan, workers, None, baseline=False)
+    (Halving() if plan.halving else Sampling()).run(search, search.budget)
+    seeds = pool_seeds(study.seed, "race", 0, validation_seeds(plan))
+    field = finalists(search)
+    outcomes = dict(search.dispatcher.run([one.job(seeds, plan) for one in field]))
+    costs = np.array([plan.costs(outcomes[index].values) for index in range(len(field))])
+    winner = field[standings(costs, plan.tolerances)[0]]
+    return *search.space.at(winner.params), sum(trial.steps for trial in search.trials)

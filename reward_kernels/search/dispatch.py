@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from reward_kernels.search.clock import Clock
 from reward_kernels.search.jobs import Job, Outcome
 from reward_kernels.search.plan import Plan
 from reward_kernels.search.storage.journal import Journal
@@ -23,6 +24,7 @@ class Dispatcher:
     journal: Journal
     plan: Plan
     trial_timeout: float | None
+    clock: Clock
 
     def run(self, jobs: Sequence[Job], *, keep: bool = False) -> Iterator[tuple[int, Outcome]]:
         """Each job's position and outcome, as they finish. Slow work is stored at once.
@@ -39,6 +41,7 @@ class Dispatcher:
         unsaved: list[tuple[Job, Outcome]] = []
         seconds = 0.0
         for position, outcome in self.workers.run([jobs[i] for i in missing], self.timeout(jobs)):
+            self.clock.observe(jobs[missing[position]], outcome, self.journal)
             yield missing[position], outcome
             if not outcome.error:
                 unsaved.append((jobs[missing[position]], outcome))

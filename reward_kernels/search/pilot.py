@@ -9,11 +9,14 @@ from reward_kernels.core.errors import InputError
 from reward_kernels.core.values import centre
 from reward_kernels.interaction.task import Task
 from reward_kernels.learners.evaluation import Evaluation
+from reward_kernels.learners.training import can_pause
 from reward_kernels.search.jobs import Job, Outcome
 from reward_kernels.search.objectives import LENGTHS, RETURNS, Objective, as_objectives
 from reward_kernels.search.plan import RELATIVE_TOLERANCE, Plan, fitted_limits, measured, pool_seeds
 from reward_kernels.search.pruning import Patience
 from reward_kernels.search.run_summary import RunSummary
+from reward_kernels.search.schedulers.halving import RUNGS
+from reward_kernels.search.schedulers.hyperband.rounds import Hyperband
 from reward_kernels.search.study import Study
 from reward_kernels.search.workers.pool import Workers
 
@@ -22,6 +25,8 @@ _PATIENCE = 4
 # that counts as cheap, and of all the steps that a trial may take.
 _DEFAULT_STEP_COST, _CHEAP_STEP_COST = 1000, 10
 _TRIAL_COST = 600_000
+# The cost of a training run that is worth pausing, and the seconds of a pilot that is quick.
+_COSTLY_RUN, _QUICK_PILOT = 10_000_000, 120
 # Where mistakes end episodes, a good run takes many times the pilot's steps.
 _MOST_GROWTH = 10
 
@@ -58,6 +63,12 @@ def make_plan(study: Study, task: Task, workers: Workers) -> Plan:
         batch, finalists = 8 + 6 * round(math.log(max(len(study.space().parameters), 1))), 24
         many = max(search**3 // 4, 30)
         counts = {"search": max(search, 4), "race": many, "report": many}
+    rung = None
+    if not is_cheap and pilot.steps * step_cost >= _COSTLY_RUN and _may_halve(study):
+        # An objective of the user's own may need a whole run.
+        job = replace(unshaped, objectives=measured(objectives, limits), evaluation=evaluation)
+        job = replace(job, until=RUNGS[0], tie_breaks=Hyperband().tie_breaks(task))
+        ((_, rung),) = workers.run([job], study.trial_timeout)
     return Plan(
         objectives=objectives,
         constraints=limits,
@@ -74,9 +85,33 @@ def make_plan(study: Study, task: Task, workers: Workers) -> Plan:
         patience=_patience(pilot, is_a_bar=not limits),
         path=ran.path,
         why=ran.why,
-        pilot_steps=pilot.steps + probe.steps,
+        pilot_steps=pilot.steps + probe.steps + (rung.steps if rung else 0),
         pilot_seconds=pilot.seconds * slowdown * np.clip(run.growth, 1, _MOST_GROWTH).item(),
+        slowdown=slowdown,
+        halving=bool(rung and not rung.error),
     )
+
+
+def time_a_run(study: Study, plan: Plan, workers: Workers, pilot_seconds: float) -> float:
+    """The seconds that a candidate's training run should take. Its scores are not used.
+
+    A pilot of a few seconds was mostly loading and compiling, so another run is timed after it.
+    """
+    if pilot_seconds > _QUICK_PILOT:
+        return plan.pilot_seconds
+    seeds = pool_seeds(plan.seed, "search", -1 - plan.seeds["search"], plan.seeds["search"])
+    params = study.space().draw(centre)
+    job = Job(params, seeds, plan.measured, patience=plan.patience, evaluation=plan.evaluation)
+    ((_, timed),) = workers.run([job], study.trial_timeout or 60 + 20 * plan.pilot_seconds)
+    if timed.error:
+        return plan.pilot_seconds
+    if timed.progress < 1:
+        return timed.seconds * plan.patience.steps / _PATIENCE / timed.steps
+    return timed.seconds / len(seeds)
+
+
+def _may_halve(study: Study) -> bool:
+    return not (study.sampler or study.schedule) and can_pause(study.learner)
 
 
 def _default_objectives(run: RunSummary, *, evaluated: bool) -> tuple[Objective, ...]:

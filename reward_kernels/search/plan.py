@@ -37,6 +37,8 @@ class Plan:
         path, why: The backend on which a candidate trains, and the reason.
         pilot_steps: The env steps that it cost to find this out.
         pilot_seconds: How long a training run may be expected to take, for the watchdog.
+        slowdown: How many times the baseline's cost a candidate's step is declared to have.
+        halving: Whether the default search pauses runs, and continues only the promising ones.
     """
 
     objectives: tuple[Objective, ...]
@@ -53,6 +55,8 @@ class Plan:
     why: str
     pilot_steps: int
     pilot_seconds: float
+    slowdown: float = 1.0
+    halving: bool = False
 
     @property
     def directions(self) -> dict[str, str]:

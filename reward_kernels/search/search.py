@@ -15,14 +15,19 @@ from typing import Protocol
 import numpy as np
 
 from reward_kernels.core.errors import InputError
+from reward_kernels.search.clock import Clock
 from reward_kernels.search.dispatch import Dispatcher
 from reward_kernels.search.jobs import Job, Outcome
 from reward_kernels.search.objectives import Objective
 from reward_kernels.search.plan import Plan, pool_seeds
 from reward_kernels.search.storage.journal import Journal
-from reward_kernels.search.study import Study
+from reward_kernels.search.study import DEFAULT_TRIALS, Study
 from reward_kernels.search.trials import HOPELESS, Trial, check_hope
 from reward_kernels.search.workers.pool import Workers
+
+
+class OutOfTimeError(Exception):
+    """There is no time for new candidates. A scheduler need not catch this."""
 
 
 class Scheduler(Protocol):
@@ -45,21 +50,36 @@ class Search:
 
     Args:
         path: The journal's file, or None to store nothing.
+        clock: The study's clock, which both of its searches share.
 
     Attributes:
         budget: The whole trials that it may spend.
         trials: The finished trials that the scheduler has come to.
+        candidates: How many candidates those trials are of.
+        may_draw: Tells whether there is time for a number of new candidates.
+        is_out_of_time: Whether there was not.
     """
 
     def __init__(
-        self, study: Study, plan: Plan, workers: Workers, path: Path | None, *, baseline: bool
+        self,
+        study: Study,
+        plan: Plan,
+        workers: Workers,
+        path: Path | None,
+        *,
+        baseline: bool,
+        clock: Clock | None = None,
     ) -> None:
         self.study, self.plan, self.baseline = study, plan, baseline
         self.space = study.baseline_space() if baseline else study.space()
-        self.budget = (baseline and study.baseline_trials) or study.trials
+        self.budget = (baseline and study.baseline_trials) or study.trials or DEFAULT_TRIALS
         self.journal = journal = Journal(path, plan.directions, self.space.parameters)
-        self.dispatcher = Dispatcher(workers, journal, plan, study.trial_timeout)
+        self.clock = clock or Clock()
+        self.clock.resume(journal)
+        self.dispatcher = Dispatcher(workers, journal, plan, study.trial_timeout, self.clock)
         self.trials: list[Trial] = []
+        self.candidates, self.is_out_of_time = 0, False
+        self.may_draw: Callable[[int], bool] = lambda count: True
         self.on_progress: Callable[[int], None] = lambda count: None
         self._by_candidate: dict[int | None, list[Trial]] = defaultdict(list)
         self._released: list[Hashable] = []
@@ -67,6 +87,11 @@ class Search:
         kept = list(dropwhile(lambda trial: trial.error, reversed(journal.trials)))
         if len(kept) < len(journal.trials):
             journal.rewrite(kept[::-1])
+
+    @property
+    def deadline(self) -> float | None:
+        """When the study's time is up, by `time.monotonic`; None if it has no time budget."""
+        return self.clock.deadline
 
     def job(self, trial: Trial, tie_breaks: Sequence[Objective] = ()) -> Job:
         """The job that trains a trial on the seeds of its candidate."""
@@ -96,10 +121,17 @@ class Search:
 
         Args:
             tie_breaks: Further objectives to measure, for each trial's `tie_costs`.
+
+        Raises:
+            OutOfTimeError: If the batch has new candidates, and the time for those is over.
         """
         start, end = len(self.trials), len(self.trials) + len(proposed)
         batch = [replace(trial, number=number) for number, trial in enumerate(proposed, start)]
         stored = self.journal.trials[start:end]
+        new = sum(trial.is_first for trial in batch)
+        if new and not stored and not self.may_draw(new):
+            self.is_out_of_time = True
+            raise OutOfTimeError
         for asked, trial in zip(batch, stored, strict=False):
             if trial.params != asked.params:
                 raise InputError(
@@ -122,6 +154,7 @@ class Search:
             self.trials.append(trial)
             if trial.candidate is not None:
                 self._by_candidate[trial.candidate].append(trial)
+        self.candidates += new
         return self.trials[start:]
 
     def _retry(self, failed: Sequence[Trial], tie_breaks: Sequence[Objective]) -> None:

@@ -12,12 +12,14 @@ from reward_kernels.learners.evaluation import Evaluation, as_evaluation
 from reward_kernels.learners.tabular.q_learning import QLearning
 from reward_kernels.learners.training import Learner, check_learner
 from reward_kernels.rewards.reward import Reward, as_reward
+from reward_kernels.search.durations import as_seconds
 from reward_kernels.search.env_options import check_comparable
 from reward_kernels.search.limits import as_limits
 from reward_kernels.search.objectives import as_objectives
 from reward_kernels.search.space import Space
 
 POOLS = ("search", "race", "report")
+DEFAULT_TRIALS = 200
 
 
 class Study(Value):
@@ -27,7 +29,7 @@ class Study(Value):
     reward: Reward = field(default=Reward(), metadata=FUNCTION)
     learner: Learner = field(default=QLearning(), metadata=FUNCTION)
     objectives: Any = None
-    trials: int = 200
+    trials: int | None = None
     seed: int = 0
     agents: tuple[Hashable, ...] | None = None
     sampler: Any = None
@@ -39,6 +41,7 @@ class Study(Value):
     trial_timeout: float | None = None
     constraints: Any = ()
     evaluation: Any = None
+    time: Any = None
 
     def check(self) -> None:
         if isinstance(self.env, set | frozenset):
@@ -57,9 +60,10 @@ class Study(Value):
             object.__setattr__(self, "objectives", self.objectives or as_objectives("eval_return"))
             object.__setattr__(self, "evaluation", self.evaluation or Evaluation())
             check_comparable([*self.objectives, *(one.objective for one in self.constraints)])
-        check_count("trials", self.trials)
+        if self.time is not None:
+            object.__setattr__(self, "time", as_seconds(self.time))
         check_count("seed", self.seed, low=0)
-        for name in ("batch", "finalists", "baseline_trials"):
+        for name in ("trials", "batch", "finalists", "baseline_trials"):
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name))
         if self.trial_timeout is not None:

@@ -31,7 +31,7 @@ class Trial:
         until: The fraction of each training run to train.
         candidate: The number of the candidate's first trial, if later trials may continue its runs.
         lineage: How Hyperband came to it.
-        sampler_state: What an Optuna sampler noted when it drew the trial.
+        sampler_state: What a sampler or a scheduler noted when it drew the trial.
         number: Its position in the search.
         values: Each objective's mean over the seeds; None if it failed.
         partial: Whether more training could still change `values`.
@@ -60,6 +60,11 @@ class Trial:
     first_error: str | None = None
     seconds: float = 0.0
     ended: datetime = field(default_factory=datetime.now)
+
+    @property
+    def is_first(self) -> bool:
+        """Whether it starts a candidate, and does not continue one."""
+        return self.candidate in (None, self.number)
 
     @property
     def is_scored(self) -> bool:

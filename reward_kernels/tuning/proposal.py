@@ -1,6 +1,7 @@
 """A whole study from an env alone: its reward space, learner, budget and episode bound."""
 
 from pathlib import Path
+from time import monotonic
 from typing import Any
 
 import tomlkit
@@ -11,6 +12,7 @@ from reward_kernels.core.parameters import check_count
 from reward_kernels.envs.making import Env, EnvFactory
 from reward_kernels.interaction.task import Task
 from reward_kernels.report.console import Display
+from reward_kernels.search.durations import as_seconds, as_text
 from reward_kernels.search.opening import check_ends
 from reward_kernels.search.result import Result
 from reward_kernels.search.storage.fingerprint import changed_inputs
@@ -31,6 +33,7 @@ def tune_env(
     env_factory: EnvFactory,
     *,
     trials: int | None = None,
+    time: str | float | None = None,
     seed: int = 0,
     workers: Any = None,
     out: files.StrPath | None = None,
@@ -41,13 +44,17 @@ def tune_env(
     It picks tabular Q where the states are few, and else PPO. The arguments are those of `tune`.
     The folder `out` also gets the study as ``study.toml``, to edit and run again.
     """
+    started, seconds = monotonic(), None if time is None else as_seconds(time)
     display = Display(quiet=quiet)
     display.say("Exploring the env.")
     check_ends(env_factory, workers)
     study, choices = propose(env_factory, trials=trials, seed=seed)
     if earlier := _proposed_before(out, study):
-        study = earlier.replace(trials=trials or earlier.trials)
+        study = earlier.replace(trials=trials or earlier.trials, time=None)
         choices = f"Going on with the study that was proposed before, as its {STUDY_FILE} has it."
+    if seconds:
+        study = study.replace(trials=trials, time=seconds)
+        choices += f"\nA time of {as_text(seconds)} decides how many trials are run."
     display.say(choices)
 
     def write_study(folder: Path) -> None:
@@ -56,7 +63,9 @@ def tune_env(
             files.write_text(folder / STUDY_FILE, study_text(study, choices))
         display.say(f"To change any of this, edit a copy of {folder / STUDY_FILE} and tune that.")
 
-    return run_study(study, workers=workers, out=out, quiet=quiet, on_claim=write_study)
+    return run_study(
+        study, workers=workers, out=out, quiet=quiet, on_claim=write_study, started=started
+    )
 
 
 def _proposed_before(out: files.StrPath | None, study: Study) -> Study | None:

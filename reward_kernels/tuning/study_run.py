@@ -4,7 +4,9 @@ import contextlib
 import logging
 import shlex
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from datetime import timedelta
 from pathlib import Path
+from time import monotonic
 from typing import Any
 
 from reward_kernels.core.errors import InputError, describe
@@ -14,11 +16,14 @@ from reward_kernels.learners.evaluation import Evaluation
 from reward_kernels.learners.training import Learner
 from reward_kernels.report.console import Display
 from reward_kernels.rewards.reward import Reward
+from reward_kernels.search.budget import Budget
+from reward_kernels.search.clock import Clock
 from reward_kernels.search.handing_back import hand_back
 from reward_kernels.search.opening import opened
-from reward_kernels.search.pilot import make_plan
+from reward_kernels.search.pilot import make_plan, time_a_run
 from reward_kernels.search.plan import Plan
 from reward_kernels.search.result import Result
+from reward_kernels.search.schedulers.halving import Halving
 from reward_kernels.search.schedulers.samplers import check_sampler
 from reward_kernels.search.schedulers.sampling import Sampling
 from reward_kernels.search.search import Scheduler, Search
@@ -37,7 +42,8 @@ def tune(
     objectives: Any = None,
     constraints: Any = (),
     evaluation: Evaluation | None = None,
-    trials: int = 200,
+    trials: int | None = None,
+    time: str | float | timedelta | None = None,
     seed: int = 0,
     workers: Any = None,
     out: StrPath | None = None,
@@ -65,12 +71,16 @@ def tune(
             the pilot's episodes all end with the same return, the two lengths come second.
         constraints: `Limit`s that the best candidate must be shown to meet.
         evaluation: How each trained policy is scored. An objective that needs one turns it on.
+        trials: How many candidates to try. By default 200, or as many as `time` allows.
+        time: The wall time for the whole study, such as "30m" or "1h30m", or in seconds. A time
+            that is too short is refused after the pilot, with the least that would do.
         workers: How many processes train; by default one per core. With 0, this process does.
             For several machines, a Dask `Client` or the address of a scheduler.
         out: A folder for the study. The same study on the same folder goes on where it stopped.
         agents: The agents whose mean return counts, by name or pattern. By default, all.
         sampler: "cma-es", "nsga-ii", "tpe", "random", an Optuna sampler, or a class or function
-            that makes one from a `seed`. By default CMA-ES for compiled training, else TPE.
+            that makes one from a `seed`. By default CMA-ES for compiled tabular training, else
+            TPE, which for a costly learner trains only the promising candidates to the end.
         schedule: Another way to spend the trials, such as `Hyperband`.
         batch: How many trials are drawn at once.
         seeds: Training runs for each trial ("search"), for each of the decision's four looks
@@ -96,6 +106,7 @@ def tune(
         constraints=constraints,
         evaluation=evaluation,
         trials=trials,
+        time=time,
         seed=seed,
         agents=None if agents is None else tuple([agents] if isinstance(agents, str) else agents),
         sampler=sampler,
@@ -116,39 +127,57 @@ def run_study(
     out: StrPath | None = None,
     quiet: bool = False,
     on_claim: Callable[[Path], None] | None = None,
+    started: float | None = None,
 ) -> Result:
-    """Run a study, or go on with it. See `tune`. `on_claim` may add files to its folder."""
+    """Run a study, or go on with it. See `tune`.
+
+    Args:
+        on_claim: May add files to the study's folder.
+        started: When its time began to count, by `time.monotonic`. By default, now.
+    """
+    started = started or monotonic()
     _check_searchable(study)
     display = Display(quiet=quiet)
     with contextlib.ExitStack() as stack:
         task, folder, pool = stack.enter_context(opened(study, workers, out))
         stack.enter_context(optuna_quiet())
-        plan = (
-            Plan.from_data(folder.plan, study, task)
-            if folder.plan
-            else make_plan(study, task, pool)
-        )
+        clock = Clock(study.time, started, pool.count())
+        if folder.plan:
+            plan, pilot_seconds = Plan.from_data(folder.plan, study, task), 0.0
+        else:
+            before = clock.spent
+            plan, pilot_seconds = make_plan(study, task, pool), clock.spent - before
         search, tuning = (
-            Search(study, plan, pool, folder.file(name), baseline=is_base)
+            Search(study, plan, pool, folder.file(name), baseline=is_base, clock=clock)
             for name, is_base in ((storage.JOURNAL, False), (storage.BASELINE_JOURNAL, True))
         )
-        budget = {"search": _size(search, folder), "baseline": _size(tuning, folder)}
-        folder.claim(study, plan, budget)
+        if not clock.run_seconds and (study.time or not (quiet or folder.plan)):
+            clock.add_run(time_a_run(study, plan, pool, pilot_seconds))
+        scheduler = study.schedule or (Halving() if plan.halving else Sampling())
+        budget = Budget(search, tuning, scheduler)
+        sizes = budget.settle()
+        folder.claim(study, plan, sizes)
         if folder.path and on_claim:
             on_claim(folder.path)
         display.plan(plan)
         display.follow(search, tuning)
-        if study.schedule is None and plan.batch < (count := pool.count()):
+        if clock.run_seconds and (study.time or not folder.plan):
+            display.say(budget.forecast())
+        if study.schedule is None and plan.batch < (count := clock.workers):
             display.say(
                 f"Batches of {plan.batch} keep only {plan.batch} of {count} workers busy in the "
                 f"search. To use all, give a new study batch = {count}."
             )
         for name, one in (("search", search), ("baseline", tuning)):
-            if budget[name]:
-                with display.stage(name.title(), budget[name]) as one.on_progress:
-                    (study.schedule or Sampling()).run(one, one.budget)
+            if sizes[name]:
+                with display.stage(name.title(), budget.expected_size(one)) as one.on_progress:
+                    budget.spend(one)
                 check_hope(one.journal.trials)
+        if study.time:
+            folder.claim(study, plan, budget.sizes())
+        search.plan = tuning.plan = budget.selection_plan()
         result = Selector(search, tuning, display.stage).result()
+        result.notes[:0] = budget.notes
         result = hand_back(result, search, task, folder, display.stage)
     display.summary(result)
     if folder.path:
@@ -165,20 +194,6 @@ def _check_searchable(study: Study) -> None:
             "There is nothing to search: give the reward, the learner or an Env a Range, a Choice "
             "or an optional term. To score a fixed reward, use evaluate."
         )
-
-
-def _size(search: Search, folder: storage.Folder) -> int:
-    """How many trials a search will record, which may not be fewer than it has."""
-    if not search.space.parameters:
-        return 0
-    size = (search.study.schedule or Sampling()).size(search, search.budget)
-    if size < len(search.journal.trials):
-        raise InputError(
-            f"{folder.path} already holds {len(search.journal.trials)} trials"
-            f"{' of the baseline' * search.baseline}, and is left as it is. "
-            "Ask for at least as many, or choose another folder."
-        )
-    return size
 
 
 def _report(folder: Path) -> None:

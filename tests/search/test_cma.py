@@ -55,3 +55,32 @@ def test_a_new_sampler_takes_up_a_stored_study(finished):
     resumed = study_of(finished[:50])
     resumed.optimize(figures, n_trials=30)
     assert [t.params for t in resumed.trials] == [t.params for t in finished[:80]]
+
+
+def searched(space, cost, trials, seed):
+    sampler = CmaSampler(space, 12, tolerances=[0.01], seed=seed)
+    study = optuna.create_study(sampler=sampler)
+    study.optimize(lambda t: cost(*map(suggested_by(t), space, space.values())), n_trials=trials)
+    return study
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_it_leaves_a_wide_basin_for_a_deeper_one(seed):
+    def cost(x, y):
+        return 100 * (x - 0.5) ** 2 + min((y - 0.45) ** 2, 20 * abs(y - 0.97) - 1)
+
+    space = {"x": rk.Range(0, 1), "y": rk.Range(0, 1)}
+    assert searched(space, cost, 720, seed).best_value < -0.9
+
+
+def test_it_learns_from_stored_trials_that_it_did_not_draw():
+    space = {"x": rk.Range(-1, -1e-3, log=True)}
+
+    def cost(trial):
+        return abs(suggested_by(trial)("x", space["x"]) + 0.1)
+
+    study = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
+    study.optimize(cost, n_trials=96)
+    study.sampler = CmaSampler(space, 12, tolerances=[0])
+    study.optimize(cost, n_trials=12)
+    assert sorted(trial.value for trial in study.trials[96:])[6] < 0.07

@@ -14,7 +14,7 @@ from reward_kernels.search.evidence.digests import is_data, portable, shown
 from reward_kernels.search.study import Study
 
 # These may change between two runs on one folder.
-_FREE = ("trials", "baseline_trials", "trial_timeout")
+_FREE = ("trials", "baseline_trials", "trial_timeout", "time")
 
 
 def leaves(study: Study) -> Iterator[tuple[str, Any]]:

@@ -2,16 +2,21 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from optuna import samplers
+from optuna.trial import FrozenTrial
 
 from reward_kernels.core.errors import unknown
+from reward_kernels.core.parameters import Range
 from reward_kernels.core.serialization import imported
 from reward_kernels.search.plan import Plan
 from reward_kernels.search.schedulers.cma import CmaSampler
 from reward_kernels.search.space import Space
+from reward_kernels.search.storage.conversion import distribution, to_optuna
+from reward_kernels.search.trials import Trial
 
 NAMES = ("cma-es", "nsga-ii", "tpe", "random")
 _LEAST_POPULATION = 8
@@ -25,6 +30,18 @@ def check_sampler(sampler: Any) -> None:
         sampler in (None, *NAMES) or isinstance(sampler, samplers.BaseSampler) or callable(sampler)
     ):
         raise unknown("sampler", sampler, NAMES)
+
+
+def as_sampled(trial: Trial, space: Space) -> FrozenTrial:
+    """A trial with the values and distributions that a sampler is asked for."""
+    params: dict[str, Any] = dict(trial.params)
+    kinds = {}
+    for path in params:
+        parameter = space.parameters[path]
+        if isinstance(parameter, Range) and (sizes := parameter.for_optuna()) is not parameter:
+            params[path], parameter = -params[path], sizes
+        kinds[path] = distribution(parameter)
+    return to_optuna(replace(trial, params=params), kinds)
 
 
 def sampler_per_batch(

@@ -1,21 +1,17 @@
-"""The default scheduler, which asks an Optuna sampler."""
+"""The scheduler that asks an Optuna sampler, and trains every candidate to the end."""
 
 import contextlib
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import optuna
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial
 
 from reward_kernels.core.errors import InputError, describe
-from reward_kernels.core.parameters import Range
 from reward_kernels.core.values import suggested_by
-from reward_kernels.search.schedulers.samplers import sampler_per_batch
+from reward_kernels.search.schedulers.samplers import as_sampled, sampler_per_batch
 from reward_kernels.search.search import Search
-from reward_kernels.search.space import Params
-from reward_kernels.search.storage.conversion import distribution, to_optuna
 from reward_kernels.search.trials import Trial
 
 
@@ -51,9 +47,9 @@ class Sampling:
                 if number < len(stored) and params != stored[number].params:
                     # An unseeded sampler draws anew, and must learn what was really tried.
                     params = dict(stored[number].params)
-                    sampled, kinds = _as_sampled(search, params)
-                    for path, value in sampled.items():
-                        kind = kinds[path]
+                    tried = as_sampled(stored[number], search.space)
+                    for path, value in tried.params.items():
+                        kind = tried.distributions[path]
                         storage.set_trial_param(number, path, kind.to_internal_repr(value), kind)
                 proposed.append(Trial(params, sampler_state=storage.get_trial_system_attrs(number)))
             for trial, done in zip(asked, _run_batch(search, proposed), strict=True):
@@ -73,19 +69,7 @@ def _run_batch(search: Search, proposed: list[Trial]) -> Iterator[FrozenTrial]:
             trial = replace(
                 trial, values=plan.costs(plan.penalised(trial.values, trial.excess)).tolist()
             )
-        sampled, kinds = _as_sampled(search, trial.params)
-        yield to_optuna(replace(trial, params=sampled), kinds)
-
-
-def _as_sampled(search: Search, params: Params) -> tuple[Params, dict[str, Any]]:
-    """The values and distributions as a sampler is asked for them: see `Range.for_optuna`."""
-    sampled: dict[str, Any] = dict(params)
-    kinds = dict(search.journal.distributions)
-    for path in params:
-        span = search.space.parameters[path]
-        if isinstance(span, Range) and (sizes := span.for_optuna()) is not span:
-            sampled[path], kinds[path] = -sampled[path], distribution(sizes)
-    return sampled, kinds
+        yield as_sampled(trial, search.space)
 
 
 @contextlib.contextmanager

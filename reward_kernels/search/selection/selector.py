@@ -19,6 +19,7 @@ from reward_kernels.search.jobs import AuditRequest, Outcome
 from reward_kernels.search.ranking import Score, standings, undominated
 from reward_kernels.search.result import Candidate, Decision, Result
 from reward_kernels.search.search import Search
+from reward_kernels.search.selection.cost import Timekeeper, leader_count, validation_seeds
 from reward_kernels.search.selection.decision import SequentialTest
 from reward_kernels.search.selection.finalists import Finalist, FinalistRunner, Stage, finalists
 from reward_kernels.search.selection.summaries import (
@@ -28,8 +29,6 @@ from reward_kernels.search.selection.summaries import (
     term_totals,
 )
 
-# With more finalists than this on a side, its leaders are validated again.
-_FEW = 4
 # An audit may take this fraction of the search's steps, within these bounds.
 _AUDIT_FRACTION, _LEAST_AUDIT = 1 / 80, 2000
 
@@ -51,6 +50,7 @@ class Selector:
         trials = (*search.journal.trials, *tuning.journal.trials)
         self._searched = self._plan.pilot_steps + sum(one.steps for one in trials)
         self._searched += getattr(search.study.reward, "explored", 0)
+        self._time = Timekeeper(search, tuning, self._runner.notes)
         self._audits: dict[Finalist, Audit | None] = {}
         self._validation: Runs = {}
 
@@ -59,6 +59,7 @@ class Selector:
         baseline, ranked = self._validate()
         front = self._front([baseline, *ranked])
         verdict = self._choose(baseline, ranked)
+        front = self._time.front(front, kept=(baseline, verdict.best))
         self._audit([one for one in front if one.trial is not None], baseline, len(front))
         front = [verdict.baseline if one is baseline else one for one in front]
         compared = list(dict.fromkeys([verdict.baseline, verdict.best]))
@@ -83,13 +84,13 @@ class Selector:
 
     def _validate(self) -> tuple[Finalist, list[Finalist]]:
         """The best baseline, and the shaped finalists in the order in which they may challenge."""
-        count = (self._plan.seeds["race"] + 3) // 2
+        count = validation_seeds(self._plan)
         sides = [finalists(self._tuning) or [Finalist({}, None, True)], finalists(self._search)]
         runs = self._validation = self._runner.validate("Validate", sides[0] + sides[1], count)
         if sides[1] and not runs.keys() & sides[1]:
             raise InputError(f"Every finalist failed. {self._runner.notes[-1]}")
         sides = [self._ranked({one: runs[one] for one in side if one in runs}) for side in sides]
-        leaders = [side[: max(2, len(side) // 4)] if len(side) > _FEW else [] for side in sides]
+        leaders = [side[: leader_count(len(side))] for side in sides]
         more = self._runner.validate("Validate", leaders[0] + leaders[1], count)
         for side, few in zip(sides, leaders, strict=True):
             both = {one: np.vstack([runs[one], more[one]]) for one in few if one in more}
@@ -140,6 +141,8 @@ class Selector:
         runs: Runs = {}
         field, grounds, seeds = [*rivals, *filter(None, [challenger])], None, 0
         for look in test.looks if challenger or self._plan.constraints else ():
+            if seeds and not self._time.allows_look(challenger, len(field), seeds, look):
+                break
             more = self._runner.validate("Decide", field, look - seeds)
             if len(more) < len(field):
                 return None

@@ -22,7 +22,7 @@ from reward_kernels.search.schedulers.hyperband.breeding import Breeder
 from reward_kernels.search.schedulers.hyperband.superposing import Superposable
 from reward_kernels.search.search import Search
 from reward_kernels.search.space import Space
-from reward_kernels.search.study import Study
+from reward_kernels.search.study import DEFAULT_TRIALS, Study
 from reward_kernels.search.trials import Lineage, Trial
 
 _PARENTS = 4
@@ -103,7 +103,7 @@ Rung(count=3, until=1.0)]
                 f"{self!r} pauses training runs, which {study.learner!r} cannot do. Leave out the "
                 "schedule, or breed from whole runs with Hyperband(rungs=1, growth=1)."
             )
-        self.plan(study.trials)
+        self.plan(study.trials or DEFAULT_TRIALS)
         if study.baseline_trials and study.baseline_space().parameters:
             self.plan(study.baseline_trials)
 

@@ -1,0 +1,107 @@
+"""What it costs to validate, decide and test, and how that is fitted into the time left."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from reward_kernels.search.clock import Clock
+from reward_kernels.search.plan import Plan
+from reward_kernels.search.search import Search
+from reward_kernels.search.selection.finalists import Finalist
+from reward_kernels.search.study import Study
+
+LOOKS = 4
+# With more finalists than this on a side, its leaders are validated again.
+_FEW_FINALISTS = 4
+
+# With fewer seeds for a look, the last would have fewer than it takes to rule out a loss.
+_FEWEST_SEEDS = 5
+_SHRINK = 0.8
+# The audits and the report are allowed these seconds, and this fraction of the time budget.
+_CLOSING_SECONDS, _CLOSING_FRACTION = 4.0, 0.03
+
+
+def validation_seeds(plan: Plan) -> int:
+    """The seeds of each finalist in one stage of validation."""
+    return (plan.seeds["race"] + 3) // 2
+
+
+def leader_count(finalists: int) -> int:
+    """How many of a side's finalists are validated a second time."""
+    return max(2, finalists // 4) if finalists > _FEW_FINALISTS else 0
+
+
+def selection_seconds(plan: Plan, clock: Clock, looks: int, *, is_tuned: bool) -> float:
+    """The time from the end of the searches to the end of the study, with this many looks."""
+    sides = [plan.finalists, plan.finalists if is_tuned else 1]
+    front = plan.finalists // 3 if len(plan.objectives) > 1 else 0
+    stages = [
+        sum(sides) * validation_seeds(plan),
+        sum(map(leader_count, sides)) * validation_seeds(plan),
+        *[(2 + is_tuned) * plan.seeds["race"]] * looks,
+        (2 + front) * plan.seeds["report"],
+    ]
+    return sum(map(clock.seconds, stages)) + _closing_seconds(clock)
+
+
+def smaller_plans(study: Study, plan: Plan) -> Iterator[Plan]:
+    """The plan, then ever fewer finalists and seeds. What the study itself gives is kept."""
+    scale = 1.0
+    while scale * max(plan.finalists**2, *plan.seeds.values()) >= _SHRINK:
+        seeds = {
+            pool: max(round(scale * plan.seeds[pool]), min(plan.seeds[pool], _FEWEST_SEEDS))
+            for pool in ("race", "report")
+        }
+        finalists = study.finalists or max(round(plan.finalists * math.sqrt(scale)), 1)
+        yield replace(plan, finalists=finalists, seeds={**plan.seeds, **seeds, **study.seeds})
+        scale *= _SHRINK
+
+
+class Timekeeper:
+    """Cuts the selection short where the time left does not reach, and adds that to `notes`."""
+
+    def __init__(self, search: Search, tuning: Search, notes: list[str]) -> None:
+        self._clock, self._notes = search.clock, notes
+        self._test_seeds = search.plan.seeds["report"]
+        self._after = searched(search, tuning)
+
+    def allows_look(self, challenger: Finalist | None, field: int, seeds: int, look: int) -> bool:
+        """Whether the decision may take `field` candidates from `seeds` seeds to the next `look`.
+
+        To end it sooner forgoes the wins of the later looks, and so adds no false win.
+        """
+        name = f"look at {look} seeds of trial {challenger and challenger.trial} {self._after}"
+        runs = field * (look - seeds) + 2 * self._test_seeds
+        if not (allowed := self._clock.amount(name, lambda: int(self._has_time_for(runs)))):
+            self._notes.append(
+                f"Time ended the decision after {seeds} seeds, while it was still open. "
+                "With a larger time, the study goes on."
+            )
+        return bool(allowed)
+
+    def front(self, front: list[Finalist], kept: Sequence[Finalist]) -> list[Finalist]:
+        """Those of a front that are `kept` in any case, and an even spread of the others."""
+        others = [one for one in front if one not in kept]
+        runs = [(len(kept) + 1 + count) * self._test_seeds for count in range(len(others))]
+        count = self._clock.amount(
+            f"front {self._after}", lambda: sum(map(self._has_time_for, runs))
+        )
+        if count >= len(others):
+            return front
+        self._notes.append(f"There was no time to test {len(others) - count} more of the front.")
+        spread = [others[round(place)] for place in np.linspace(0, len(others) - 1, count)]
+        return [one for one in front if one in kept or one in spread]
+
+    def _has_time_for(self, runs: int) -> bool:
+        return self._clock.left >= self._clock.seconds(runs) + _closing_seconds(self._clock) / 2
+
+
+def searched(search: Search, tuning: Search) -> str:
+    """Tells the decisions of one selection from those of an extended study's."""
+    return f"after {len(search.trials)} and {len(tuning.trials)} trials"
+
+
+def _closing_seconds(clock: Clock) -> float:
+    return _CLOSING_SECONDS + _CLOSING_FRACTION * (clock.limit or 0)
