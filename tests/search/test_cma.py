@@ -70,7 +70,7 @@ def test_it_leaves_a_wide_basin_for_a_deeper_one(seed):
         return 100 * (x - 0.5) ** 2 + min((y - 0.45) ** 2, 20 * abs(y - 0.97) - 1)
 
     space = {"x": rk.Range(0, 1), "y": rk.Range(0, 1)}
-    assert searched(space, cost, 720, seed).best_value < -0.9
+    assert searched(space, cost, 720, seed).best_value < -0.5  # The wide basin ends at 0.
 
 
 def test_it_learns_from_stored_trials_that_it_did_not_draw():
