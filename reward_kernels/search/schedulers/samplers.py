@@ -1,12 +1,14 @@
 """The samplers that a study can name, each seeded afresh for every batch."""
 
 import math
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from optuna import samplers
+from optuna.exceptions import ExperimentalWarning
 from optuna.trial import FrozenTrial
 
 from reward_kernels.core.errors import unknown
@@ -61,9 +63,7 @@ def sampler_per_batch(
     if isinstance(sampler, samplers.BaseSampler):
         return lambda batch: sampler
     named: dict[str, Any] = {
-        "nsga-ii": lambda seed: samplers.NSGAIISampler(
-            population_size=max(plan.batch, _LEAST_POPULATION), seed=seed
-        ),
+        "nsga-ii": lambda seed: _nsga_ii(max(plan.batch, _LEAST_POPULATION), seed),
         "tpe": lambda seed: samplers.TPESampler(multivariate=True, constant_liar=True, seed=seed),
         "random": samplers.RandomSampler,
     }
@@ -71,3 +71,14 @@ def sampler_per_batch(
     return lambda batch: build(
         seed=int(np.random.SeedSequence([plan.seed, batch]).generate_state(1)[0])
     )
+
+
+def _nsga_ii(population: int, seed: int) -> samplers.BaseSampler:
+    """NSGA-II with the operators of Deb et al. (2002), which refine a number in small steps."""
+    with warnings.catch_warnings(action="ignore", category=ExperimentalWarning):
+        return samplers.NSGAIISampler(
+            population_size=population,
+            crossover=samplers.nsgaii.SBXCrossover(eta=10),
+            mutation=samplers.nsgaii.PolynomialMutation(eta=10),
+            seed=seed,
+        )

@@ -44,6 +44,10 @@ class Sampling:
                 with _blaming(history.sampler):
                     asked.append(trial := history.ask())
                     params = search.space.draw(suggested_by(trial))
+                    if search.study.sampler == "nsga-ii":
+                        # A child inherits only the parameters that every trial has.
+                        for path, parameter in search.space.parameters.items():
+                            suggested_by(trial)(path, parameter)
                 if number < len(stored) and params != stored[number].params:
                     # An unseeded sampler draws anew, and must learn what was really tried.
                     params = dict(stored[number].params)
