@@ -20,6 +20,9 @@ class Clock:
         limit: The study's time budget in seconds, if it has one.
         started: When this session began, by `time.monotonic`. By default, now.
         workers: How many jobs run at once.
+
+    Attributes:
+        opening_seconds: How long this session took before it was ready to train.
     """
 
     def __init__(
@@ -28,6 +31,7 @@ class Clock:
         self.limit, self.workers = limit, max(workers, 1)
         self._started = time.monotonic() if started is None else started
         self._earlier = 0.0
+        self.opening_seconds = self.spent
         self._recent: deque[float] = deque(maxlen=_RECENT_JOBS)
         self._journal: Journal | None = None
 

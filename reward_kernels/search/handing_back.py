@@ -114,6 +114,8 @@ class _HandBack:
 
     def _film(self, stage: Stage, earlier_failure: str) -> str:
         """Write the video, or say why there is none."""
+        if self._search.clock.left < _FILMING_SECONDS:
+            return "The study's time was over."
         policies = {role: self.policies.get(role) for role in self._jobs}
         sent = {role: packed for role, packed in policies.items() if packed and packed.data}
         if len(sent) < len(policies):

@@ -110,11 +110,11 @@ def test_too_little_time_is_refused_at_once_with_a_time_that_does(clock, tmp_pat
 def test_a_decision_that_time_ends_claims_nothing_and_goes_on_later(clock, tmp_path):
     limited = {"constraints": [rk.Limit("mean_return", at_least=0)], "trials": 8}
     clock.pace = lambda: 10.0 if clock.now < 400 else 40.0
-    cut = study(tmp_path, time="40m", **limited)
+    cut = study(tmp_path, time="45m", **limited)
     assert not cut.improved and "Time ended the decision" in " ".join(cut.notes)
-    assert study(tmp_path, time="40m", **limited).decision == cut.decision
+    assert study(tmp_path, time="45m", **limited).decision == cut.decision
     later = study(tmp_path, time="4h", **limited)
-    assert later.improved and later.decision.seeds == 20
+    assert later.improved and later.decision.seeds == 32
 
 
 @pytest.mark.parametrize("learner", [TUNED, Costly(rate=rk.Range(0, 1))])

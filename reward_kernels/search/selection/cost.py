@@ -16,11 +16,13 @@ LOOKS = 4
 # With more finalists than this on a side, its leaders are validated again.
 _FEW_FINALISTS = 4
 
-# With fewer seeds for a look, the last would have fewer than it takes to rule out a loss.
-_FEWEST_SEEDS = 5
+# Time never leaves a look fewer seeds than a costly study has by default, without limits or with.
+_FEWEST_SEEDS, _FEWEST_FOR_LIMITS = 5, 8
 _SHRINK = 0.8
-# The audits and the report are allowed these seconds, and this fraction of the time budget.
-_CLOSING_SECONDS, _CLOSING_FRACTION = 4.0, 0.03
+# The audits, the video and the report are allowed these seconds, and this fraction of the time.
+_CLOSING_SECONDS, _CLOSING_FRACTION = 5.0, 0.03
+# On a busy machine they get twice the time that the study took to open, up to this fraction.
+_MOST_CLOSING = 0.25
 
 
 def validation_seeds(plan: Plan) -> int:
@@ -42,6 +44,7 @@ def selection_seconds(plan: Plan, clock: Clock, looks: int, *, is_tuned: bool) -
         sum(map(leader_count, sides)) * validation_seeds(plan),
         *[(2 + is_tuned) * plan.seeds["race"]] * looks,
         (2 + front) * plan.seeds["report"],
+        2,  # The policies that are handed back.
     ]
     return sum(map(clock.seconds, stages)) + _closing_seconds(clock)
 
@@ -49,10 +52,14 @@ def selection_seconds(plan: Plan, clock: Clock, looks: int, *, is_tuned: bool) -
 def smaller_plans(study: Study, plan: Plan) -> Iterator[Plan]:
     """The plan, then ever fewer finalists and seeds. What the study itself gives is kept."""
     scale = 1.0
+    fewest = {
+        "race": _FEWEST_FOR_LIMITS if plan.constraints else _FEWEST_SEEDS,
+        "report": _FEWEST_SEEDS,
+    }
     while scale * max(plan.finalists**2, *plan.seeds.values()) >= _SHRINK:
         seeds = {
-            pool: max(round(scale * plan.seeds[pool]), min(plan.seeds[pool], _FEWEST_SEEDS))
-            for pool in ("race", "report")
+            pool: max(round(scale * plan.seeds[pool]), min(plan.seeds[pool], least))
+            for pool, least in fewest.items()
         }
         finalists = study.finalists or max(round(plan.finalists * math.sqrt(scale)), 1)
         yield replace(plan, finalists=finalists, seeds={**plan.seeds, **seeds, **study.seeds})
@@ -104,4 +111,6 @@ def searched(search: Search, tuning: Search) -> str:
 
 
 def _closing_seconds(clock: Clock) -> float:
-    return _CLOSING_SECONDS + _CLOSING_FRACTION * (clock.limit or 0)
+    limit = clock.limit or 0
+    fixed = max(_CLOSING_SECONDS, min(2 * clock.opening_seconds, _MOST_CLOSING * limit))
+    return fixed + _CLOSING_FRACTION * limit
