@@ -27,7 +27,7 @@ from reward_kernels.wrappers.layering import is_wrapped
 # The most steps of a training run, summed over the agents, on each backend.
 _COMPILED_RUN_STEPS = 1_000_000
 _LIVE_RUN_STEPS = 120_000
-_PPO_RUN_STEPS = 80_000
+_PPO_RUN_STEPS = 60_000
 _SLOW_PPO_RUN_STEPS = 48_000  # With several agents or a CNN, whose steps cost far more.
 # What a search on the live env may spend, and its baseline's again.
 _LIVE_SEARCH = 1_200_000
@@ -178,7 +178,7 @@ def _deep(task: Task, seen: RewardProfile, why: str) -> LearnerChoice:
         ent_coef=0.01,
     )
     run_length, seeds = f"{learner.steps:,} steps", {"search": 1, "race": 5, "report": 5}
-    choice = LearnerChoice(learner, "PPO", run_length, "eval_return", why, 24, 3, 4, seeds)
+    choice = LearnerChoice(learner, "PPO", run_length, "eval_return", why, 20, 3, 4, seeds)
     if not needs_cnn:
         return choice
     require_sb3("This env, whose images need a CNN,")
