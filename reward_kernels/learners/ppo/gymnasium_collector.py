@@ -63,11 +63,10 @@ class GymnasiumCollector(Collector):
                 actions = player.reward_and_act(rewards, observations)
                 continue
             player.reward(rewards)
-            for i, final in ends:
-                if final is None:
-                    player.terminate([i])
-                else:
-                    player.truncate(final, [i])
+            if over := [i for i, final in ends if final is None]:
+                player.terminate(over)
+            if cut := {i: final for i, final in ends if final is not None}:
+                player.truncate(np.concatenate(list(cut.values())), list(cut))
             if left:
                 actions = player.act(observations, None, self.masks)
 
