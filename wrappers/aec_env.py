@@ -23,7 +23,7 @@ from reward_kernels.wrappers.stack import Shaped
 
 
 @dataclass(slots=True)
-class _Status:
+class _AgentStatus:
     """Where an agent stands in its turn.
 
     Attributes:
@@ -107,7 +107,7 @@ class ShapedAECEnv(Shaped, BaseWrapper):
     def reset(self, seed: int | None = None, options: Info | None = None) -> None:
         self._look_outside()
         self.env.reset(seed=seed, options=options)
-        self._statuses: dict[Hashable, _Status] = {}
+        self._statuses: dict[Hashable, _AgentStatus] = {}
         self._latest: ByAgent = {}
         self._round: ByAgent = {}
         self._cumulative: ByAgent = {}
@@ -174,7 +174,8 @@ class ShapedAECEnv(Shaped, BaseWrapper):
         self._any_reward = False
         if self._statuses.keys() != rewards.keys():
             self._statuses = {
-                agent: self._statuses.get(agent) or _Status(self._computer(agent, agent, self.env))
+                agent: self._statuses.get(agent)
+                or _AgentStatus(self._computer(agent, agent, self.env))
                 for agent in agents
             }
             self._cumulative = {agent: self._cumulative.get(agent, 0.0) for agent in agents}
