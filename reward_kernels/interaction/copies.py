@@ -59,6 +59,10 @@ class Copies:
         """The info with which each slot's episode began."""
         return [info for game in self._games for info in game.reset_infos]
 
+    def masks(self) -> np.ndarray:
+        """Each slot's legal actions, in the shared action space."""
+        return np.array([row for game in self._games for row in game.masks()])
+
     def apply(self, function: Callable[[Any], Any], games: Sequence[int]) -> list[Any]:
         """`function` of the env of each of `games`, which are in ascending order."""
         return [function(self._games[game].env) for game in games]

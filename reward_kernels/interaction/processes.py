@@ -50,6 +50,9 @@ class CopiesInProcesses:
     def reset_infos(self) -> Any:
         return _joined(self._ask("reset_infos"))
 
+    def masks(self) -> Any:
+        return _joined(self._ask("masks"))
+
     def apply(self, function: Callable[[Any], Any], games: Sequence[int]) -> Any:
         own = ([game - low for game in games if low <= game < high] for low, high in self._spans)
         return _joined(self._ask("apply", [(function, part) for part in own]))

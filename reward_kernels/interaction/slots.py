@@ -3,19 +3,21 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
 from pettingzoo import AECEnv
 from pettingzoo.utils import aec_to_parallel
 
 from reward_kernels.core.errors import InputError
 from reward_kernels.interaction.padding import SharedSpaces, spaces_by_agent
 from reward_kernels.interaction.playing import Game, Turn
+from reward_kernels.interaction.slot_masks import SlotMasks, takes_masks
 from reward_kernels.rewards.steps import snapshot
 from reward_kernels.wrappers.computer import IDLE, TIME_LIMIT, ByAgent, Info
 from reward_kernels.wrappers.views import as_parallel, playing_on
 
 # Observations, rewards, dones and infos, with one entry per slot.
 Rows = tuple[list[Any], list[Any], list[bool], list[Info]]
-Others = Callable[[Any], Any]
+Others = Callable[..., Any]
 
 # An env is reset after so many steps without the slot's agent.
 _LONGEST_ABSENCE = 10_000
@@ -59,11 +61,12 @@ class AllAgents:
         self._blank = self.spaces.observations.blank()
         self.present: list[int] = []
         self._seen: list[Any] = []
+        self._masks = SlotMasks(self.spaces.own, self.env)
 
     def reset(self, seed: int | None = None, options: Info | None = None) -> list[Any]:
         """Start an episode, and return each slot's observation."""
         observations, infos = self.env.reset(seed=seed, options=options)
-        self.present = []
+        self.present, self._shown = [], (observations, infos)
         return self._admit(self.env.agents, observations, infos)
 
     def step(self, actions: Sequence[Any]) -> Rows:
@@ -76,6 +79,7 @@ class AllAgents:
             listed = map(spaces.index.__getitem__, self.env.agents)
             joint = {agents[i]: spaces.actions.decode(i, actions[i]) for i in listed}
         observations, rewards, terminations, truncations, infos = self.env.step(joint)
+        self._shown = observations, infos
         steady = everyone and len(observations) == len(rewards) == len(agents)
         if steady and not (any(terminations.values()) or any(truncations.values())):
             seen = [observations[agent] for agent in agents]
@@ -97,6 +101,14 @@ class AllAgents:
         self.present = [slot for slot in present if not dones[slot]]
         seen = self._admit(left, observations, infos) if left else self.reset()
         return seen, received, dones, slot_infos
+
+    def masks(self) -> list[np.ndarray]:
+        """Each slot's legal actions."""
+        (observations, infos), rows = self._shown, [self._masks.everything()] * len(self.agents)
+        for slot in self.present:
+            agent = self.agents[slot]
+            rows[slot] = self._masks.legal(slot, observations[agent], infos.get(agent))
+        return rows
 
     def _admit(self, playing: list[Any], observations: Any, infos: Any) -> list[Any]:
         """Note who is present, with the first info of each that joins, and give all they see."""
@@ -127,6 +139,8 @@ class OneAgent:
         self.reset_infos: list[Info] = [{}]
         self._index, self._others = index, others
         self._actions: ByAgent = {}
+        self._masks = SlotMasks(self.spaces.own, self.env)
+        self._others_take_masks = takes_masks(others)
 
     def reset(self, seed: int | None = None, options: Info | None = None) -> list[Any]:
         """Start an episode, and return what the agent sees at its first turn."""
@@ -145,6 +159,16 @@ class OneAgent:
             _mark_end(info, self._seen, game.terminations[agent], game.truncations.get(agent))
         return self._first_turn() if turn.over else [self._seen], [reward], [turn.over], [info]
 
+    def masks(self) -> list[np.ndarray]:
+        """The slot's legal actions."""
+        return [self._masks.legal(self._index, self._turn.obs, self._turn.info)]
+
+    def _play_other(self, index: int, obs: Any, info: Any) -> Any:
+        seen = self.spaces.observations.encode(index, obs)
+        if self._others_take_masks:
+            return self._others(seen, action_masks=self._masks.legal(index, obs, info))
+        return self._others(seen)
+
     def _first_turn(self) -> list[Any]:
         _, turn = next(self._turns)
         self.reset_infos = [dict(turn.info or {})]
@@ -159,10 +183,11 @@ class OneAgent:
                 for turn in turns:
                     if turn.agent in self.agents and (playing or not turn.over):
                         playing, steps, games = not turn.over, 0, 0
+                        self._turn = turn
                         yield game, turn
-                for agent, obs, _, _, over in turns:
+                for agent, obs, info, _, over in turns:
                     if not over and (index := spaces.index[agent]) != self._index:
-                        action = self._others(spaces.observations.encode(index, obs))
+                        action = self._play_other(index, obs, info)
                         self._actions[agent] = spaces.actions.decode(index, action)
                 steps += 1
                 if not playing and steps % _LONGEST_ABSENCE == 0:

@@ -33,6 +33,7 @@ class Task:
         built: Each layer, by id, of the envs from `make` that are still in use.
         searching: Whether new training runs only choose among candidates, and are not reported.
             Their resets may then come from one large pool of seeds, whose starts a table keeps.
+        run_name: What a study calls the next training runs, such as "trial_7", for their logs.
     """
 
     def __init__(self, env_factory: EnvFactory, agents: Iterable[Hashable] | None = None) -> None:
@@ -44,6 +45,7 @@ class Task:
         self.metadata = getattr(self.sample, "metadata", {})
         self.metrics: list[str] = list(self.metadata.get("metrics", ()))
         self.searching = False
+        self.run_name: str | None = None
         self._kept: dict[Hashable, Any] = {}
 
     @cached_property

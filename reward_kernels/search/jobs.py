@@ -46,6 +46,7 @@ class Job:
         bins: If not 0, each run's curves are recorded, in up to this many bins.
         wants_policy: Whether to train on the first env only, and send the policy for no scores.
         video: If given, it is filmed, and nothing is trained.
+        name: What learners call its training runs in their own logs.
     """
 
     params: Params
@@ -66,6 +67,7 @@ class Job:
     bins: int = 0
     wants_policy: bool = False
     video: Video | None = None
+    name: str = "pilot"
 
 
 @dataclass

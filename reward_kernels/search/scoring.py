@@ -120,6 +120,7 @@ class Scorer:
             self.runs, checkpoints = [], []
             for env, (task, played) in enumerate(zip(tasks, self.tasks, strict=True)):
                 task.searching = played.searching = not job.reported
+                task.run_name = job.name
                 patience = job.patience and job.patience.on(env)
                 if job.evaluation and not can_pause(learner):
                     patience = None  # A stopped run would have no policy to evaluate.

@@ -107,6 +107,7 @@ class Search:
             paused_as=None if trial.candidate is None else (self.baseline, trial.candidate),
             pauses=[earlier.until for earlier in self._by_candidate[trial.candidate]],
             tie_breaks=tie_breaks,
+            name=f"{'baseline_' * self.baseline}trial_{first}",
             evaluation=plan.evaluation,
         )
 

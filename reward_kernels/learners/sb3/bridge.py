@@ -26,6 +26,7 @@ def to_sb3(
         processes: How many processes run the copies. With 1, they run in this one.
         others: A function from an observation to an action, which a turn-based env needs. Each slot
             then has a game of its own, in which `others` plays every agent but the slot's.
+            If it has a parameter `action_masks`, it also receives the legal actions.
 
     Returns:
         The vector env, whose ``policy(model)`` plays the env itself.

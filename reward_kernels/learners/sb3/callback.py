@@ -1,13 +1,16 @@
-"""The callback for a user's own SB3 script."""
+"""The callbacks that log a shaped env's rewards, and the copying of a user's own."""
 
+import copy
+import inspect
 import math
 import warnings
 from collections import defaultdict, deque
 from collections.abc import Callable, Mapping
 from statistics import fmean
+from typing import Any
 
 from stable_baselines3 import HerReplayBuffer
-from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.callbacks import BaseCallback, ConvertCallback
 
 from reward_kernels.core.errors import InputError
 from reward_kernels.core.parameters import check_function
@@ -21,7 +24,49 @@ from reward_kernels.wrappers.stack import set_training_length, set_weights, summ
 _PROGRESS = "shaping_progress"
 
 
-class ShapingCallback(BaseCallback):
+class RewardLogger(BaseCallback):
+    """Logs the mean return and each term's part of it, over the model's latest episodes."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._running: list[defaultdict[str, float]] = []
+        self._env: object = None
+
+    def _on_training_start(self) -> None:
+        model = self.model
+        if not model.num_timesteps or self._env is not model.env:
+            self._env = model.env
+            self._running = [defaultdict(float) for _ in range(model.n_envs)]
+            self._episodes: deque[defaultdict[str, float]] = deque(maxlen=model._stats_window_size)
+            self._means: dict[str, float] = {}
+
+    def _on_step(self) -> bool:
+        infos, dones = self.locals["infos"], self.locals["dones"]
+        for sums, info in zip(self._running, infos, strict=True):
+            sums["env_return"] += info.get("env_reward", 0.0)
+            for name, amount in terms_of(info).items():
+                sums["shaped_return"] += amount
+                sums[f"terms/{name}"] += amount
+        if dones.any():
+            for slot in dones.nonzero()[0]:
+                self._episodes.append(self._running[slot])
+                self._running[slot] = defaultdict(float)
+            keys = set[str]().union(*self._episodes)
+            self._means = {
+                key: fmean([sums.get(key, 0.0) for sums in self._episodes]) for key in keys
+            }
+            self._record()
+        return True
+
+    def _on_rollout_end(self) -> None:
+        self._record()
+
+    def _record(self) -> None:
+        for key, mean in self._means.items():
+            self.logger.record(f"shaping/{key}", mean)
+
+
+class ShapingCallback(RewardLogger):
     """Logs a shaped env's rewards, checks its gamma against the model's, and schedules weights.
 
     It records ``shaping/env_return``, ``shaping/shaped_return`` and ``shaping/terms/NAME``, as
@@ -49,8 +94,6 @@ class ShapingCallback(BaseCallback):
         self._schedules = dict(weights or {})
         for name, schedule in self._schedules.items():
             check_function(f"The schedule of {name!r}", schedule)
-        self._running: list[defaultdict[str, float]] = []
-        self._env: object = None
 
     def _on_training_start(self) -> None:
         model = self.model
@@ -70,11 +113,7 @@ class ShapingCallback(BaseCallback):
             buffer.__class__ = ShapedHerReplayBuffer  # It keeps what it has stored.
         set_training_length(self.training_env, model._total_timesteps / model.n_envs)
         self._take_up_schedules()
-        if not model.num_timesteps or self._env is not model.env:
-            self._env = model.env
-            self._running = [defaultdict(float) for _ in range(model.n_envs)]
-            self._episodes: deque[defaultdict[str, float]] = deque(maxlen=model._stats_window_size)
-            self._means: dict[str, float] = {}
+        super()._on_training_start()
 
     def _take_up_schedules(self) -> None:
         """Move the env's schedules to where the model left them."""
@@ -100,35 +139,17 @@ class ShapingCallback(BaseCallback):
             self._weights = weights
 
     def _on_step(self) -> bool:
-        infos, dones = self.locals["infos"], self.locals["dones"]
         if self._unchecked:
-            self._check_unseen(ENV in terms_of(infos[0]))
-        for sums, info in zip(self._running, infos, strict=True):
-            sums["env_return"] += info.get("env_reward", 0.0)
-            for name, amount in terms_of(info).items():
-                sums["shaped_return"] += amount
-                sums[f"terms/{name}"] += amount
-        if dones.any():
-            for slot in dones.nonzero()[0]:
-                self._episodes.append(self._running[slot])
-                self._running[slot] = defaultdict(float)
-            keys = set[str]().union(*self._episodes)
-            self._means = {
-                key: fmean([sums.get(key, 0.0) for sums in self._episodes]) for key in keys
-            }
-            self._record()
+            self._check_unseen(ENV in terms_of(self.locals["infos"][0]))
+        if self.locals["dones"].any():
             self._save_progress()
-        return True
-
-    def _on_rollout_end(self) -> None:
-        self._record()
+        return super()._on_step()
 
     def _on_training_end(self) -> None:
         self._save_progress()
 
     def _record(self) -> None:
-        for key, mean in self._means.items():
-            self.logger.record(f"shaping/{key}", mean)
+        super()._record()
         for name, weight in self._weights.items():
             self.logger.record(f"shaping/weights/{name}", weight)
 
@@ -140,3 +161,27 @@ class ShapingCallback(BaseCallback):
             stacklevel=2,
         )
         self._unchecked = False
+
+
+def own_callbacks(given: Any) -> list[BaseCallback]:
+    """The learner's `callback` as a list that is new for one run, and has no state of another."""
+    listed = given if isinstance(given, tuple) else [given]
+    return [_own_callback(one) for one in listed if one is not None]
+
+
+def _own_callback(given: Any) -> BaseCallback:
+    made = given
+    if isinstance(given, BaseCallback):
+        made = copy.deepcopy(given)
+    elif callable(given):
+        try:
+            inspect.signature(given).bind()
+        except TypeError:
+            return ConvertCallback(given)
+        made = given()
+    if not isinstance(made, BaseCallback):
+        raise InputError(
+            "callback must be an SB3 callback, a function of no arguments that builds one, or a "
+            f"list of those, got {given!r}."
+        )
+    return made

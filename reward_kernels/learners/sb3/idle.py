@@ -10,6 +10,7 @@ from reward_kernels.core.errors import InputError
 from reward_kernels.wrappers.computer import IDLE
 
 _ROLLOUT = ("observations", "actions", "values", "log_probs", "advantages", "returns")
+_MASKED = ("action_masks",)
 _REPLAY = ("observations", "next_observations", "actions", "rewards", "dones", "timeouts")
 
 
@@ -25,21 +26,35 @@ class SkipIdle(BaseCallback):
     10
     """
 
+    @property
+    def _is_recurrent(self) -> bool:
+        return "lstm_states" in self.locals
+
     def _on_rollout_start(self) -> None:
         self._idle: list[list[bool]] = []
 
     def _on_step(self) -> bool:
         self._idle.append([IDLE in info for info in self.locals["infos"]])
+        if self._is_recurrent:
+            # Each idle step is an episode of its own, so an agent comes back with no memory.
+            self.locals["dones"] |= self._idle[-1]
         return True
 
     def _on_rollout_end(self) -> None:
         if not any(map(any, self._idle)):
             return
         idle = np.array(self._idle)
-        holes = np.nonzero(idle)
-        sources = np.resize(np.random.permutation(np.argwhere(~idle)), (idle.sum(), 2)).T
+        holes, usable = np.nonzero(idle), ~idle
+        if self._is_recurrent:
+            # Only an episode's first step means the same without the steps before it.
+            usable &= self.locals["rollout_buffer"].episode_starts > 0
+        if not usable.any():
+            return
+        sources = np.resize(np.random.permutation(np.argwhere(usable)), (idle.sum(), 2)).T
         if isinstance(self.model, OnPolicyAlgorithm):
-            _copy(self.model.rollout_buffer, _ROLLOUT, tuple(sources), holes)
+            rollout = self.model.rollout_buffer
+            names = _ROLLOUT + _MASKED * hasattr(rollout, "action_masks")
+            _copy(rollout, names, tuple(sources), holes)
             return
         buffer = self.model.replay_buffer  # type: ignore[attr-defined]
         if buffer.optimize_memory_usage:

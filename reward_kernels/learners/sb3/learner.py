@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from reward_kernels.core.errors import InputError, require_sb3, unknown
+from reward_kernels.core.errors import InputError, require_sb3
 from reward_kernels.core.parameters import (
     Range,
     Tunable,
@@ -15,10 +15,9 @@ from reward_kernels.core.parameters import (
 )
 from reward_kernels.core.values import Value
 from reward_kernels.interaction.task import Task
+from reward_kernels.learners.sb3.algorithms import check_algorithm, has_standard_loop, standard_form
 from reward_kernels.learners.training import Training
 from reward_kernels.rewards.reward import Reward
-
-ALGORITHMS = ("PPO", "A2C", "DQN", "SAC")
 
 # The hyperparameters that SB3 takes as whole numbers, with the least that each may be.
 _WHOLE = {
@@ -44,20 +43,23 @@ class SB3(Value):
     """A Stable-Baselines3 algorithm, with one policy that all agents share.
 
     Args:
-        algorithm: "PPO", "A2C", "DQN" or "SAC".
+        algorithm: The name of an algorithm of SB3 or sb3-contrib, such as "PPO", "TD3" or
+            "MaskablePPO"; or any class with SB3's interface, or its import path.
         steps: The env steps of a training run, over all copies, rounded up to whole rollouts.
         copies: How many copies of the env step together.
         gamma: The discount, which the wrappers share.
         max_length: Where the learner cuts an episode, for an env that has no time limit.
         normalize: Whether to train under `VecNormalize`, which scales the shaped rewards and each
             Box of the observation, except images that go through a CNN.
+        callback: An SB3 callback, of which each training run gets its own copy; a function of no
+            arguments that builds one; or a list of those.
         settings: Arguments of the algorithm's constructor. Any may be a `Range` or a `Choice`.
 
     >>> SB3("PPO", steps=50_000, n_steps=Range(32, 512, log=True)).parameters("learner")
     {'learner.n_steps': Range(32, 512, log=True, integer=True)}
     """
 
-    algorithm: str
+    algorithm: str | type
     steps: int = dataclasses.field(kw_only=True)
     copies: int = 1
     gamma: Tunable = 0.99
@@ -66,19 +68,22 @@ class SB3(Value):
 
     def __init__(
         self,
-        algorithm: str,
+        algorithm: str | type,
         *,
         steps: int,
         copies: int = 1,
         gamma: Tunable = 0.99,
         max_length: int | None = None,
         normalize: Tunable = False,
+        callback: Any = None,
         **settings: Any,
     ) -> None:
         if normalize is not False:
             settings["normalize"] = normalize
+        if callback is not None:
+            settings["callback"] = callback
         settings = {name: _whole(name, settings[name]) for name in sorted(settings)}
-        algorithm = algorithm.upper() if isinstance(algorithm, str) else algorithm
+        algorithm = standard_form(algorithm)
         vars(self).update(algorithm=algorithm, steps=steps, copies=copies, gamma=gamma)
         vars(self).update(max_length=max_length, settings=settings)
         self.__post_init__()
@@ -88,11 +93,15 @@ class SB3(Value):
         """Whether training is under `VecNormalize`. It is stored among the `settings`."""
         return self.settings.get("normalize", False)
 
+    @property
+    def can_pause(self) -> bool:
+        """Whether a run can pause, which it cannot if the algorithm has a `learn` of its own."""
+        return has_standard_loop(self.algorithm)
+
     def check(self) -> None:
         for option in extremes(self.normalize):
             check_flag("normalize", option)
-        if self.algorithm not in ALGORITHMS:
-            raise unknown("algorithm", self.algorithm, ALGORITHMS)
+        check_algorithm(self.algorithm)
         check_count("steps", self.steps)
         check_count("copies", self.copies)
         check_number("gamma", self.gamma, low=0, high=1)

@@ -7,21 +7,28 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-import stable_baselines3
 import torch
 from gymnasium import spaces
+from stable_baselines3 import HerReplayBuffer
+from stable_baselines3.common import utils
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import VecNormalize
 
 from reward_kernels.core.errors import InputError, unknown
+from reward_kernels.core.values import thawed
+from reward_kernels.learners.sb3.algorithms import class_of
 from reward_kernels.learners.sb3.extractor import DictExtractor, is_large_image, needs_own_extractor
+from reward_kernels.wrappers.sb3_her import ShapedHerReplayBuffer
+
+# The settings that are the learner's, and not the algorithm's.
+_OURS = ("normalize", "callback")
 
 
 @dataclass(frozen=True, match_args=False)  # The members are read-only, as those of a `Value` are.
 class ModelSpec(Protocol):
     """What a model and its training run read of the `SB3` learner."""
 
-    algorithm: str
+    algorithm: str | type
     steps: int
     copies: int
     gamma: Any
@@ -31,23 +38,36 @@ class ModelSpec(Protocol):
 
 def build_model(learner: ModelSpec, env: Any, seed: int) -> Any:
     """The stock model that `learner` describes, with Adam in its quickest form."""
-    algorithm = getattr(stable_baselines3, learner.algorithm)
-    known = [name for name in inspect.signature(algorithm).parameters if not name.startswith("_")]
-    for name in learner.settings.keys() - {*known, "normalize"}:
-        raise unknown(f"{learner.algorithm} setting", name, known)
+    algorithm = class_of(learner.algorithm)
+    parameters = inspect.signature(algorithm).parameters
+    takes_any = any(one.kind is one.VAR_KEYWORD for one in parameters.values())
+    known = [name for name in parameters if not name.startswith("_")]
+    given = {name: one for name, one in learner.settings.items() if name not in _OURS}
+    for name in () if takes_any else given.keys() - known:
+        raise unknown(f"{algorithm.__name__} setting", name, known)
     if learner.settings.get("normalize"):
         env = _normalized(env, learner.gamma)
-    settings: dict[str, Any] = {"policy": _policy_for(env.observation_space), "device": "cpu"}
-    settings |= _thawed(learner.settings)
-    settings.pop("normalize", None)
+    settings: dict[str, Any] = {
+        "policy": _policy_for(algorithm, env.observation_space),
+        "device": "cpu",
+    }
+    settings |= thawed(given)
+    if takes_any or "gamma" in known:
+        settings["gamma"] = learner.gamma
+    if "train_freq" in given:
+        settings["train_freq"] = given["train_freq"]  # SB3 takes a tuple here, and no list.
+    if given.get("replay_buffer_class") in (HerReplayBuffer, "HerReplayBuffer"):
+        settings["replay_buffer_class"] = ShapedHerReplayBuffer
+    if given.get("tensorboard_log") and utils.SummaryWriter is None:
+        raise InputError("tensorboard_log needs TensorBoard: pip install tensorboard")
     if needs_own_extractor(env.observation_space):
-        given = settings.get("policy_kwargs") or {}
-        settings["policy_kwargs"] = {"features_extractor_class": DictExtractor, **given}
+        chosen = settings.get("policy_kwargs") or {}
+        settings["policy_kwargs"] = {"features_extractor_class": DictExtractor, **chosen}
     try:
         with warnings.catch_warnings():
             # A short last mini-batch is harmless, and a study cannot avoid it.
             warnings.filterwarnings("ignore", "You have specified a mini-batch size")
-            model = algorithm(env=env, gamma=learner.gamma, seed=seed, **settings)
+            model = algorithm(env=env, seed=seed, **settings)
     except (AssertionError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"{learner!r} cannot train on this env: {error}") from error
     _fuse_adam(model)
@@ -72,23 +92,16 @@ def _normalized(env: Any, gamma: float) -> VecNormalize:
 
 def _fuse_adam(model: Any) -> None:
     """Update all of a network's tensors in one call, where the user has not chosen how."""
-    for part in model.policy.modules():
+    for part in model.policy.modules() if isinstance(model.policy, torch.nn.Module) else ():
         if type(getattr(part, "optimizer", None)) is torch.optim.Adam:
             for group in part.optimizer.param_groups:
                 if group["fused"] is None and group["foreach"] is None:
                     group["fused"] = True
 
 
-def _policy_for(space: Any) -> str:
-    if isinstance(space, spaces.Dict):
-        return "MultiInputPolicy"
-    return "CnnPolicy" if is_large_image(space) else "MlpPolicy"
-
-
-def _thawed(setting: Any, name: str = "") -> Any:
-    """A hyperparameter as SB3 expects it: its own copy, in dicts and lists that it may change."""
-    if isinstance(setting, Mapping):
-        return {key: _thawed(part, key) for key, part in setting.items()}
-    if isinstance(setting, tuple) and name != "train_freq":
-        return [_thawed(part) for part in setting]
-    return copy.deepcopy(setting)
+def _policy_for(algorithm: Any, space: Any) -> str:
+    """The algorithm's name for the policy that reads `space`, such as "MlpLstmPolicy"."""
+    kind = "Cnn" if is_large_image(space) else "Mlp"
+    kind = "MultiInput" if isinstance(space, spaces.Dict) else kind
+    names = [name for name in getattr(algorithm, "policy_aliases", ()) if name.startswith(kind)]
+    return names[0] if names else f"{kind}Policy"

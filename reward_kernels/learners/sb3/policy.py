@@ -6,12 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 from gymnasium import spaces
-from stable_baselines3 import DQN
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
 from reward_kernels.core.errors import unknown
 from reward_kernels.core.serialization import import_path, imported
 from reward_kernels.interaction.padding import SharedSpaces
+from reward_kernels.interaction.slot_masks import SlotMasks, takes_masks
 from reward_kernels.learners.generators import GlobalGenerators
 from reward_kernels.learners.policy_files import SavedPolicy
 
@@ -30,7 +30,9 @@ class SB3Policy(SavedPolicy):
 
     def __init__(self, model: Any, shared: SharedSpaces) -> None:
         self.model, self._shared = model, shared
-        self._statistics = _statistics_of(model.get_vec_normalize_env())
+        self._loaded: dict[Any, Any] = {}
+        self._masks = SlotMasks(shared.own) if takes_masks(model.predict) else None
+        self._memory: dict[int, Any] = {}
         continuous = isinstance(model.action_space, spaces.Box)
         self.evaluation_deterministic = continuous or not isinstance(model, OnPolicyAlgorithm)
 
@@ -41,7 +43,7 @@ class SB3Policy(SavedPolicy):
 
         Args:
             obs: The agent's observation, as the env gave it.
-            info: Not used.
+            info: The agent's info, which may hold the action mask for MaskablePPO.
             agent: Who acts. It may be left out where all agents have the same spaces.
             deterministic: False samples an action, as in training. By default it is the best one.
         """
@@ -51,19 +53,30 @@ class SB3Policy(SavedPolicy):
             raise unknown("agent", agent, shared.agents)
         index = shared.index.get(agent, 0)
         encoded = self._normalized(shared.observations.encode(index, obs))
-        action = self._predict(encoded, deterministic in (None, True))
+        options = {"action_masks": self._masks.legal(index, obs, info)} if self._masks else {}
+        action = self._predict(index, encoded, deterministic in (None, True), options)
         return shared.actions.decode(index, action if action.ndim else action.item())
+
+    def reset(self) -> None:
+        """Begin an episode, which clears each agent's state in a recurrent policy."""
+        self._memory.clear()
+
+    @property
+    def _statistics(self) -> dict[Any, Any]:
+        """Those of the model's `VecNormalize`, which move if it trains on, or those of a file."""
+        return _statistics_of(self.model.get_vec_normalize_env()) or self._loaded
 
     def _normalized(self, obs: Any, key: Any = None) -> Any:
         if isinstance(obs, dict):
             return {name: self._normalized(part, name) for name, part in obs.items()}
-        if key not in self._statistics:
+        if key not in (statistics := self._statistics):
             return obs
-        mean, deviation, limit = self._statistics[key]
+        mean, deviation, limit = statistics[key]
         return np.clip((obs - mean) / deviation, -limit, limit).astype(np.float32)
 
     def _state(self) -> dict[str, Any]:
-        algorithm = import_path(type(self.model))
+        # A subclass from a script has no import path, and is loaded as the class that it extends.
+        algorithm = next(filter(None, map(import_path, type(self.model).__mro__)))
         return {"algorithm": algorithm, "own": self._shared.own, "statistics": self._statistics}
 
     def _begin_file(self, file: io.BytesIO) -> None:
@@ -74,17 +87,20 @@ class SB3Policy(SavedPolicy):
         with GlobalGenerators(0).swapped_in():  # Loading seeds them.
             model = imported(algorithm).load(io.BytesIO(file.read_bytes()), device="cpu")
         policy = cls(model, SharedSpaces(own))
-        policy._statistics = statistics
+        policy._loaded = statistics
         return policy
 
-    def _predict(self, obs: Any, deterministic: bool) -> np.ndarray:
+    def _predict(self, index: int, obs: Any, deterministic: bool, options: Any) -> np.ndarray:
         model = self.model
         # DQN's own predict would explore with the generator that its training goes on to use.
-        if isinstance(model, DQN) and not deterministic:
+        if hasattr(model, "exploration_rate") and not deterministic:
             if np.random.random() < model.exploration_rate:
                 return np.array(np.random.randint(self._shared.actions.space.n))
             deterministic = True
-        return model.predict(obs, deterministic=deterministic)[0]
+        action, self._memory[index] = model.predict(
+            obs, state=self._memory.get(index), deterministic=deterministic, **options
+        )
+        return action
 
 
 def _statistics_of(normalizer: Any) -> dict[Any, tuple[np.ndarray, np.ndarray, float]]:

@@ -19,6 +19,8 @@ from reward_kernels.wrappers.layering import (
     set_attribute,
 )
 
+_MASKS = "action_masks"
+
 
 class AgentVecEnv(VecEnv):
     """Copies of an env, with one slot for each agent of each. See `to_sb3`.
@@ -70,6 +72,8 @@ class AgentVecEnv(VecEnv):
         return self.apply(lambda env: get_attribute(env, attr_name, *default), indices)
 
     def has_attr(self, attr_name: str) -> bool:
+        if attr_name == _MASKS:
+            return True
         return all(self.apply(lambda env: any(hasattr(x, attr_name) for x in layers(env))))
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
@@ -78,7 +82,14 @@ class AgentVecEnv(VecEnv):
     def env_method(
         self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
     ) -> list[Any]:
+        if method_name == _MASKS:
+            masks = self.action_masks()
+            return [masks[slot] for slot in self._get_indices(indices)]
         return self.apply(partial(call_method, name=method_name, args=args, kwargs=kwargs), indices)
+
+    def action_masks(self) -> np.ndarray:
+        """Each slot's legal actions, as MaskablePPO reads them. An idle slot may take any."""
+        return self._copies.masks()
 
     def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
         return self.apply(partial(is_wrapped, kind=wrapper_class), indices)

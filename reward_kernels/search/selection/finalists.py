@@ -38,6 +38,9 @@ class Finalist:
     def job(self, seeds: Sequence[int], plan: Plan, **options: Any) -> Job:
         """The job that trains it on these seeds."""
         options |= {"unshaped": self.trial is None, "evaluation": plan.evaluation}
+        name = "unshaped" if self.trial is None else f"trial_{self.trial}"
+        stage = "test" if options.get("reported") else "validation"
+        options["name"] = f"{'baseline_' * self.baseline}{name}_{stage}"
         return Job(self.params, seeds, plan.measured, self.baseline, **options)
 
 

@@ -154,7 +154,7 @@ def test_a_batch_size_that_does_not_fit_the_rollout_does_not_warn():
         (tictactoe, partial(rk.SB3, "PPO"), "action_mask in its observations.*QLearning"),
         (partial(Forgetful, {"action_mask": 1}), partial(rk.SB3, "DQN"), "mask in its infos"),
         (pole, partial(rk.SB3, "SAC"), "only supports.*Box"),
-        (pole, partial(rk.SB3, "TRPO"), "Unknown algorithm 'TRPO'"),
+        (pole, partial(rk.SB3, "IMPALA"), "Unknown algorithm 'IMPALA'"),
         (pole, partial(rk.SB3, "PPO", learnig_rate=1), "Did you mean 'learning_rate'"),
         (pole, partial(rk.SB3, "PPO", seed=1), "takes no seed"),
         (pole, partial(rk.SB3, "PPO", n_steps=2.5), "n_steps must be a whole number"),
