@@ -92,7 +92,7 @@ def _normalized(env: Any, gamma: float) -> VecNormalize:
 
 def _fuse_adam(model: Any) -> None:
     """Update all of a network's tensors in one call, where the user has not chosen how."""
-    for part in model.policy.modules() if isinstance(model.policy, torch.nn.Module) else ():
+    for part in getattr(model.policy, "modules", tuple)():
         if type(getattr(part, "optimizer", None)) is torch.optim.Adam:
             for group in part.optimizer.param_groups:
                 if group["fused"] is None and group["foreach"] is None:
