@@ -23,6 +23,7 @@ _HEADER = "policy.json"
 _KINDS = {
     "PPO": "ppo.trained:PPOPolicy",
     "SB3": "sb3.policy:SB3Policy",
+    "Trainer": "trainer.policy:ReturnedPolicy",
     "population": "tabular.policy:ArrayPolicy",
     "table": "tabular.policy:QPolicy",
 }
@@ -82,8 +83,8 @@ class SavedPolicy:
 def load_policy(path: StrPath) -> Any:
     """Read a policy that ``policy.save(path)`` wrote. It acts as the saved one did.
 
-    Only a policy of the `SB3` learner holds pickles, which are SB3's own. Load such a file only if
-    you trust it.
+    Only the policies of `SB3` and `Trainer` hold pickles, of SB3's model or of what your function
+    returned. Load such a file only if you trust it.
 
     Args:
         path: The file, or a folder that holds it as ``policy.zip``.

@@ -36,10 +36,11 @@ class Adapters:
     """
 
     def __init__(self, names: Sequence[str] = (), layers: Sequence[Any] = ()) -> None:
+        self.names = names
         # A vector wrapper may hold its single-env form.
-        self._layers = [vars(layer).get("wrapper", layer) for layer in layers]
+        self.layers = [vars(layer).get("wrapper", layer) for layer in layers]
         kinds = (*_CONVERTERS, gym.wrappers.vector.NormalizeObservation)
-        usable = {n for n, one in zip(names, self._layers, strict=False) if isinstance(one, kinds)}
+        usable = {n for n, one in zip(names, self.layers, strict=False) if isinstance(one, kinds)}
         self._lost = [name for name in names if name not in usable]
 
     def observation(self, obs: Any) -> Any:
@@ -50,7 +51,7 @@ class Adapters:
                 "applied to the env that evaluates it. Put that wrapper in the env factory, or "
                 "return a policy(obs, info, agent) that acts on the env as the factory builds it."
             )
-        for layer in self._layers:
+        for layer in self.layers:
             if hasattr(layer, "update_running_mean"):
                 layer.update_running_mean = False
             if isinstance(layer, gym.ObservationWrapper):
@@ -70,4 +71,4 @@ class Adapters:
         return action
 
     def _acting(self) -> list[Any]:
-        return [layer for layer in self._layers[::-1] if isinstance(layer, gym.ActionWrapper)]
+        return [layer for layer in self.layers[::-1] if isinstance(layer, gym.ActionWrapper)]

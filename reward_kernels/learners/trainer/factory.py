@@ -7,8 +7,10 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 import cloudpickle
+import gymnasium as gym
 import numpy as np
 
+from reward_kernels.core.errors import InputError
 from reward_kernels.envs.making import Registrations, make
 from reward_kernels.interaction.task import Task
 from reward_kernels.learners.trainer.recorder import Recorder
@@ -65,6 +67,12 @@ class EnvMaker:
                 True, only those are recorded. By default, the way an env is used decides.
         """
         env = make(self.env_factory)
+        if isinstance(env, gym.vector.VectorEnv):
+            env.close()
+            raise InputError(
+                "Trainer needs a factory of single envs. Build the vector env in the training "
+                "function, as gym.vector.SyncVectorEnv([make_env] * 8) does."
+            )
         if training is False:
             return env
         Path(self.folder, BUILT).touch()

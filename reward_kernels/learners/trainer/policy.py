@@ -1,16 +1,19 @@
 """Whatever a training function returns, as a `Policy`."""
 
 import inspect
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any, Self
 
 import gymnasium as gym
 import numpy as np
 
-from reward_kernels.core.errors import InputError, describe
+from reward_kernels.core.errors import InputError, describe, unknown
 from reward_kernels.envs.masks import joined_mask
 from reward_kernels.interaction.task import Task
+from reward_kernels.learners.policy_files import SavedPolicy
 from reward_kernels.learners.trainer.adapters import Adapters
+from reward_kernels.learners.trainer.pickling import dumps, loads
 from reward_kernels.wrappers.views import by_agent
 
 _FORMS = "Return a function from one observation to one action, an object with predict, or nothing."
@@ -18,24 +21,33 @@ _FORMS = "Return a function from one observation to one action, an object with p
 
 def as_policy(returned: Any, task: Task, adapters: Adapters) -> "ReturnedPolicy | None":
     """The policy in `returned`, or None if it is something else, such as a list of losses."""
-    is_by_agent = isinstance(returned, Mapping) and all(agent in returned for agent in task.agents)
-    models = {agent: returned[agent] if is_by_agent else returned for agent in task.agents}
+    models = _by_agent(returned, task.agents)
     if not all(callable(getattr(model, "predict", model)) for model in models.values()):
         return None
     env = by_agent(task.sample)
-    actors = {a: _Actor(model, env.action_space(a), adapters) for a, model in models.items()}
-    return ReturnedPolicy(returned, actors)
+    return ReturnedPolicy(returned, {agent: env.action_space(agent) for agent in models}, adapters)
 
 
-class ReturnedPolicy:
-    """The policy that a training function returned.
+def _by_agent(returned: Any, agents: Collection[Any]) -> dict[Any, Any]:
+    has_each = isinstance(returned, Mapping) and all(agent in returned for agent in agents)
+    return {agent: returned[agent] if has_each else returned for agent in agents}
+
+
+class ReturnedPolicy(SavedPolicy):
+    """The policy that a training function returned. Its file holds a pickle of that.
 
     Attributes:
         model: What the function returned.
     """
 
-    def __init__(self, model: Any, actors: Mapping[Any, "_Actor"]) -> None:
-        self.model, self._actors = model, actors
+    kind = "Trainer"
+
+    def __init__(self, model: Any, spaces: Mapping[Any, gym.Space], adapters: Adapters) -> None:
+        self.model, self._spaces, self._adapters = model, spaces, adapters
+        self._actors = {
+            agent: _Actor(own, spaces[agent], adapters)
+            for agent, own in _by_agent(model, spaces).items()
+        }
 
     def __call__(
         self, obs: Any, info: Any = None, agent: Any = None, deterministic: bool | None = None
@@ -49,6 +61,8 @@ class ReturnedPolicy:
             deterministic: Passed on, if the model takes it. By default a model acts greedily, and
                 a function as it does without the argument.
         """
+        if agent is not None and agent not in self._actors:
+            raise unknown("agent", agent, self._actors)
         actor = next(iter(self._actors.values())) if agent is None else self._actors[agent]
         return actor(obs, info, agent, deterministic)
 
@@ -56,6 +70,15 @@ class ReturnedPolicy:
         """Begin an episode, which clears any memory."""
         for actor in self._actors.values():
             actor.reset()
+
+    def _state(self) -> dict[str, Any]:
+        held = self.model, self._spaces, self._adapters.names, self._adapters.layers
+        return {"pickled": np.frombuffer(dumps(held), np.uint8)}
+
+    @classmethod
+    def _restored(cls, file: Path, pickled: np.ndarray) -> Self:
+        model, spaces, names, layers = loads(pickled.tobytes())
+        return cls(model, spaces, Adapters(names, layers))
 
 
 class _Actor:

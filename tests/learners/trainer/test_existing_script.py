@@ -43,8 +43,8 @@ import reward_kernels as rk
 env = rk.Env("CliffWalking-v1", {"max_episode_steps": 20})
 space = rk.Reward({"right": rk.Potential(lambda s: s.obs % 12, weight=rk.Range(0.0, 2.0))})
 learner = rk.Trainer(train, learning_rate=rk.Range(0.1, 1.0))
-rk.tune(env, space, learner, workers=WORKERS, out="study", trials=8, baseline_trials=2, finalists=1, \
-seeds={"search": 1, "race": 2, "report": 2}, quiet=True)
+rk.tune(env, space, learner, workers=WORKERS, out="study", trials=8, baseline_trials=2, \
+finalists=1, seeds={"search": 1, "race": 2, "report": 2}, quiet=True)
 """
 
 

@@ -252,6 +252,41 @@ def test_the_policy_acts_through_the_scripts_wrappers(vector):
     np.testing.assert_allclose(seen, [(obs - kept[0]) / np.sqrt(kept[1] + 1e-8)] * 2, rtol=1e-4)
 
 
+def test_a_function_is_saved_with_its_wrappers(tmp_path):
+    def fn(make_env, seed, gamma):
+        play(gym.wrappers.NormalizeObservation(gym.wrappers.FlattenObservation(make_env())), 20)
+        return lambda obs: obs[:1]
+
+    policy, obs = train(fn, "Pendulum-v1").policy, np.ones(3, np.float32)
+    policy.save(tmp_path)
+    assert rk.load_policy(tmp_path)(obs) == policy(obs) != 1
+
+
+def test_an_sb3_script_with_subprocesses_gives_its_normalized_model(tmp_path):
+    from stable_baselines3 import A2C
+    from stable_baselines3.common.callbacks import EvalCallback
+    from stable_baselines3.common.env_util import make_vec_env
+    from stable_baselines3.common.vec_env import SubprocVecEnv, VecNormalize
+
+    def fn(make_env, seed, gamma):
+        forked = {"vec_env_cls": SubprocVecEnv, "vec_env_kwargs": {"start_method": "fork"}}
+        envs = VecNormalize(make_vec_env(make_env, 2, seed, **forked))
+        held_out = EvalCallback(VecNormalize(make_vec_env(make_env)), eval_freq=6, verbose=0)
+        return A2C("MlpPolicy", envs, gamma=gamma, seed=seed).learn(40, held_out)
+
+    run = train(fn, rk.Env("Pendulum-v1", {"max_episode_steps": 10}))
+    assert (run.steps, run.ends.tolist()) == (40, [20, 20, 40, 40])
+    model, obs = run.policy.model, np.ones(3, np.float32)
+    expected, _ = model.predict(model.env.normalize_obs(obs), deterministic=True)
+    run.policy.save(tmp_path)
+    assert run.policy(obs) == rk.load_policy(tmp_path)(obs) == expected
+
+
+def test_a_factory_of_vector_envs_is_refused():
+    with pytest.raises(rk.InputError, match="factory of single envs"):
+        train(in_vector_env, lambda: gym.make_vec("CartPole-v1", 2))
+
+
 def test_a_wrapper_that_cannot_be_applied_is_named():
     def fn(make_env, seed, gamma, policy):
         play(gym.wrappers.FrameStackObservation(make_env(), 2), 50)
