@@ -58,7 +58,8 @@ class Display:
     def stage(self, title: str, total: int) -> Iterator[Callable[[int], None]]:
         """Show a progress bar, and give the function that advances it."""
         leader, done = self._leaders.get(title, ""), 0
-        columns = "{task.description}", BarColumn(16), MofNCompleteColumn(), TimeElapsedColumn()
+        bar = BarColumn(12, table_column=Column(no_wrap=True))
+        columns = "{task.description}", bar, MofNCompleteColumn(), TimeElapsedColumn()
         status = _Status(leader, self._searches)
         with Progress(
             *columns, status, console=self._bars, refresh_per_second=4, speed_estimate_period=3600
@@ -113,7 +114,7 @@ class _Status(ProgressColumn):
     """The time left, and the leader if the stage is a search."""
 
     def __init__(self, leader: Leader | str, searches: Sequence[Search]) -> None:
-        super().__init__(Column(no_wrap=True, overflow="ellipsis"))
+        super().__init__(Column(overflow="fold"))
         self._leader, self._searches = leader, searches
 
     def render(self, task: Task) -> Text:

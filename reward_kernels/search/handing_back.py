@@ -131,12 +131,13 @@ class _HandBack:
                     workers = stack.enter_context(start_workers(Study(env), 1))
                 ((_, outcome),) = workers.run([Job({}, (), (), video=video)], _HUNG_SECONDS)
                 advance(1)
+            if outcome.gif:
+                self._folder.write(VIDEO, outcome.gif)
+                return ""
         except Exception as error:
-            return f"No process could be started to render the env: {message_of(error)}"
-        if not outcome.gif:
-            return f"The env failed to render: {outcome.error}".replace(" (see trial_timeout)", "")
-        self._folder.write(VIDEO, outcome.gif)
-        return ""
+            return f"It could not be made or stored: {message_of(error)}"
+        cause = str(outcome.error).splitlines()[0].replace(" (see trial_timeout)", "").rstrip(".")
+        return f"The env failed to render: {cause}. Once it renders, run the study again."
 
 
 def _trained_here(study: Study, job: Job) -> Any:

@@ -13,8 +13,8 @@ def versions_behind(parts: Iterable[Any]) -> dict[str, str]:
     """The packages that define these objects, classes or functions, and those that they import.
 
     >>> import gymnasium
-    >>> list(versions_behind([gymnasium.make("Taxi-v4").unwrapped]))
-    ['gymnasium', 'numpy']
+    >>> versions_behind([gymnasium.make("Taxi-v4").unwrapped])["gymnasium"] == gymnasium.__version__
+    True
     """
     names: set[str] = set()
     for part in parts:

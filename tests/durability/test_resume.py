@@ -45,7 +45,7 @@ def test_a_seeded_sampler_of_the_users_resumes_and_an_unseeded_one_keeps_its_tri
     for seed in (3, None):
         out = tmp_path / str(seed)
         whole = recorded(tune(out, sampler=optuna.samplers.RandomSampler(seed)))
-        cut_back(out, (out / "study.log").stat().st_size // 2)
+        cut_back(out, (out / "study.log").read_bytes().index(b"Search: 16 of 24"))
         again = recorded(tune(out, sampler=optuna.samplers.RandomSampler(seed)))
         assert again[:8] == whole[:8]
         assert (again == whole) == (seed is not None)

@@ -130,13 +130,13 @@ class Folder:
             file.unlink(missing_ok=True)
 
     def finish(self, found: result.Result) -> None:
-        """Store the result, and the curves of its test runs."""
-        self.save_result(found)
+        """Store the curves of the test runs, and then the result."""
         for name, make in ((CURVES, training_csv), (CHECKPOINTS, checkpoints_csv)):
             if self.path and (text := make(found)):
                 self.write(name, text.encode())
             else:
                 self.remove(name)
+        self.save_result(found)
 
     def save_result(self, found: result.Result) -> None:
         """Store the result. It names its budget, which tells it from that of an extension."""
