@@ -118,6 +118,6 @@ class _Status(ProgressColumn):
         self._leader, self._searches = leader, searches
 
     def render(self, task: Task) -> Text:
-        deadline = getattr(self._searches[0], "deadline", None) if self._searches else None
+        deadline = self._searches[0].deadline if self._searches else None
         left = "" if task.finished else time_left(deadline, task.time_remaining)
         return Text(", ".join(filter(None, [left, str(self._leader)])))

@@ -53,7 +53,7 @@ def tune(options, reward=None, learner=LEARNER, **more):
     return rk.tune(rk.Env(CORRIDOR, options), reward, learner, **SMALL | more)
 
 
-def test_the_winning_options_are_handed_back_and_scored_without_them(tmp_path):
+def test_the_winning_options_are_handed_back_and_scored_without_them(tmp_path, monkeypatch):
     options = {"stride": rk.Range(0.5, 2), "bounds": (rk.Range(0, 1), math.inf), "size": 10}
     result = tune(options, learner=LEARNER.replace(episodes=100, epsilon_decay=0.98), out=tmp_path)
     best = result.best
@@ -68,10 +68,8 @@ def test_the_winning_options_are_handed_back_and_scored_without_them(tmp_path):
     )
     assert best.audit.verdict == "inconclusive" and "searched options" in best.audit.basis
     assert json.loads((tmp_path / "best.json").read_text())["env_options"]["stride"] == stride
-    exec(
-        findings.usage(StoredStudy(tmp_path)).replace("best.json", f"{tmp_path}/best.json"),
-        used := {},
-    )
+    monkeypatch.chdir(tmp_path)
+    exec(findings.usage(StoredStudy(tmp_path)), used := {})
     assert (used["env"].unwrapped.stride, used["env"].unwrapped.size) == (stride, 10)
 
 

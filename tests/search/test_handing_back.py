@@ -127,6 +127,14 @@ def test_the_policy_is_the_best_validation_runs_and_is_trained_once(tmp_path):
     assert tune(None).best.policy(0) == 1
 
 
+def test_no_validation_run_beat_the_policys_run():
+    best = tune(None, objectives="mean_return").best
+    validated = sorted({*STARTED} & {*pool_seeds(0, "race", 0, 40)})
+    means = [run.returns.mean() for run in rk.evaluate(Walk, best.reward, Q, validated)]
+    assert np.ptp(means) > 0.1
+    assert means[validated.index(best.policy_job.seeds[0])] == max(means)
+
+
 @pytest.mark.parametrize(("gives", "runs"), [("function", 0), ("locked", 1)])
 def test_a_policy_that_cannot_be_saved_is_noted_and_trained_only_on_demand(tmp_path, gives, runs):
     result = tune(tmp_path, learner=Counted(gives))
