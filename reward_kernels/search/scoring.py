@@ -89,7 +89,7 @@ class Scorer:
             self._audit(reward, learner.gamma, job.audit, outcome)
         elif job.wants_policy:
             task, (seed,) = self._training_tasks(job)[0], job.seeds
-            task.searching = not job.reported
+            task.searching, task.run_name = not job.reported, job.name
             with contextlib.closing(learner.start(task, reward, seed)) as training:
                 self.runs = [training.advance()]
                 outcome.policy = PackedPolicy.of(self.runs[0].policy)
