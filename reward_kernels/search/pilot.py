@@ -9,6 +9,7 @@ from reward_kernels.core.errors import InputError
 from reward_kernels.core.values import centre
 from reward_kernels.interaction.task import Task
 from reward_kernels.learners.evaluation import Evaluation
+from reward_kernels.learners.run import Run
 from reward_kernels.learners.training import can_pause
 from reward_kernels.search.jobs import Job, Outcome
 from reward_kernels.search.objectives import LENGTHS, RETURNS, Objective, as_objectives
@@ -26,7 +27,7 @@ _PATIENCE = 4
 _DEFAULT_STEP_COST, _CHEAP_STEP_COST = 1000, 10
 _TRIAL_COST = 600_000
 # The cost of a training run that is worth pausing, and the seconds of a pilot that is quick.
-_COSTLY_RUN, _QUICK_PILOT = 10_000_000, 120
+_COSTLY_RUN, _QUICK_PILOT = 10_000_000, 60
 # Where mistakes end episodes, a good run takes many times the pilot's steps.
 _MOST_GROWTH = 10
 
@@ -95,19 +96,27 @@ def make_plan(study: Study, task: Task, workers: Workers) -> Plan:
 def time_a_run(study: Study, plan: Plan, workers: Workers, pilot_seconds: float) -> float:
     """The seconds that a candidate's training run should take. Its scores are not used.
 
-    A pilot of a few seconds was mostly loading and compiling, so another run is timed after it.
+    The pilot may have been mostly loading and compiling, so another run is timed: after a long
+    pilot, only the start of one.
     """
-    if pilot_seconds > _QUICK_PILOT:
+    is_long = pilot_seconds > _QUICK_PILOT
+    if is_long and not can_pause(study.learner):
         return plan.pilot_seconds
     seeds = pool_seeds(plan.seed, "search", -1 - plan.seeds["search"], plan.seeds["search"])
     params = study.space().draw(centre)
     job = Job(params, seeds, plan.measured, patience=plan.patience, evaluation=plan.evaluation)
+    if is_long:
+        job = Job(params, seeds, [Objective(_steps)], patience=plan.patience, until=RUNGS[0])
     ((_, timed),) = workers.run([job], study.trial_timeout or 60 + 20 * plan.pilot_seconds)
-    if timed.error:
+    if timed.error or not timed.steps:
         return plan.pilot_seconds
-    if timed.progress < 1:
+    if is_long or timed.progress < 1:
         return timed.seconds * plan.patience.steps / _PATIENCE / timed.steps
     return timed.seconds / len(seeds)
+
+
+def _steps(run: Run) -> float:
+    return run.steps
 
 
 def _may_halve(study: Study) -> bool:

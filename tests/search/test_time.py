@@ -145,3 +145,8 @@ def test_the_forecast_is_the_cost_of_the_longest_decision(clock, capsys):
     expected = as_seconds(re.search(r"Expected cost: about (\w+),", capsys.readouterr().out)[1])
     unused = 3 * (20 - result.decision.seeds) * 10
     assert expected == pytest.approx(clock.now + unused, rel=0.05)
+
+
+def test_a_pilot_that_compiled_for_long_does_not_set_the_pace(clock):
+    clock.pace = lambda: 300.0 if clock.now < 2 else 10.0
+    assert study(time="20m").improved and clock.now <= 1200
