@@ -24,6 +24,7 @@ from reward_kernels.wrappers.batches import (
 
 # With fewer copies, our own functions are quicker one copy at a time.
 _ENOUGH_COPIES = 8
+_CHECKED_STEPS = frozenset(8**power for power in range(6))
 
 
 class BatchedTerms:
@@ -60,6 +61,7 @@ class BatchedTerms:
         self._steps = np.zeros(size, int)
         self._obs: Any = None
         self._action: Any = None
+        self._count = 0
 
     def payers(self, copy: int) -> dict[str, Payer]:
         """What hands one copy's `RewardComputer` its rows, by the name of the term."""
@@ -102,6 +104,8 @@ class BatchedTerms:
         if idle is not None:
             self._steps[idle] = 0
         step = VectorStep(*self._spaces, self._agents, observations, infos, self._steps)
+        self._count += 1
+        step.is_checked = self._count in _CHECKED_STEPS
         if self._reads_transitions:
             actions = np.asarray(actions) if isinstance(actions, list) else actions
             step.obs, step.action, step.reward, step.actions = self._obs, actions, rewards, joint

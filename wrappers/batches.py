@@ -11,12 +11,17 @@ from gymnasium.vector.utils import iterate
 
 from reward_kernels.core.code import display_name
 from reward_kernels.core.errors import InputError
+from reward_kernels.rewards.arguments import functions_in, is_built_in
 from reward_kernels.rewards.steps import State, Transition, as_array, as_numbers, not_a_number
 from reward_kernels.rewards.term import Function
 from reward_kernels.wrappers.computer import CopyState, CopyTransition, Detached
 from reward_kernels.wrappers.info_keys import Info
 
 ALL: Any = slice(None)
+
+_BATCHED_SPACES = spaces.Box, spaces.MultiDiscrete, spaces.Dict, spaces.Tuple
+# A batched function is compared with this many single rows, where its shape leaves doubt.
+_CHECKED_ROWS = 3
 
 
 @dataclass(eq=False)
@@ -28,6 +33,7 @@ class VectorStep:
     Attributes:
         infos: Gymnasium's dict of columns, or a list with each copy's info.
         actions: For each copy, the joint action of its agent's env, if it has several.
+        is_checked: Whether to compare batched functions with single rows in this step.
     """
 
     observation_space: Space[Any]
@@ -43,6 +49,7 @@ class VectorStep:
     terminated: Any = None
     truncated: Any = None
     actions: Sequence[Any] | None = None
+    is_checked = False
 
     @cached_property
     def own_infos(self) -> Sequence[Info]:
@@ -140,11 +147,32 @@ class _Rows(Detached):
             answer = np.stack([np.broadcast_to(part, self._size) for part in answer], axis=-1)
         if (answers := np.asarray(answer)).dtype.kind not in "biuf":
             raise not_a_number(fn, answer)
-        if not answers.ndim:
-            return np.full(self._size, answers, float)
-        if len(answers) != self._size:
+        if answers.ndim and len(answers) != self._size:
             raise _wrong_shape(fn, answers.shape, self._size)
-        return answers.astype(float, copy=False)
+        if self._step.is_checked and not all(map(is_built_in, functions_in(fn))):
+            self._check(fn, answers)
+        return (
+            answers.astype(float, copy=False)
+            if answers.ndim
+            else np.full(self._size, answers, float)
+        )
+
+    def _check(self, fn: Function, answers: np.ndarray) -> None:
+        """Refuse a function that was written for one row, where its answer's shape hides that."""
+        batched = self._step.observation_space, self._step.action_space
+        if answers.ndim and not any(_has_axis(space, self._size) for space in batched):
+            return
+        rows = self.each()[:_CHECKED_ROWS]
+        try:
+            alone = np.array([fn(row) for row in rows], float)
+        except Exception:  # It was written for arrays only, so its batch is all that there is.
+            return
+        together = answers[: len(rows)] if answers.ndim else np.full(len(rows), answers)
+        if alone.shape == together.shape and not np.allclose(alone, together, 1e-4, 1e-6, True):
+            raise InputError(
+                f"it is marked as batched, and gave {together} for some rows of a batch, but "
+                f"{alone} for each alone. In a batch, the first axis of every field is the copy."
+            )
 
     @cached_property
     def info(self) -> Mapping[str, Any]:
@@ -244,7 +272,7 @@ def take(space: Any, batch: Any, who: Any) -> Any:
         return batch.take(who, axis=0)
     if isinstance(batch, Mapping):
         return {key: take(space[key], part, who) for key, part in batch.items()}
-    if _is_tuple_of_batches(space, batch):
+    if _is_tuple_of_batches(space):
         return tuple(map(take, space, batch, [who] * len(batch)))
     return tuple(batch[copy] for copy in who)
 
@@ -253,7 +281,7 @@ def placed(space: Any, batch: Any, who: Sequence[int], rows: Sequence[Any]) -> A
     """A copy of a `batch` in which the copies `who` have these `rows`."""
     if isinstance(batch, Mapping):
         return {k: placed(space[k], batch[k], who, [row[k] for row in rows]) for k in batch}
-    if _is_tuple_of_batches(space, batch):
+    if _is_tuple_of_batches(space):
         return tuple(map(placed, space, batch, [who] * len(batch), zip(*rows, strict=True)))
     merged: Any = batch.copy() if isinstance(batch, np.ndarray) else list(batch)
     for copy, row in zip(who, rows, strict=True):
@@ -279,9 +307,19 @@ def split_infos(infos: Mapping[str, Any], count: int) -> list[Info]:
     return own
 
 
-def _is_tuple_of_batches(space: Any, batch: Any) -> bool:
+def _is_tuple_of_batches(space: Any) -> bool:
     """Spaces such as Text are batched as a tuple with an entry for each copy, which this is not."""
-    return isinstance(space, spaces.Tuple) and isinstance(batch[0], np.ndarray | Mapping | tuple)
+    return isinstance(space, spaces.Tuple) and isinstance(space[0], _BATCHED_SPACES)
+
+
+def _has_axis(space: Any, size: int) -> bool:
+    """Whether some part of a batched space has an axis of this size, besides its first."""
+    parts = getattr(space, "spaces", None)
+    if parts is None:
+        return size in (space.shape or ())[1:]
+    return any(
+        _has_axis(one, size) for one in (parts.values() if isinstance(parts, dict) else parts)
+    )
 
 
 def _is_mask(key: Any, infos: Mapping[str, Any]) -> bool:

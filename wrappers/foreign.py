@@ -3,6 +3,8 @@
 Classes are known by package and name, so that none of those libraries is imported for this.
 """
 
+import copy
+import functools
 from typing import Any
 
 import gymnasium as gym
@@ -47,9 +49,12 @@ def redefines_reward(layer: Any) -> bool:
 def is_nonlinear(layer: Any) -> bool:
     """Whether `layer` was given a function of the reward that does more than scale and shift it."""
     found = kinds(layer)
-    if not found & (_LAMBDAS | {"TransformReward"}):
+    if found & (_LAMBDAS | {"TransformReward"}):
+        function = layer._change_reward_fn if found & _LAMBDAS else layer.func
+    elif isinstance(layer, gym.RewardWrapper) and not _from_a_library(type(layer).reward):
+        function = functools.partial(_reward_of_a_copy, layer)
+    else:
         return False
-    function = layer._change_reward_fn if found & _LAMBDAS else layer.func
     rewards = np.array([-1000.0, -1.5, 0.0, 0.25, 1000.0])
     try:
         with np.errstate(all="ignore"):
@@ -60,6 +65,14 @@ def is_nonlinear(layer: Any) -> bool:
     except (ValueError, ArithmeticError):  # A linear function is defined everywhere.
         return True
     return not np.allclose(slopes, slopes[..., :1], rtol=1e-3)
+
+
+def _reward_of_a_copy(layer: Any, reward: float) -> Any:
+    """What a user's wrapper makes of `reward`, without touching what it remembers."""
+    try:
+        return copy.deepcopy(layer, {id(layer.env): layer.env}).reward(reward)
+    except AttributeError as error:  # It needs a step to have been taken, so it cannot be tested.
+        raise TypeError from error
 
 
 def is_frame_skip(layer: Any) -> bool:

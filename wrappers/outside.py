@@ -10,6 +10,8 @@ from reward_kernels.core.errors import InputError
 from reward_kernels.wrappers import foreign
 from reward_kernels.wrappers.info_keys import Info
 
+_FRAMES_BETWEEN = 4
+
 
 def resetting(depth: int) -> list[Any]:
     """The envs whose `reset` led to the call `depth` frames above this one, innermost first.
@@ -17,9 +19,11 @@ def resetting(depth: int) -> list[Any]:
     No library tells an env what wraps it, but every wrapper's `reset` calls that of its env.
     """
     envs: list[Any] = []
-    frame = sys._getframe(depth + 1).f_back
-    while frame is not None and frame.f_code.co_name == "reset":
-        env = frame.f_locals.get("self")
+    frame, between = sys._getframe(depth + 1).f_back, 0
+    # A decorator or a helper method may lie between two resets. A step is the end of the chain.
+    while frame and between <= _FRAMES_BETWEEN and not frame.f_code.co_name.startswith("step"):
+        between = 0 if frame.f_code.co_name == "reset" else between + 1
+        env = None if between else frame.f_locals.get("self")
         if env is not None and not (envs and env is envs[-1]):
             envs.append(env)
         frame = frame.f_back

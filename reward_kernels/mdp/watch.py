@@ -2,6 +2,7 @@
 
 import array
 import functools
+import gc
 import io
 import logging
 import operator
@@ -45,6 +46,7 @@ _INERT = (
 _CONTAINERS = (dict, list, set, deque)
 _WRAPPED = ("__self__", "__func__", "__wrapped__", "func", "args", "keywords", "fget", "pyfunc")
 _EMPTY = object()
+_SMALL_CACHE, _UNCHANGING = 8, _PLAIN | {object}
 
 
 class Watch:
@@ -85,9 +87,14 @@ class Watch:
         self._writers: list[Callable[[Any], Any]] = []
         self._values: list[Any] = []
         self._pending: list[Any] = []
+        # For each `functools.cache`, whether it has gained something that can change.
+        self._caches: dict[Any, bool] = {}
         for root in roots:
             self._follow(root)
             self._pending.append(root)
+        self._visit_pending()
+
+    def _visit_pending(self) -> None:
         while self._pending:
             item = self._pending.pop()
             if type(item) not in _PLAIN and id(item) not in self.reached:
@@ -96,6 +103,10 @@ class Watch:
 
     def changed(self) -> bool:
         """Whether anything differs from the record."""
+        for cache in list(self._caches):
+            self._visit_cached(cache)
+            self._caches[cache] |= any(id(one) not in self.reached for one in self._pending)
+            self._visit_pending()
         return not (
             _equal(self._contents, self._containers)
             and _equal(self._values, list(map(operator.call, self._readers)))
@@ -103,6 +114,8 @@ class Watch:
 
     def restore(self) -> None:
         """Put back, in place, whatever differs from the record."""
+        for cache in filter(self._caches.get, self._caches):
+            cache.cache_clear()
         for container, contents in zip(self._containers, self._contents, strict=True):
             if not _equal(contents, container):
                 container.clear()
@@ -208,6 +221,9 @@ class Watch:
         if not self._follows(kind.__module__):
             if isinstance(item, functools.partial):
                 self._follow(item.func)
+            if hasattr(item, "cache_clear"):
+                self._caches[item] = False
+                self._visit_cached(item)
             if callable(item) or isinstance(item, _DESCRIPTORS):
                 self._pending += [getattr(item, name, None) for name in _WRAPPED]
                 return
@@ -225,6 +241,19 @@ class Watch:
                 self._entries(held, list(held))
             else:
                 self._pending.append(held)
+
+    def _visit_cached(self, cache: Any) -> None:
+        """Watch the results of a small cache, which may hand out one container to be filled."""
+        if 0 < cache.cache_info().currsize <= _SMALL_CACHE:
+            # An unbounded cache refers to a dict of its results, and a bounded one to each.
+            held = [one for one in gc.get_referents(cache) if one is not vars(cache)]
+            if cache.cache_info().maxsize is None:
+                held = [result for one in held if type(one) is dict for result in one.values()]
+            else:
+                held.remove(next(one for one in reversed(held) if type(one) is dict))
+            self._pending += [
+                one for one in held if not (type(one) in _UNCHANGING or callable(one))
+            ]
 
     def _entries(self, namespace: dict[str, Any], names: Collection[str]) -> list[Any]:
         def write(values: list[Any]) -> None:

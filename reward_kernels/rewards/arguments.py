@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 from collections.abc import Iterator
 from dataclasses import field, fields
 from types import CodeType
@@ -24,17 +25,16 @@ def argument_of(fn: Any) -> Kind:
     """What `fn` takes, or None where that is not known.
 
     It follows from an attribute `reads`, from the annotation of the argument, or from its name,
-    ``s`` or ``state``. Code that uses what only a transition has is never taken for a state's.
+    ``s`` or ``state``. The name does not count in code that uses what only a transition has.
     """
     if hasattr(fn, "reads"):
         return fn.reads
     first = _first_parameter(fn)
-    annotation = _annotation(first)
-    code = _code_of(fn)
-    if annotation == "Transition" or (code and _ONLY_TRANSITIONS.intersection(names_in(code))):
+    if annotation := _annotation(first):
+        return {"State": State, "Transition": Transition}.get(annotation)
+    if (code := _code_of(fn)) and _ONLY_TRANSITIONS.intersection(names_in(code)):
         return Transition
-    is_named = first and not annotation and first.name in _STATE_NAMES
-    return State if annotation == "State" or is_named else None
+    return State if first and first.name in _STATE_NAMES else None
 
 
 def of_transitions(fn: Function) -> Function:
@@ -138,12 +138,9 @@ def _first_parameter(fn: Any) -> inspect.Parameter | None:
 
 
 def _annotation(parameter: inspect.Parameter | None) -> str:
-    """The name of our class that annotates `parameter`; "" if it has no annotation."""
-    if parameter is None or (written := parameter.annotation) is parameter.empty:
-        return ""
-    if isinstance(written, str):
-        return written.rpartition(".")[2]
-    return written.__name__ if written in (State, Transition) else "other"
+    """The one class of ours that annotates `parameter`, "both", or "" if none does."""
+    named = set(re.findall(r"\b(State|Transition)\b", str(parameter and parameter.annotation)))
+    return "both" if len(named) > 1 else "".join(named)
 
 
 def _code_of(fn: Any) -> CodeType | None:

@@ -50,12 +50,36 @@ class Numbering:
 
 
 class BatchInputs:
-    """The `Inputs` of a formula on many steps."""
+    """The `Inputs` of a formula on many steps.
+
+    Args:
+        select: Gives some of the rows, where they can be read apart from the others.
+    """
 
     def __init__(
-        self, read: Callable[[Function], np.ndarray], memory: Numbers = None, clock: Any = None
+        self,
+        read: Callable[[Function], np.ndarray],
+        memory: Numbers = None,
+        clock: Any = None,
+        select: Callable[[np.ndarray], Batch] | None = None,
     ) -> None:
-        self.read, self.memory, self.clock = read, memory, clock
+        self.read, self.memory, self.clock, self._select = read, memory, clock, select
+
+    def read_where(self, needed: Numbers, fn: Function) -> Numbers:
+        """See `Inputs`. All rows are tried first, since that is quicker."""
+        if not np.count_nonzero(needed):
+            return 0.0
+        try:
+            return self.read(fn)
+        except Exception:
+            # A table pairs every memory with every state, also those that no episode reaches.
+            if np.all(needed) and (self._select or self.memory is None):
+                raise
+            if not self._select:
+                raise NeedsLiveEnv("has a function that fails where it is not needed") from None
+        answers = np.zeros(len(needed))
+        answers[needed] = self._select(needed).read(fn)
+        return answers
 
 
 def run_formula(term: Term, inputs: BatchInputs) -> Numbers:
@@ -176,7 +200,7 @@ class BatchComputer:
                 self.before[[agent]] = self._formula([agent], state, state)
 
     def _formula(self, who: Any, shown: Batch, reached: Batch) -> Numbers:
-        inputs = BatchInputs(shown.read, None, self.clock and self.clock[who])
+        inputs = BatchInputs(shown.read, None, self.clock and self.clock[who], shown.select)
         if not self._declared:
             return self._run(self.term, inputs)
         if self._places:

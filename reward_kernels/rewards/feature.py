@@ -73,7 +73,7 @@ class FirstActive(Term):
     def formula(self, inputs: Inputs) -> Numbers:
         amount, none_active = 0.0, True
         for feature in self.features.values():
-            active = inputs.read(feature._fn)
+            active = inputs.read_where(none_active, feature._fn)
             amount = amount + feature.weight * active * none_active
             none_active = none_active & (active == 0)
             if none_active is False:

@@ -98,9 +98,9 @@ class Stages(Term):
         for number, (name, fn) in enumerate(self.stages.items()):
             if (is_next := reached == number) is False:
                 continue
-            reached = reached + (is_next & (inputs.read(fn) != 0))
+            reached = reached + (is_next & (inputs.read_where(is_next, fn) != 0))
             if self.progress and name in self.progress:
-                answer = inputs.read(self.progress[name])
+                answer = inputs.read_where(reached == number, self.progress[name])
                 clipped = answer * (answer > 0) * (answer < 1) + (answer >= 1)
                 ahead = ahead + clipped * (reached == number)
         inputs.memory = reached

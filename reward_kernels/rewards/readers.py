@@ -1,5 +1,7 @@
 """Ready-made functions for terms. Unlike a lambda, they can be saved and named in a study file."""
 
+import functools
+import inspect
 from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar
 
@@ -22,14 +24,15 @@ def batched(fn: F) -> F:
         fn: A function of a `State` or a `Transition`.
 
     Returns:
-        `fn` itself.
+        `fn` itself, unless it is a bound method, which cannot be marked.
 
     >>> @batched
     ... def crowding(t):
     ...     return t.info["flow"] ** 2
     """
-    fn.batched = True  # type: ignore[attr-defined]
-    return fn
+    marked: Any = functools.partial(fn) if inspect.ismethod(fn) else fn
+    marked.batched = True
+    return marked
 
 
 class Reader(Value):

@@ -41,6 +41,10 @@ class FormulaPayer(Payer):
             return answer
         return as_number(fn, answer)
 
+    def read_where(self, needed: bool, fn: Function) -> float:
+        """See `Inputs`."""
+        return self.read(fn) if needed else 0.0
+
     def begin(self, state: State) -> None:
         self.clock.begin_episode()
         if self._declared and self._declared.per_episode:

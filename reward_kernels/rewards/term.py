@@ -51,6 +51,9 @@ class Inputs(Protocol):
     def read(self, fn: Function) -> Numbers:
         """`fn` of the transition or of the state reached, whichever the term `reads`."""
 
+    def read_where(self, needed: Numbers, fn: Function) -> Numbers:
+        """`read`, for a function that may fail where it is not `needed`. There it is any number."""
+
 
 class Payer:
     """Computes one term for one agent, step by step, and holds what the term remembers.

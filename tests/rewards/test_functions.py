@@ -29,6 +29,10 @@ def quoted(where: "rk.State"):
     return where.obs
 
 
+def priced(s: "rk.State | None", prices=rk.Transition(0, 0, 1, 0, False, False, {})):  # noqa: B008
+    return prices.reward * s.obs
+
+
 def scaled(state, by):
     return by * state.obs
 
@@ -42,6 +46,7 @@ def before(t: rk.Transition):
     [
         annotated,
         quoted,
+        priced,
         lambda s: s.obs,
         functools.partial(scaled, by=1),
         rk.batched(lambda s: s.obs),

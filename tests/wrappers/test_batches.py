@@ -121,6 +121,51 @@ def test_a_vec_env_gives_what_its_copies_give_alone(name):
             assert one["reward_terms"] == pytest.approx(other["reward_terms"], abs=1e-6)
 
 
+def test_a_function_is_not_read_on_rows_where_an_earlier_one_guards_it():
+    won, flag = rk.Info("is_success", 0), rk.Info("is_success")
+    lost = rk.Feature(rk.batched(lambda t: won(t) == 0))
+    reward = rk.Reward({"first": rk.FirstActive({"lost": lost, "won": rk.Feature(flag, 2)})})
+    envs = shaped(SyncVectorEnv([Drift] * COPIES), reward)
+    envs.reset(seed=0)
+    info = envs.step(actions()[0])[4]
+    assert info["reward_terms"]["first"].tolist() == (1 + info["_is_success"]).tolist()
+    assert 0 < info["_is_success"].sum() < COPIES
+
+
+def test_a_stage_that_fails_before_it_is_reached_trains_live():
+    stages = {"moved": lambda s: s.obs > 0, "far": lambda s: 1 // s.obs == 0}
+    lake = rk.Env("FrozenLake-v1", {"is_slippery": False})
+    learner = rk.QLearning(episodes=1, max_length=1)
+    run = rk.train(lake, rk.Reward({"task": rk.Stages(stages)}), learner)
+    assert run.why == "the term 'task' has a function that fails where it is not needed"
+
+
+@pytest.mark.parametrize(
+    ("copies", "fn"), [(16, lambda t: np.linalg.norm(t.next_obs)), (4, lambda s: s.obs[2])]
+)
+def test_a_function_for_one_row_that_is_marked_as_batched_is_refused(copies, fn):
+    reward = rk.Reward({"bad": rk.Feature(rk.batched(fn))})
+    envs = shaped(gym.make_vec("CartPole-v1", copies), reward)
+    envs.reset(seed=0)
+    with pytest.raises(rk.TermError, match="first axis of every field is the copy"):
+        envs.step(np.zeros(copies, int))
+
+
+def test_observations_that_gymnasium_cannot_stack_are_batched_as_a_tuple():
+    space = gym.spaces.Sequence(gym.spaces.Discrete(3))
+
+    def make():
+        return gym.wrappers.TransformObservation(Drift(), lambda obs: (1,) * obs["mood"], space)
+
+    term = rk.Potential(rk.Tolerance(lambda s: len(s.obs), (2, 2), 1))
+    mode, reward = AutoresetMode.SAME_STEP, rk.Reward({"long": term})
+    whole = shaped(SyncVectorEnv([make] * COPIES, autoreset_mode=mode), reward)
+    each = SyncVectorEnv([lambda: shaped(make(), reward)] * COPIES, autoreset_mode=mode)
+    whole.reset(seed=0), each.reset(seed=0)
+    for action in actions(10):
+        np.testing.assert_allclose(whole.step(action)[1], each.step(action)[1])
+
+
 class Doubled(Linear):
     def __call__(self, step):
         return 2 * super().__call__(step)

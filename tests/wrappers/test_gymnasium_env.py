@@ -135,3 +135,29 @@ def test_tabular_q_learns_for_each_agent_of_a_list_env():
     run = rk.train(Pair, None, rk.QLearning(episodes=200, epsilon_decay=0.95))
     assert run.returns[-1] == 3
     assert (run.policy(0, agent=0), run.policy(10, agent=1)) == (1, 0)
+
+
+class ResetsThroughAHelper(gym.Wrapper):
+    def reset(self, **options):
+        return self._start(**options)
+
+    def _start(self, **options):
+        return self.env.reset(**options)
+
+
+class Sign(gym.RewardWrapper):
+    def reward(self, reward):
+        return np.sign(reward)
+
+
+def test_wrappers_outside_are_found_past_a_helper_method():
+    def shaped():
+        reward = rk.Reward({"flat": rk.Potential(rk.Constant(), 10)})
+        return ResetsThroughAHelper(rk.shape(gym.make("CartPole-v1"), reward, gamma=0.9))
+
+    env = gym.wrappers.MaxAndSkipObservation(shaped(), 4)
+    env.reset(seed=0)
+    _, reward, _, _, info = env.step(0)
+    assert (reward, info["env_reward"]) == (pytest.approx(3), 4)
+    with pytest.raises(rk.InputError, match="Sign applies a nonlinear function"):
+        Sign(shaped()).reset(seed=0)

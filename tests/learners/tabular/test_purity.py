@@ -338,3 +338,17 @@ def test_a_users_formula_runs_on_the_fastest_backend_that_is_exact(term, env, pa
 def test_the_audit_does_not_call_such_a_term_exact(term):
     env = functools.partial(gym.make, "FrozenLake-v1", is_slippery=False)
     assert not rk.audit(env, rk.Reward({"odd": term}), gamma=0.99, steps=500).exact
+
+
+@pytest.mark.parametrize("cache", [functools.cache, functools.lru_cache(4)])
+@pytest.mark.parametrize("kind", [list, dict])
+def test_memory_in_a_container_that_a_cache_hands_out_is_noticed_and_undone(cache, kind):
+    calls = cache(lambda: kind())
+
+    def among_the_first(t):
+        calls().append(0) if kind is list else calls().setdefault(len(calls()))
+        return len(calls()) <= 1000
+
+    learner = rk.QLearning(epsilon=1, epsilon_decay=1, episodes=300)
+    run = rk.train(lake, rk.Reward({"early": rk.Feature(among_the_first)}), learner)
+    assert (run.path, run.terms["early"].sum()) == ("live", 1000)
