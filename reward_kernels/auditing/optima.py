@@ -139,6 +139,8 @@ class Optima:
                     name: float(one[agents, edge].mean())
                     for name, one in self.tabled.earned.items()
                 }
-                walk.append((self.model.table.sources[row], self.tabled.move(row, agents, earned)))
+                memory = () if graph.states is None else graph.states[edge].tolist()
+                state = (self.model.table.sources[row], *memory)
+                walk.append((state, self.tabled.move(row, agents, earned)))
             walks.append(walk)
         return walks

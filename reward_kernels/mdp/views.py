@@ -92,7 +92,7 @@ def _listed(space: gym.Space[Any]) -> list[Any]:
     else:
         raise InputError(
             f"Tabular Q needs discrete actions, and this env's are {space}. "
-            'For continuous actions, use the learner SB3("PPO") or SB3("SAC").'
+            'For continuous actions, use the learner PPO or SB3("SAC").'
         )
     if (count := math.prod(map(len, parts))) > MAX_ACTIONS:
         raise InputError(f"Tabular Q takes up to {MAX_ACTIONS:,} actions; {space} has {count:,}.")
@@ -115,6 +115,6 @@ def _checked_size(obs: Any) -> int:
     if array.dtype.kind == "f" and not np.array_equal(array, array.round()):
         raise InputError(
             f"Tabular Q needs discrete observations, and this env's are continuous: {obs}. Use "
-            'the learner SB3("PPO"), or bin them with gymnasium.wrappers.DiscretizeObservation.'
+            "the learner PPO, or bin them with gymnasium.wrappers.DiscretizeObservation."
         )
     return array.nbytes

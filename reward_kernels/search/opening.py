@@ -60,7 +60,7 @@ def opened(
                 adopt(rehearsed or replayer.record())
                 fingerprint.forget_state()
             pool.expect(fingerprint.evidence, adopt_if_new)
-            if setup:
+            if setup and not (stored and fingerprint.is_unrepeatable):
                 folder.refuse(changed_trial(study, tasks[0], folder, pool))
             if path and not rehearsed:
                 stack.callback(_forget_drift, folder, fingerprint, replayer)

@@ -39,6 +39,11 @@ class Fingerprint:
         self._code = self._hashes()
         self.is_stateful = False
 
+    @property
+    def is_unrepeatable(self) -> bool:
+        """Whether a run may give other values the next time, with no edit."""
+        return self.is_stateful or bool(self.evidence.unrepeatable)
+
     def as_data(self) -> dict[str, Any]:
         """The fingerprint for JSON."""
         return {**self._fixed, "code": self._code, "evidence": asdict(self.evidence)}
