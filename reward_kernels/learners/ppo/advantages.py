@@ -3,14 +3,18 @@
 import numpy as np
 
 from reward_kernels.learners.ppo.compiling import compiled
-from reward_kernels.learners.ppo.inputs import Inputs
-from reward_kernels.learners.ppo.network import CHUNK, Network, forward, outputs
+from reward_kernels.learners.ppo.inputs import InputTable
+from reward_kernels.learners.ppo.network import CHUNK, Perceptron, forward, outputs
 from reward_kernels.learners.ppo.trajectories import OPEN, TERMINAL
 
 
 @compiled
 def predict_values(
-    critic: Network, weights: np.ndarray, states: Inputs, rows: np.ndarray, values: np.ndarray
+    critic: Perceptron,
+    weights: np.ndarray,
+    states: InputTable,
+    rows: np.ndarray,
+    values: np.ndarray,
 ) -> None:
     """Write the value of each of `rows` to `values`."""
     for first in range(0, len(rows), CHUNK):

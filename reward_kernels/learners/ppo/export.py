@@ -14,14 +14,14 @@ from reward_kernels.core.errors import MissingExtraError
 from reward_kernels.interaction.encoding import is_image
 from reward_kernels.interaction.network_spaces import NetworkSpaces
 from reward_kernels.interaction.padding import is_readable
-from reward_kernels.learners.ppo.model import Model
+from reward_kernels.learners.ppo.model import ActorCritic
 from reward_kernels.learners.ppo.normalization import CLIP, EPSILON
 from reward_kernels.learners.ppo.policy_options import ACTIVATIONS
 from reward_kernels.learners.ppo.sb3_weights import to_state_dict
 from reward_kernels.learners.sb3.extractor import NormalizingExtractor, needs_own_extractor
 
 
-def exported(model: Model, network: NetworkSpaces, masked: bool) -> Any:
+def exported(model: ActorCritic, network: NetworkSpaces, masked: bool) -> Any:
     """SB3's `PPO`, or if `masked` sb3-contrib's `MaskablePPO`, with the model's weights."""
     (encoding, *others), order = set(network.encodings), np.arange(network.width)
     env: gym.Env = gym.Env()

@@ -12,7 +12,7 @@ from reward_kernels.learners.ppo.normalization import Moments, add_sample, scale
 _SPARSITY = 8
 
 
-class Inputs(NamedTuple):
+class InputTable(NamedTuple):
     """Rows as the network sees them, with the nonzero columns of the sparse ones."""
 
     rows: np.ndarray
@@ -35,7 +35,7 @@ class Inputs(NamedTuple):
 
 
 @compiled
-def store(inputs: Inputs, start: int, batch: np.ndarray, learn: bool) -> bool:
+def store(inputs: InputTable, start: int, batch: np.ndarray, learn: bool) -> bool:
     """Write `batch` from row `start`, after adding it to the statistics if `learn` is set.
 
     Returns False, having changed nothing, if an entry is not finite.
@@ -75,7 +75,7 @@ def store(inputs: Inputs, start: int, batch: np.ndarray, learn: bool) -> bool:
 
 
 @inlined
-def are_sparse(inputs: Inputs, rows: np.ndarray) -> bool:
+def are_sparse(inputs: InputTable, rows: np.ndarray) -> bool:
     """Whether `inputs.columns` lists every nonzero entry of these rows."""
     most = 0
     for row in rows:

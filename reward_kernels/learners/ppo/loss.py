@@ -7,10 +7,10 @@ import numpy as np
 
 from reward_kernels.learners.ppo.compiling import compiled, inner
 from reward_kernels.learners.ppo.distributions import Distribution, evaluate
-from reward_kernels.learners.ppo.inputs import Inputs
+from reward_kernels.learners.ppo.inputs import InputTable
 from reward_kernels.learners.ppo.network import (
     CHUNK,
-    Network,
+    Perceptron,
     backward,
     forward,
     output_deltas,
@@ -23,11 +23,11 @@ from reward_kernels.learners.ppo.policy import Decisions
 NEGLIGIBLE = np.float32(1e-18)
 
 
-class Batch(NamedTuple):
+class TrainingBatch(NamedTuple):
     """A finished rollout."""
 
     decisions: Decisions
-    states: Inputs  # The critic's inputs.
+    states: InputTable  # The critic's inputs.
     values: np.ndarray
     advantages: np.ndarray
     rows: np.ndarray  # The rows to train on. The others only provided a value.
@@ -43,7 +43,7 @@ class Parameters(NamedTuple):
 
 @compiled
 def policy_loss(
-    actor: Network,
+    actor: Perceptron,
     parameters: Parameters,
     distribution: Distribution,
     table: Decisions,
@@ -92,9 +92,9 @@ def policy_loss(
 
 @compiled
 def value_loss(
-    critic: Network,
+    critic: Perceptron,
     parameters: Parameters,
-    states: Inputs,
+    states: InputTable,
     old_values: np.ndarray,
     advantages: np.ndarray,
     minibatch: np.ndarray,

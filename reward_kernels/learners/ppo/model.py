@@ -11,7 +11,7 @@ from reward_kernels.core.errors import InputError, NotFiniteError
 from reward_kernels.learners.ppo.compiling import checked, compiled
 from reward_kernels.learners.ppo.distributions import GAUSSIAN, Distribution
 from reward_kernels.learners.ppo.matrices import TILE_COLUMNS, aligned_zeros
-from reward_kernels.learners.ppo.network import Network
+from reward_kernels.learners.ppo.network import Perceptron
 from reward_kernels.learners.ppo.normalization import Moments
 from reward_kernels.learners.ppo.policy_options import PolicyOptions
 
@@ -30,7 +30,7 @@ class DivergenceError(NotFiniteError):
         )
 
 
-class Model:
+class ActorCritic:
     """All that a policy consists of: weights, and the statistics that normalise its inputs.
 
     Args:
@@ -74,8 +74,8 @@ class Model:
         # The weight vector holds a Gaussian's log standard deviations, the actor, and the critic.
         stds = outputs if self.distribution.kind == GAUSSIAN else 0
         relu, start = options.activation == "relu", stds + -stds % TILE_COLUMNS
-        self.actor = Network.of([width, *options.pi, outputs], relu, start)
-        self.critic = Network.of([state_width or width, *options.vf, 1], relu, self.actor.end())
+        self.actor = Perceptron.of([width, *options.pi, outputs], relu, start)
+        self.critic = Perceptron.of([state_width or width, *options.vf, 1], relu, self.actor.end())
         self.weights = aligned_zeros(self.critic.end())
         self.weights[:stds] = options.log_std_init
         self._initialize(self.actor, 0.01, rng)
@@ -102,7 +102,7 @@ class Model:
             named |= {f"{name}.{field}": array for field, array in moments._asdict().items()}
         return named
 
-    def _initialize(self, network: Network, last_gain: float, rng: np.random.Generator) -> None:
+    def _initialize(self, network: Perceptron, last_gain: float, rng: np.random.Generator) -> None:
         layers = network.views(self.weights)
         gains = [math.sqrt(2)] * (len(layers) - 1) + [last_gain]
         for (weight, bias), gain in zip(layers, gains, strict=True):

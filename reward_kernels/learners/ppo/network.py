@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from reward_kernels.learners.ppo.compiling import inlined, inlined_view, inner
-from reward_kernels.learners.ppo.inputs import Inputs, are_sparse
+from reward_kernels.learners.ppo.inputs import InputTable, are_sparse
 from reward_kernels.learners.ppo.matrices import (
     TILE_ROWS,
     add_rows,
@@ -26,7 +26,7 @@ from reward_kernels.learners.ppo.matrices import (
 # Batches pass through in chunks of this many rows, whose activations stay in the cache.
 CHUNK = 64
 
-# The columns of `Network.layers`. HEIGHT and WIDTH are INPUTS and OUTPUTS with their padding.
+# The columns of `Perceptron.layers`. HEIGHT and WIDTH are INPUTS and OUTPUTS with their padding.
 START, INPUTS, OUTPUTS, HEIGHT, WIDTH = range(5)
 
 # tanh(x) = x P(x²) / Q(x²): a minimax fit on [-9, 9], beyond which tanh is ±1 in float32.
@@ -35,7 +35,7 @@ _Q = tuple(np.array([0.467173019, 0.0258902068, 0.000329103858, 7.8047306e-07], 
 _ZERO, _ONE, _SATURATED = np.array([0, 1, 9], np.float32)
 
 
-class Network(NamedTuple):
+class Perceptron(NamedTuple):
     """Where each layer lies in the weight vector, and the work space of one chunk."""
 
     layers: np.ndarray
@@ -75,7 +75,7 @@ class Network(NamedTuple):
 
 
 @inner
-def forward(network: Network, weights: np.ndarray, inputs: Inputs, rows: np.ndarray) -> None:
+def forward(network: Perceptron, weights: np.ndarray, inputs: InputTable, rows: np.ndarray) -> None:
     """Compute `outputs` for at most `CHUNK` rows of `inputs`."""
     size, below = len(rows), network.batch
     for index in range(len(network.layers)):
@@ -98,19 +98,19 @@ def forward(network: Network, weights: np.ndarray, inputs: Inputs, rows: np.ndar
 
 
 @inlined_view
-def outputs(network: Network) -> np.ndarray:
+def outputs(network: Perceptron) -> np.ndarray:
     """The padded result of the last forward pass."""
     return as_matrix(network.activations[-1], CHUNK, network.layers[-1, WIDTH])
 
 
 @inlined_view
-def output_deltas(network: Network) -> np.ndarray:
+def output_deltas(network: Perceptron) -> np.ndarray:
     """Where `backward` reads the loss's derivatives by the outputs. Leave the padding zero."""
     return as_matrix(network.deltas[-1], CHUNK, network.layers[-1, WIDTH])
 
 
 @inner
-def transpose_layers(network: Network, weights: np.ndarray, transposed: np.ndarray) -> None:
+def transpose_layers(network: Perceptron, weights: np.ndarray, transposed: np.ndarray) -> None:
     """Prepare `transposed` for `backward`, after the weights have changed."""
     for index in range(1, len(network.layers)):
         layer = network.layers[index]
@@ -120,7 +120,11 @@ def transpose_layers(network: Network, weights: np.ndarray, transposed: np.ndarr
 
 @inner
 def backward(
-    network: Network, transposed: np.ndarray, gradient: np.ndarray, inputs: Inputs, rows: np.ndarray
+    network: Perceptron,
+    transposed: np.ndarray,
+    gradient: np.ndarray,
+    inputs: InputTable,
+    rows: np.ndarray,
 ) -> None:
     """Backpropagate `output_deltas` through the last forward pass, and add to `gradient`."""
     size = len(rows)

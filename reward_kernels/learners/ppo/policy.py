@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 from reward_kernels.core.errors import InputError
 from reward_kernels.learners.ppo.compiling import checked, compiled, direct
 from reward_kernels.learners.ppo.distributions import GAUSSIAN, Distribution, evaluate, sample
-from reward_kernels.learners.ppo.inputs import Inputs, not_finite, store
-from reward_kernels.learners.ppo.model import DivergenceError, Model
-from reward_kernels.learners.ppo.network import CHUNK, Network, forward, outputs
+from reward_kernels.learners.ppo.inputs import InputTable, not_finite, store
+from reward_kernels.learners.ppo.model import ActorCritic, DivergenceError
+from reward_kernels.learners.ppo.network import CHUNK, Perceptron, forward, outputs
 
 OK, BAD_OBSERVATION, BAD_OUTPUT = range(3)
 _NO_MASKS = np.zeros((0, 0), bool)
@@ -20,7 +20,7 @@ _NO_MASKS = np.zeros((0, 0), bool)
 class Decisions(NamedTuple):
     """A table with a row for each observation, and the action chosen for it."""
 
-    observations: Inputs
+    observations: InputTable
     masks: np.ndarray  # It has no columns if the model is not masked.
     noise: np.ndarray  # The random numbers for each action, drawn in advance.
     actions: np.ndarray  # As sampled.
@@ -29,11 +29,11 @@ class Decisions(NamedTuple):
     rows: np.ndarray  # 0, 1, 2, ...
 
     @classmethod
-    def empty(cls, model: Model, capacity: int) -> Self:
+    def empty(cls, model: ActorCritic, capacity: int) -> Self:
         """A table with room for `capacity` rows."""
         shape = capacity, len(model.distribution.edges) - 1
         return cls(
-            Inputs.empty(capacity, model.normalized, model.moments),
+            InputTable.empty(capacity, model.normalized, model.moments),
             np.zeros((capacity, model.mask_width), bool),
             np.zeros(shape),
             np.zeros(shape, np.float32),
@@ -45,7 +45,7 @@ class Decisions(NamedTuple):
 
 @compiled
 def decide(
-    actor: Network,
+    actor: Perceptron,
     weights: np.ndarray,
     distribution: Distribution,
     table: Decisions,
@@ -91,7 +91,7 @@ class Actor:
         rng: The source of sampled actions.
     """
 
-    def __init__(self, model: Model, rng: np.random.Generator) -> None:
+    def __init__(self, model: ActorCritic, rng: np.random.Generator) -> None:
         self.model, self.rng = model, rng
         self.table = Decisions.empty(model, 1)
         self._action_shape = model.action_space.shape or ()

@@ -9,11 +9,11 @@ from reward_kernels.core.errors import InputError, NotFiniteError
 from reward_kernels.learners.ppo.advantages import estimate_advantages, predict_values
 from reward_kernels.learners.ppo.compiling import checked, compiled, direct
 from reward_kernels.learners.ppo.distributions import Distribution
-from reward_kernels.learners.ppo.inputs import Inputs, not_finite, store
+from reward_kernels.learners.ppo.inputs import InputTable, not_finite, store
 from reward_kernels.learners.ppo.learner import PPO
-from reward_kernels.learners.ppo.loss import Batch
-from reward_kernels.learners.ppo.model import Model
-from reward_kernels.learners.ppo.network import Network
+from reward_kernels.learners.ppo.loss import TrainingBatch
+from reward_kernels.learners.ppo.model import ActorCritic
+from reward_kernels.learners.ppo.network import Perceptron
 from reward_kernels.learners.ppo.normalization import Moments
 from reward_kernels.learners.ppo.policy import OK, Actor, Decisions, decide
 from reward_kernels.learners.ppo.trajectories import (
@@ -29,7 +29,7 @@ from reward_kernels.learners.ppo.usual_step import BAD_REWARD, StepArguments, ho
 
 @compiled
 def _decide_and_link(
-    actor: Network,
+    actor: Perceptron,
     weights: np.ndarray,
     distribution: Distribution,
     table: Decisions,
@@ -67,7 +67,9 @@ class Rollout:
         rng: The source of sampled actions.
     """
 
-    def __init__(self, learner: PPO, model: Model, slots: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self, learner: PPO, model: ActorCritic, slots: int, rng: np.random.Generator
+    ) -> None:
         self.model, self._actor = model, Actor(model, rng)
         self._gamma, self._gae_lambda = float(learner.gamma), float(learner.gae_lambda)
         self._scales_rewards = bool(learner.normalize)
@@ -77,7 +79,7 @@ class Rollout:
         # Final observations wait for the next batch's statistics, as they do in `VecNormalize`.
         self._waiting: list[tuple[int, np.ndarray, np.ndarray]] = []
         self.trajectories = Trajectories.empty(1, slots)
-        self._states = Inputs.empty(1, model.normalized_states, model.state_moments)
+        self._states = InputTable.empty(1, model.normalized_states, model.state_moments)
         self._keep(self._all_slots[:0], (learner.n_steps + 1) * learner.copies)
 
     def act(
@@ -149,7 +151,7 @@ class Rollout:
         self._waiting.append(self._add_bootstrap(observations, slots, states))
         self.trajectories.returns[slots] = 0.0
 
-    def finish(self, observations: Any, slots: Any = None, states: Any = None) -> Batch:
+    def finish(self, observations: Any, slots: Any = None, states: Any = None) -> TrainingBatch:
         """End the rollout, given the observations on which `slots` will act next.
 
         Other slots in mid-episode, such as a player who waits for a reply, keep their latest
@@ -174,7 +176,7 @@ class Rollout:
         values, advantages = np.empty((2, self._size))
         _predict_values(model.critic, model.weights, inputs, rows, values)
         estimate_advantages(rewards, values, next_rows, self._gamma, self._gae_lambda, advantages)
-        return Batch(table, inputs, values, advantages, rows[next_rows[rows] != OPEN])
+        return TrainingBatch(table, inputs, values, advantages, rows[next_rows[rows] != OPEN])
 
     def clear(self) -> None:
         """Begin the next rollout, with only the actions that still wait for their outcome."""
@@ -212,7 +214,7 @@ class Rollout:
         self._size += size
         return start, observations.copy(), states.copy()
 
-    def _write_waiting(self, seen: Inputs, seen_states: Inputs) -> None:
+    def _write_waiting(self, seen: InputTable, seen_states: InputTable) -> None:
         for start, observations, states in self._waiting:
             _write("observation", seen, start, observations, False)
             _write("state", seen_states, start, states, False)
@@ -227,7 +229,7 @@ class Rollout:
         if capacity != len(self._actor.table.rows):
             model, fresh = self.model, Trajectories.empty(capacity, 0)
             self._actor.table, self._bound = Decisions.empty(model, capacity), None
-            self._states = Inputs.empty(capacity, model.normalized_states, model.state_moments)
+            self._states = InputTable.empty(capacity, model.normalized_states, model.state_moments)
             self.trajectories = self.trajectories._replace(
                 rewards=fresh.rewards, next_rows=fresh.next_rows
             )
@@ -262,6 +264,6 @@ def _not_finite_reward(rewards: np.ndarray) -> NotFiniteError:
     return NotFiniteError(f"PPO was given a NaN or infinite reward, among {rewards}.")
 
 
-def _write(name: str, inputs: Inputs, start: int, batch: np.ndarray, learn: bool) -> None:
+def _write(name: str, inputs: InputTable, start: int, batch: np.ndarray, learn: bool) -> None:
     if not _store(inputs, start, batch, learn):
         raise not_finite(name, batch)

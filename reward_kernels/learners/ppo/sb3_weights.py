@@ -5,15 +5,15 @@ from typing import Any
 
 import torch
 
-from reward_kernels.learners.ppo.model import Model, assign
+from reward_kernels.learners.ppo.model import ActorCritic, assign
 
 
-def to_state_dict(model: Model) -> dict[str, Any]:
+def to_state_dict(model: ActorCritic) -> dict[str, Any]:
     """A copy of the weights, for `load_state_dict` of an SB3 policy with the same networks."""
     return {name: torch.from_numpy(view.copy()) for name, view in model.parameters().items()}
 
 
-def load_state_dict(model: Model, state_dict: Mapping[str, Any]) -> None:
+def load_state_dict(model: ActorCritic, state_dict: Mapping[str, Any]) -> None:
     """Give `model` the weights of an SB3 policy's `state_dict()`.
 
     Raises:

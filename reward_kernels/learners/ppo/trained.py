@@ -10,7 +10,7 @@ from reward_kernels.core.errors import require_sb3, unknown
 from reward_kernels.envs.masks import masks_in
 from reward_kernels.interaction.network_spaces import NetworkSpaces
 from reward_kernels.learners.policy_files import SavedPolicy
-from reward_kernels.learners.ppo.model import Model, assign
+from reward_kernels.learners.ppo.model import ActorCritic, assign
 from reward_kernels.learners.ppo.policy import Actor
 from reward_kernels.learners.ppo.policy_options import PolicyOptions
 
@@ -26,7 +26,7 @@ class PPOPolicy(SavedPolicy):
 
     kind = "PPO"
 
-    def __init__(self, model: Model, network: NetworkSpaces, masked: bool) -> None:
+    def __init__(self, model: ActorCritic, network: NetworkSpaces, masked: bool) -> None:
         self.model, self.spaces, self.masked = model, network, masked
         self._actor, self._alike = Actor(model, _global_generator()), network.alike
 
@@ -99,7 +99,7 @@ class PPOPolicy(SavedPolicy):
     @classmethod
     def _restored(cls, file: Path, **state: Any) -> Self:
         network = NetworkSpaces(state["own"], state["scale_images"])
-        model = Model(
+        model = ActorCritic(
             PolicyOptions(**state["options"]),
             network.width,
             network.actions.space,

@@ -22,7 +22,7 @@ from reward_kernels.learners.ppo.agent_collector import AgentCollector
 from reward_kernels.learners.ppo.collecting import Collector
 from reward_kernels.learners.ppo.gymnasium_collector import GymnasiumCollector
 from reward_kernels.learners.ppo.learner import PPO
-from reward_kernels.learners.ppo.model import Model, check_width
+from reward_kernels.learners.ppo.model import ActorCritic, check_width
 from reward_kernels.learners.ppo.policy_options import PolicyOptions
 from reward_kernels.learners.ppo.rollout import Rollout
 from reward_kernels.learners.ppo.trained import PPOPolicy
@@ -112,12 +112,12 @@ class PPOTraining:
             env = limited(env, learner.max_length)
         return shape(env, self._scheduled, gamma=learner.gamma)
 
-    def _new_model(self, rng: np.random.Generator) -> Model:
+    def _new_model(self, rng: np.random.Generator) -> ActorCritic:
         network, learner = self._network, self._learner
         space = network.actions.space
         # A mask that allows all changes nothing for categorical actions, and one may come later.
         is_categorical = isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
-        return Model(
+        return ActorCritic(
             PolicyOptions.of(learner.policy_kwargs),
             network.width,
             space,

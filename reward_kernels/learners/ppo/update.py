@@ -8,9 +8,15 @@ import numpy as np
 from reward_kernels.core.errors import InputError
 from reward_kernels.learners.ppo.compiling import compiled, direct
 from reward_kernels.learners.ppo.learner import PPO
-from reward_kernels.learners.ppo.loss import NEGLIGIBLE, Batch, Parameters, policy_loss, value_loss
+from reward_kernels.learners.ppo.loss import (
+    NEGLIGIBLE,
+    Parameters,
+    TrainingBatch,
+    policy_loss,
+    value_loss,
+)
 from reward_kernels.learners.ppo.matrices import aligned_zeros
-from reward_kernels.learners.ppo.model import DivergenceError, Model
+from reward_kernels.learners.ppo.model import ActorCritic, DivergenceError
 
 _ZERO, _SMALLEST_MOMENT = np.array([0, 1e-30], np.float32)
 
@@ -24,13 +30,13 @@ class Optimizer:
         rng: The source of the minibatches' order.
     """
 
-    def __init__(self, learner: PPO, model: Model, rng: np.random.Generator) -> None:
+    def __init__(self, learner: PPO, model: ActorCritic, rng: np.random.Generator) -> None:
         self.learner, self.model, self.rng = learner, model, rng
         transposed, gradient, self._mean, self._square = aligned_zeros(4, len(model.weights))
         self._parameters = Parameters(model.weights, transposed, gradient)
         self.steps = 0
 
-    def update(self, batch: Batch, remaining: float) -> None:
+    def update(self, batch: TrainingBatch, remaining: float) -> None:
         """Train on `batch`. Schedules are read at `remaining`, which falls from 1 to 0.
 
         Raises:

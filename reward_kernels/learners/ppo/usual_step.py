@@ -12,7 +12,7 @@ from numba.experimental import structref
 from reward_kernels.core.jit import jit
 from reward_kernels.learners.ppo.compiling import direct, inner
 from reward_kernels.learners.ppo.distributions import Distribution
-from reward_kernels.learners.ppo.network import Network
+from reward_kernels.learners.ppo.network import Perceptron
 from reward_kernels.learners.ppo.policy import OK, Decisions, decide
 from reward_kernels.learners.ppo.trajectories import Trajectories, add_rewards, link
 
@@ -22,7 +22,7 @@ BAD_REWARD = -1
 class StepArguments(NamedTuple):
     """What stays the same from step to step. The arrays' contents change."""
 
-    actor: Network
+    actor: Perceptron
     weights: np.ndarray
     distribution: Distribution
     table: Decisions

@@ -12,7 +12,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from reward_kernels import Annealed
 from reward_kernels.learners.ppo.learner import PPO
-from reward_kernels.learners.ppo.model import Model
+from reward_kernels.learners.ppo.model import ActorCritic
 from reward_kernels.learners.ppo.policy import Actor
 from reward_kernels.learners.ppo.policy_options import PolicyOptions
 from reward_kernels.learners.ppo.rollout import Rollout
@@ -122,7 +122,7 @@ def twins(space, masked=False, width=6, density=1.0, **hyperparameters):
     algorithm = MaskablePPO if masked else StockPPO
     theirs = algorithm("MlpPolicy", env, gamma=learner.gamma, seed=0, **settings)
     options, rng = PolicyOptions.of(learner.policy_kwargs), np.random.default_rng(0)
-    ours = Model(options, width, space, rng, masked=masked, normalize=learner.normalize)
+    ours = ActorCritic(options, width, space, rng, masked=masked, normalize=learner.normalize)
     return theirs, Mirror(learner, ours, envs)
 
 

@@ -8,7 +8,7 @@ from gymnasium import spaces
 from reward_kernels import InputError
 from reward_kernels.core.errors import NotFiniteError
 from reward_kernels.learners.ppo.learner import PPO
-from reward_kernels.learners.ppo.model import DivergenceError, Model, assign
+from reward_kernels.learners.ppo.model import ActorCritic, DivergenceError, assign
 from reward_kernels.learners.ppo.policy import Actor
 from reward_kernels.learners.ppo.policy_options import PolicyOptions
 from reward_kernels.learners.ppo.rollout import Rollout
@@ -20,7 +20,7 @@ TWO = spaces.Discrete(2)
 def build(space=TWO, slots=1, width=1, seed=0, net_arch=(), model=None, **hyperparameters):
     learner = PPO(steps=1, **{"n_steps": 2, "gamma": 0.5, "gae_lambda": 0.5} | hyperparameters)
     rng = np.random.default_rng(seed)
-    model = Model(PolicyOptions.of({"net_arch": net_arch}), width, space, rng, **model or {})
+    model = ActorCritic(PolicyOptions.of({"net_arch": net_arch}), width, space, rng, **model or {})
     return model, Rollout(learner, model, slots, rng), Optimizer(learner, model, rng)
 
 
