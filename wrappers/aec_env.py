@@ -65,6 +65,8 @@ class ShapedAECEnv(Shaped, BaseWrapper):
     ('player_1', -0.1)
     """
 
+    _interface = AECEnv
+
     agents = forwarded("agents")
     agent_selection = forwarded("agent_selection")
     terminations = forwarded("terminations")

@@ -30,6 +30,8 @@ class ShapedEnv(Shaped, gym.Wrapper, gym.utils.RecordConstructorArgs):
     2.0
     """
 
+    _interface = gym.Env
+
     def __init__(
         self, env: gym.Env, reward: Reward, *, gamma: float | None = None, info: InfoForm = "nested"
     ) -> None:

@@ -1,24 +1,26 @@
 """Reading the env's own reward from beneath wrappers that only condition it for a learner."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from reward_kernels.core.errors import InputError
 from reward_kernels.wrappers import foreign
 from reward_kernels.wrappers.layering import layers
 
+Wrap = Callable[[Any], Any]
 
-def expose_own_reward(env: Any) -> None:
+
+def expose_own_reward(env: Any, wrap: Wrap) -> None:
     """Have `env` report ``env_reward`` from beneath whatever normalizes or clips its reward.
 
-    A clip cannot be undone, so a wrapper of ours with no terms is put under the innermost of
+    A clip cannot be undone, so `wrap` puts a wrapper of ours with no terms under the innermost of
     these wrappers. It changes no reward. `env` must have no wrapper of ours yet.
     """
-    from reward_kernels.wrappers.shaping import shape  # It builds the classes that call this.
-
-    if _expose_in_copies(env):
+    if _expose_in_copies(env, partial(_expose_in_copy, wrap)):
         return
     if (conditioner := _innermost_conditioner(env)) is not None:
-        conditioner.env = shape(conditioner.env, None)
+        conditioner.env = wrap(conditioner.env)
 
 
 def _innermost_conditioner(env: Any) -> Any:
@@ -31,19 +33,19 @@ def _innermost_conditioner(env: Any) -> Any:
     return found
 
 
-def _expose_in_copy(copy: Any) -> bool:
-    expose_own_reward(copy)
+def _expose_in_copy(wrap: Wrap, copy: Any) -> bool:
+    expose_own_reward(copy, wrap)
     return _innermost_conditioner(copy) is not None
 
 
-def _expose_in_copies(env: Any) -> bool:
+def _expose_in_copies(env: Any, expose: Callable[[Any], bool]) -> bool:
     """Whether `env` is a vector env whose copies condition their rewards, and now report both."""
     *_, core = layers(env)
     kinds = foreign.kinds(core)
     if kinds & {"DummyVecEnv", "SyncVectorEnv"}:
-        return sum(map(_expose_in_copy, core.envs)) > 0
+        return sum(map(expose, core.envs)) > 0
     if "AgentVecEnv" in kinds:
-        return any(core.apply(_expose_in_copy))
+        return any(core.apply(expose))
     if kinds & {"SubprocVecEnv", "AsyncVectorEnv"}:
         call = core.env_method if "SubprocVecEnv" in kinds else core.call
         stacks = "".join(call("__str__"))

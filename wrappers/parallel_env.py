@@ -39,6 +39,8 @@ class ShapedParallelEnv(Shaped, BaseParallelWrapper):
     {'player_0': -0.5, 'player_1': 1.5}
     """
 
+    _interface = ParallelEnv
+
     agents = forwarded("agents")
 
     def __init__(

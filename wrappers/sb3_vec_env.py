@@ -37,6 +37,8 @@ class ShapedVecEnv(Shaped, VecEnvWrapper):
     [1.5, 1.5]
     """
 
+    _interface = VecEnv
+
     def __init__(
         self, venv: VecEnv, reward: Reward, *, gamma: float | None = None, info: InfoForm = "nested"
     ) -> None:

@@ -5,27 +5,13 @@ import sys
 from types import ModuleType
 from typing import Any
 
-import gymnasium as gym
-from pettingzoo import AECEnv, ParallelEnv
-
 from reward_kernels.core.errors import InputError
 from reward_kernels.rewards.feature import Feature
 from reward_kernels.rewards.potential import Potential
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.rewards.term import Function
-from reward_kernels.wrappers.aec_env import ShapedAECEnv
-from reward_kernels.wrappers.gymnasium_env import ShapedEnv
 from reward_kernels.wrappers.info_keys import InfoForm
-from reward_kernels.wrappers.parallel_env import ShapedParallelEnv
-from reward_kernels.wrappers.stack import summarise, visit
-from reward_kernels.wrappers.vector_env import ShapedVectorEnv
-
-_WRAPPERS = {
-    gym.vector.VectorEnv: ShapedVectorEnv,  # First, because an EnvPool is a `gym.Env` as well.
-    gym.Env: ShapedEnv,
-    ParallelEnv: ShapedParallelEnv,
-    AECEnv: ShapedAECEnv,
-}
+from reward_kernels.wrappers.stack import summarise, visit, wrapper_for
 
 
 def shape(
@@ -50,6 +36,7 @@ def shape(
     Raises:
         InputError: If an argument does not fit the env, or the wrappers already around it.
 
+    >>> import gymnasium as gym
     >>> from reward_kernels import Constant
     >>> hurry = Reward({"hurry": Feature(Constant(), weight=-0.1)})
     >>> env = shape(gym.make("FrozenLake-v1"), hurry)
@@ -57,7 +44,7 @@ def shape(
     >>> env.step(0)[4]["reward_terms"]
     {'env': 0.0, 'hurry': -0.1}
     """
-    return _wrapper_for(env)(env, reward, gamma=gamma, info=info)
+    return _checked_wrapper(env)(env, reward, gamma=gamma, info=info)
 
 
 def FeatureReward(env: Any, fn: Function, weight: float = 1.0, *, name: str | None = None) -> Any:
@@ -73,10 +60,9 @@ def KernelReward(
     return shape(env, Reward({name or _name_for(env, kernel, "kernel"): term}), gamma=gamma)
 
 
-def _wrapper_for(env: Any) -> Any:
-    for kind, wrapper in _WRAPPERS.items():
-        if isinstance(env, kind):
-            return wrapper
+def _checked_wrapper(env: Any) -> Any:
+    if wrapper := wrapper_for(env):
+        return wrapper
     sb3 = sys.modules.get("stable_baselines3.common.vec_env")
     if sb3 and isinstance(env, sb3.VecEnv):
         from reward_kernels.wrappers.sb3_vec_env import ShapedVecEnv

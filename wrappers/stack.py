@@ -3,8 +3,9 @@
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial
 from itertools import takewhile
-from typing import Any, NamedTuple, TypeVar, get_args
+from typing import Any, ClassVar, NamedTuple, TypeVar, get_args
 
+import gymnasium as gym
 from gymnasium.vector import VectorEnv
 
 from reward_kernels.core.errors import InputError, unknown
@@ -35,6 +36,7 @@ class Shaped:
         shaping_gamma: The discount of its potentials, if one was given.
     """
 
+    _interface: ClassVar[type]  # The class of the envs that this kind of wrapper takes.
     shaping: Reward
     shaping_gamma: float | None
 
@@ -63,7 +65,7 @@ class Shaped:
         if info not in get_args(InfoForm):
             raise unknown("form of info", info, get_args(InfoForm))
         if not visit(env, summarise):
-            expose_own_reward(env)
+            expose_own_reward(env, _reporting)
         names, stack = set(reward.names()), visit(env, summarise)
         for below in stack:
             for name in names.intersection(below.terms):
@@ -230,6 +232,17 @@ def _check_fixed(name: str, number: Any, **bounds: Any) -> None:
     if isinstance(number, Parameter):
         raise InputError(f"{name} must be a number, got {number!r}.")
     check_number(name, number, **bounds)
+
+
+def wrapper_for(env: Any) -> Any:
+    """The class of ours that takes `env`, among those that are imported; else None."""
+    kinds = [kind for kind in Shaped.__subclasses__() if isinstance(env, kind._interface)]
+    # An EnvPool is a `gym.Env` as well as a vector env.
+    return min(kinds, key=lambda kind: kind._interface is gym.Env, default=None)
+
+
+def _reporting(env: Any) -> Any:
+    return wrapper_for(env)(env, None)
 
 
 def _check_gamma(reward: Reward, gamma: float | None) -> None:

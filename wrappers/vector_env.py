@@ -39,6 +39,8 @@ class ShapedVectorEnv(Shaped, VectorWrapper):
     array([0.5, 0.5])
     """
 
+    _interface = VectorEnv
+
     def __init__(
         self,
         env: VectorEnv,

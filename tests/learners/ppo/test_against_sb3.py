@@ -11,6 +11,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from reward_kernels import Annealed
+from reward_kernels.core.values import thawed
 from reward_kernels.learners.ppo.learner import PPO
 from reward_kernels.learners.ppo.model import ActorCritic
 from reward_kernels.learners.ppo.policy import Actor
@@ -18,7 +19,6 @@ from reward_kernels.learners.ppo.policy_options import PolicyOptions
 from reward_kernels.learners.ppo.rollout import Rollout
 from reward_kernels.learners.ppo.sb3_weights import load_state_dict, to_state_dict
 from reward_kernels.learners.ppo.update import Optimizer
-from reward_kernels.learners.sb3.models import _thawed
 
 pytestmark = pytest.mark.filterwarnings("ignore:You have specified a mini-batch size")
 
@@ -116,7 +116,7 @@ def twins(space, masked=False, width=6, density=1.0, **hyperparameters):
     defaults |= {"ent_coef": 0.05, "learning_rate": 2e-3, "clip_range": 0.1}
     learner = PPO(**defaults | hyperparameters)
     envs = Recorded([lambda: Noise(space, width, density)] * learner.copies)
-    settings = _thawed(learner.to_sb3().settings)
+    settings = thawed(learner.to_sb3().settings)
     env = VecNormalize(envs, gamma=learner.gamma) if learner.normalize else envs
     settings.pop("normalize", None)
     algorithm = MaskablePPO if masked else StockPPO
