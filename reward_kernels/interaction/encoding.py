@@ -49,6 +49,13 @@ class Encoding:
         self._is_plain = self._writers == [_write_numbers] and not self.parts[0][0]
         self.is_identity = self._is_plain and len(space.shape) == 1
 
+    def box_columns(self) -> np.ndarray:
+        """Whether each column comes from a Box, which is what `VecNormalize` normalises."""
+        found = np.zeros(self.width, bool)
+        for _, space, columns in self.parts:
+            found[columns] = isinstance(space, spaces.Box)
+        return found
+
     def rows(self, observations: Any, batched: bool = False) -> np.ndarray:
         """A new matrix for a list of observations or, if `batched`, for a vector env's batch."""
         try:

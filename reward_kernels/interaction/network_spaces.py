@@ -45,11 +45,10 @@ class NetworkSpaces:
         return len(self._distinct) == 1 and all(space == actions[0] for space in actions)
 
     def box_columns(self) -> np.ndarray:
-        """Whether each column comes from a Box, which is what `VecNormalize` normalises."""
+        """Whether each column comes from a Box, for any of the agents."""
         found = np.zeros(self.width, bool)
         for encoding in self._distinct:
-            for _, space, columns in encoding.parts:
-                found[columns] |= isinstance(space, spaces.Box)
+            found[: encoding.width] |= encoding.box_columns()
         return found
 
     def rows(self, indices: Sequence[int], observations: Sequence[Any]) -> np.ndarray:

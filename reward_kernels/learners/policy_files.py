@@ -24,6 +24,7 @@ _KINDS = {
     "PPO": "ppo.trained:PPOPolicy",
     "SB3": "sb3.policy:SB3Policy",
     "Trainer": "trainer.policy:ReturnedPolicy",
+    "joint PPO": "ppo.joint_policy:JointPolicy",
     "population": "tabular.policy:ArrayPolicy",
     "table": "tabular.policy:QPolicy",
 }

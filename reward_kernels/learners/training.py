@@ -139,6 +139,12 @@ def can_pause(learner: Learner) -> bool:
     return getattr(learner, "can_pause", True)
 
 
+def formula_for(reward: Reward, agent: Hashable) -> tuple[Any, ...]:
+    """A value that is equal for two agents if they get the same reward."""
+    own = reward.for_agent(agent)
+    return dict(own.terms), own.env_weight
+
+
 def check_learner(learner: Any) -> None:
     """Refuse an object that does not follow the learner protocol."""
     if isinstance(learner, type) or not isinstance(learner, Learner):

@@ -15,6 +15,7 @@ from reward_kernels.interaction.spaces import is_numeric, leaves, width
 from reward_kernels.interaction.task import Task
 from reward_kernels.interaction.vector import FirstCopy
 from reward_kernels.learners.ppo.learner import PPO
+from reward_kernels.learners.ppo.policy_options import MAX_WIDTH
 from reward_kernels.learners.sb3.learner import SB3
 from reward_kernels.learners.tabular.q_learning import QLearning
 from reward_kernels.mdp.model import Model
@@ -186,9 +187,16 @@ def _deep(task: Task, seen: RewardProfile, why: str) -> LearnerChoice:
 
 
 def _needs_cnn(task: Task, seen: RewardProfile) -> bool:
-    """Whether the env shows a large image, and no mask or text, which SB3 cannot read."""
+    """Whether the env shows a large image, and no mask or text, which SB3 cannot read.
+
+    SB3's one policy suits neither opposed sides nor unequal spaces, so those get PPO if they fit.
+    """
     observed = spaces_of(task, "observation")
     if seen.exploration.masked or not all(map(is_numeric, observed)):
+        return False
+    both = list(zip(observed, spaces_of(task, "action"), strict=True))
+    differ = len(seen.exploration.sides) > 1 or both.count(both[0]) < len(both)
+    if differ and max(map(spaces.flatdim, observed)) <= MAX_WIDTH:
         return False
     images = [leaf for space in observed for leaf in leaves(space) if is_image(leaf)]
     return any(sorted(image.shape)[1] >= SMALLEST_CNN_INPUT for image in images)

@@ -51,6 +51,8 @@ def exported(model: ActorCritic, network: NetworkSpaces, masked: bool) -> Any:
     for head, body, layers in (("action", "policy", options.pi), ("value", "value", options.vf)):
         first = f"mlp_extractor.{body}_net.0.weight" if layers else f"{head}_net.weight"
         weights[first] = weights[first][:, order]
+    if model.state_width:
+        weights = {name: array for name, array in weights.items() if "value_net" not in name}
     stock.policy.load_state_dict(stock.policy.state_dict() | weights)
     if isinstance(extractor := stock.policy.features_extractor, NormalizingExtractor):
         mean, var, _ = model.moments

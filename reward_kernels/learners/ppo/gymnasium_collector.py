@@ -7,7 +7,7 @@ import numpy as np
 
 from reward_kernels.envs.masks import MaskMethod, masks_in
 from reward_kernels.interaction.network_spaces import NetworkSpaces
-from reward_kernels.learners.ppo.collecting import Collector, Player
+from reward_kernels.learners.ppo.collecting import Collector, Player, PolicySlots
 from reward_kernels.learners.run import EpisodeLog
 from reward_kernels.wrappers.layering import layers
 
@@ -20,26 +20,28 @@ class GymnasiumCollector(Collector):
     def __init__(
         self, envs: Sequence[Any], seeds: Sequence[int], network: NetworkSpaces, log: EpisodeLog
     ) -> None:
-        super().__init__(network, log, len(envs))
+        group = PolicySlots(network)
+        super().__init__([group], log, len(envs))
         self._envs, self._methods = envs, [MaskMethod.of(layers(env)) for env in envs]
         self._episodes, self._began = [log.begin() for _ in envs], [0] * len(envs)
         self._rewards = np.zeros(len(envs))
         self._unread: list[list[Any]] = [[] for _ in envs]
         starts = [env.reset(seed=seed) for env, seed in zip(envs, seeds, strict=True)]
-        self.observations = network.encodings[0].rows([obs for obs, _ in starts])
+        group.observations = network.encodings[0].rows([obs for obs, _ in starts])
         found = [masks_in(obs, info, self._methods[i]) for i, (obs, info) in enumerate(starts)]
-        self._set_masks([0] * len(envs), found)
+        group.set_masks([0] * len(envs), found)
 
-    def collect(self, player: Player, steps: int) -> None:
+    def collect(self, players: Sequence[Player], steps: int) -> None:
+        (player,), (group,) = players, self.groups
         methods, unread, copies = self._methods, self._unread, self.copies
-        may_mask = self._network.mask_width > 0
-        observations, rewards = self.observations, self._rewards
-        encoding = self._network.encodings[0]
+        may_mask = group.network.mask_width > 0
+        observations, rewards = group.observations, self._rewards
+        encoding = group.network.encodings[0]
         envs, indices = list(enumerate(self._envs)), [0] * copies
         seen: Any = observations if encoding.is_identity else [None] * copies
-        actions = player.act(observations, None, self.masks)
+        actions = player.act(observations, None, group.masks)
         for left in reversed(range(steps)):
-            actions = self._decoded(indices, actions)
+            actions = group.decoded(indices, actions)
             self.steps += copies
             found: dict[int, Any] = {}
             ends = []
@@ -54,12 +56,12 @@ class GymnasiumCollector(Collector):
                     found[i] = masks_in(obs, info, methods[i])
             if seen is not observations:
                 observations[:] = encoding.rows(seen)
-            if found or self.masks is not None:
-                self._set_masks(indices, [found.get(i, ()) for i in range(copies)])
+            if found or group.masks is not None:
+                group.set_masks(indices, [found.get(i, ()) for i in range(copies)])
             if not left % _MOST_UNREAD:
                 for i in range(copies):
                     self._read_infos(i)
-            if left and not ends and self.masks is None:
+            if left and not ends and group.masks is None:
                 actions = player.reward_and_act(rewards, observations)
                 continue
             player.reward(rewards)
@@ -68,7 +70,7 @@ class GymnasiumCollector(Collector):
             if cut := {i: final for i, final in ends if final is not None}:
                 player.truncate(np.concatenate(list(cut.values())), list(cut))
             if left:
-                actions = player.act(observations, None, self.masks)
+                actions = player.act(observations, None, group.masks)
 
     def _read_infos(self, i: int) -> None:
         """Add a copy's latest infos to its episode. It is quicker in one go than between steps."""

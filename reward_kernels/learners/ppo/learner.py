@@ -29,6 +29,7 @@ from reward_kernels.learners.training import Training
 from reward_kernels.rewards.reward import Reward
 
 _COUNTS = ("n_steps", "batch_size", "n_epochs")
+_CRITICS = ("local", "state")
 
 # SB3's other arguments, with the values at which they ask for nothing that PPO lacks.
 _FIXED = {
@@ -54,6 +55,11 @@ class PPO(Value, kw_only=True):
         copies: How many copies of the env step together. A vector env brings its own.
         max_length: Where the learner cuts an episode, for an env that has no time limit.
         normalize: Whether to normalise observations and shaped rewards, as `VecNormalize` does.
+        policies: Which agents share a policy: all ("shared"), none ("each"), or a dict from a
+            policy's name to its agents, as a pattern such as ``"adversary_*"`` or a list of names
+            and patterns. By default, those that have the same spaces, side and reward.
+        critic: What an agent's critic reads: its observation ("local") or, as in MAPPO, also the
+            env's `state()` ("state"). For an env with none, that is all agents' observations.
         learning_rate: Adam's step size: a number, an `Annealed`, or a function of the fraction of
             training that remains.
         n_steps: The steps of each copy between two updates.
@@ -84,6 +90,8 @@ class PPO(Value, kw_only=True):
     copies: int = 1
     max_length: int | None = None
     normalize: Tunable = False
+    policies: Tunable = None
+    critic: Tunable = "local"
     learning_rate: Tunable = 3e-4
     n_steps: Tunable = 2048
     batch_size: Tunable = 64
@@ -138,6 +146,11 @@ class PPO(Value, kw_only=True):
                 if option is not None and not (name == "clip_range_vf" and callable(option)):
                     check_number(name, option, above=0)
         check_policy_kwargs(self.policy_kwargs)
+        for option in extremes(self.policies):
+            _check_policies(option)
+        for option in extremes(self.critic):
+            if option not in _CRITICS:
+                raise unknown("critic", option, _CRITICS)
         smallest = min(*extremes(self.batch_size), min(extremes(self.n_steps)) * self.copies)
         if smallest < 2 and any(extremes(self.normalize_advantage)):
             raise InputError(
@@ -157,13 +170,30 @@ class PPO(Value, kw_only=True):
         Returns:
             An `SB3` learner. Ranges and choices stay as they are.
 
+        Raises:
+            InputError: The learner asks for several policies or for a central critic.
+
         >>> PPO(steps=50_000, n_steps=128).to_sb3()
         SB3('PPO', steps=50000, n_steps=128)
         """
         given = self.given()
+        if given.pop("policies", "shared") != "shared" or "critic" in given:
+            raise InputError(
+                "Stable-Baselines3 has one policy for all agents, and no central critic. "
+                "Leave out policies and critic."
+            )
         if "policy_kwargs" in given:
             given["policy_kwargs"] = with_changed(self.policy_kwargs, "activation_fn", _torch_class)
         return SB3("PPO", **given)
+
+
+def _check_policies(policies: Any) -> None:
+    is_named = isinstance(policies, Mapping) and all(isinstance(name, str) for name in policies)
+    if not (is_named and policies) and policies not in (None, "shared", "each"):
+        raise InputError(
+            'policies must be "shared", "each", or a dict from names to patterns of agents, as in '
+            f'{{"hunters": "adversary_*", "prey": "agent_0"}}, got {policies!r}.'
+        )
 
 
 def _whole(item: Any) -> Any:

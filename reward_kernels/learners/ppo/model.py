@@ -13,9 +13,7 @@ from reward_kernels.learners.ppo.distributions import GAUSSIAN, Distribution
 from reward_kernels.learners.ppo.matrices import TILE_COLUMNS, aligned_zeros
 from reward_kernels.learners.ppo.network import Perceptron
 from reward_kernels.learners.ppo.normalization import Moments
-from reward_kernels.learners.ppo.policy_options import PolicyOptions
-
-MAX_WIDTH = 32_768  # At this width, the observations of a default rollout take 256 MiB.
+from reward_kernels.learners.ppo.policy_options import MAX_WIDTH, PolicyOptions
 
 
 class DivergenceError(NotFiniteError):

@@ -7,6 +7,7 @@ from reward_kernels.core.errors import InputError
 from reward_kernels.core.parameters import Choice, check_flag, check_number, extremes
 
 ACTIVATIONS = {"tanh": "Tanh", "relu": "ReLU"}  # With their classes in `torch.nn`.
+MAX_WIDTH = 32_768  # At this width, the observations of a default rollout take 256 MiB.
 
 # The keys for which only SB3's default is implemented. Classes are given by name.
 _FIXED = {

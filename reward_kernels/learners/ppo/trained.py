@@ -62,16 +62,20 @@ class PPOPolicy(SavedPolicy):
         action = action if action.ndim else action.item()
         return self.spaces.actions.decode(self._index(agent), action)
 
-    def to_sb3(self) -> Any:
+    def to_sb3(self, agent: Any = None) -> Any:
         """A Stable-Baselines3 model whose `predict` acts as this policy does.
 
         It takes raw observations and normalises them itself. Where SB3 cannot take the env's
         spaces, as with text, tuples or unequal agents, pass `encode(obs)` to it, and its action to
         `decode`.
 
+        Args:
+            agent: Whose policy to export. It is needed only where agents have different policies.
+
         Returns:
             A `stable_baselines3.PPO` or, if the env had masks, an `sb3_contrib.MaskablePPO`. It
-            has no env, and SB3's default hyperparameters.
+            has no env, and SB3's default hyperparameters. SB3 has no central critic, so in place
+            of one it has an untrained critic.
 
         >>> from reward_kernels import PPO, train
         >>> policy, obs = train("CartPole-v1", None, PPO(steps=64, n_steps=64)).policy, np.ones(4)
@@ -79,6 +83,8 @@ class PPOPolicy(SavedPolicy):
         >>> int(action) == policy(obs, deterministic=True)
         True
         """
+        if agent is not None:
+            self._index(agent)
         require_sb3("Exporting a policy")
         from reward_kernels.learners.ppo.export import exported
 
@@ -93,12 +99,14 @@ class PPOPolicy(SavedPolicy):
             "takes_masks": bool(model.mask_width),
             "masked": self.masked,
             "normalized": model.normalized,
+            "normalized_states": model.normalized_states,
             "arrays": model.arrays(),
         }
 
     @classmethod
     def _restored(cls, file: Path, **state: Any) -> Self:
         network = NetworkSpaces(state["own"], state["scale_images"])
+        states = state.get("normalized_states", ())  # Only a central critic has any.
         model = ActorCritic(
             PolicyOptions(**state["options"]),
             network.width,
@@ -106,6 +114,8 @@ class PPOPolicy(SavedPolicy):
             np.random.default_rng(0),
             masked=state["takes_masks"],
             normalize=state["normalized"],
+            state_width=len(states) or None,
+            normalize_states=states,
         )
         assign(model.arrays(), state["arrays"])
         return cls(model, network, state["masked"])

@@ -12,17 +12,17 @@ from pettingzoo import AECEnv
 
 from reward_kernels.core.errors import InputError
 from reward_kernels.interaction.copies import check_distinct
-from reward_kernels.interaction.network_spaces import NetworkSpaces
-from reward_kernels.interaction.padding import spaces_by_agent
 from reward_kernels.interaction.slots import at_once, takes_turns
 from reward_kernels.interaction.task import Task
 from reward_kernels.interaction.vector import FirstCopy
 from reward_kernels.learners.generators import GlobalGenerators
 from reward_kernels.learners.ppo.agent_collector import AgentCollector
-from reward_kernels.learners.ppo.collecting import Collector
+from reward_kernels.learners.ppo.collecting import Collector, PolicySlots
+from reward_kernels.learners.ppo.grouping import policy_spaces
 from reward_kernels.learners.ppo.gymnasium_collector import GymnasiumCollector
+from reward_kernels.learners.ppo.joint_policy import JointPolicy
 from reward_kernels.learners.ppo.learner import PPO
-from reward_kernels.learners.ppo.model import ActorCritic, check_width
+from reward_kernels.learners.ppo.model import ActorCritic
 from reward_kernels.learners.ppo.policy_options import PolicyOptions
 from reward_kernels.learners.ppo.rollout import Rollout
 from reward_kernels.learners.ppo.trained import PPOPolicy
@@ -36,47 +36,56 @@ from reward_kernels.wrappers.views import by_agent
 
 
 class PPOTraining:
-    """One policy, which all agents share, in training. It pauses after an update."""
+    """Policies in training, each on its own agents' steps. It pauses after an update."""
 
     def __init__(self, learner: PPO, task: Task, reward: Reward, seed: int) -> None:
         self._learner, self._task, self._reward = learner, task, reward
         self._log = EpisodeLog(task.scored, task.metrics)
         self._generators, self._envs = GlobalGenerators(seed), contextlib.ExitStack()
-        own = spaces_by_agent(by_agent(task.sample))
-        self._network = network = NetworkSpaces(own, scale_images=not learner.normalize)
-        check_width("observation", network.width)
+        with GlobalGenerators(0).swapped_in():  # Finding the sides plays the env.
+            self._networks = policy_spaces(learner.policies, task, reward, not learner.normalize)
         copies = _copies(learner, task.sample)
         rollouts = math.ceil(learner.steps / (learner.n_steps * copies))
         self._budget = rollouts * learner.n_steps * copies
-        movers = len(network.agents) if takes_turns(task.sample) else 1
+        movers = len(task.agents) if takes_turns(task.sample) else 1
         self._scheduled = reward.over_training(steps=self._budget / copies / movers)
         resets, weights, actions, minibatches = np.random.default_rng(seed).spawn(4)
         try:
             # Some envs take only signed 32-bit seeds, and evaluations use the upper half of those.
             self._collector = self._start(resets.integers(2**30, size=copies).tolist())
-            self._model = self._new_model(weights)
+            models = [self._new_model(group, weights) for group in self._collector.groups]
         except BaseException:
             self.close()
             raise
-        self._rollout = Rollout(learner, self._model, copies * len(network.agents), actions)
-        self._optimizer = Optimizer(learner, self._model, minibatches)
+        self._rollouts = [
+            Rollout(learner, model, copies * len(network.agents), actions)
+            for model, network in zip(models, self._networks.values(), strict=True)
+        ]
+        self._optimizers = [Optimizer(learner, model, minibatches) for model in models]
 
     def advance(self, until: float = 1.0, max_steps: int | None = None) -> Run:
         """Train on to the first pause at or after the fraction `until`, or `max_steps` steps."""
-        collector, rollout, budget = self._collector, self._rollout, self._budget
+        collector, budget = self._collector, self._budget
+        parts = list(zip(collector.groups, self._rollouts, self._optimizers, strict=True))
         goal = min(until * budget, budget, math.inf if max_steps is None else max_steps)
         with self._generators.swapped_in():
             while collector.steps < goal:
-                collector.collect(rollout, self._learner.n_steps)
-                batch = rollout.finish(collector.observations, collector.slots)
-                self._optimizer.update(batch, remaining=1 - collector.steps / budget)
-                rollout.clear()
+                collector.collect(self._rollouts, self._learner.n_steps)
+                for group, rollout, optimizer in parts:
+                    batch = rollout.finish(group.observations, group.slots, group.states)
+                    optimizer.update(batch, remaining=1 - collector.steps / budget)
+                    rollout.clear()
+        policies = [
+            PPOPolicy(copy.deepcopy(rollout.model), group.network, group.masked)
+            for group, rollout, _ in parts
+        ]
+        joint = JointPolicy(dict(zip(self._networks, policies, strict=True)))
         return self._log.run(
             self._reward,
             steps=collector.steps,
             step_budget=self._learner.steps,
             progress=collector.steps / budget,
-            policy=PPOPolicy(copy.deepcopy(self._model), self._network, collector.masked),
+            policy=joint if len(policies) > 1 else policies[0],
             why="PPO trains on the live env",
             budget_unit="steps",
         )
@@ -87,7 +96,8 @@ class PPOTraining:
 
     def _start(self, seeds: list[int]) -> Collector:
         """Build and reset the copies, in the collector for their kind of env."""
-        network, is_vector = self._network, isinstance(self._task.sample, FirstCopy)
+        networks = list(self._networks.values())
+        network, is_vector = networks[0], isinstance(self._task.sample, FirstCopy)
         with self._generators.swapped_in():
             envs = [self._make() for _ in range(1 if is_vector else len(seeds))]
         check_distinct(envs)
@@ -99,7 +109,8 @@ class PPOTraining:
             envs = [self._shaped(at_once(env) if isinstance(env, AECEnv) else env) for env in envs]
             if isinstance(envs[0], gym.Env) and network.agents == [None]:
                 return GymnasiumCollector(envs, seeds, network, self._log)
-            return AgentCollector(list(map(by_agent, envs)), seeds, network, self._log)
+            central = self._learner.critic == "state"
+            return AgentCollector(list(map(by_agent, envs)), seeds, networks, self._log, central)
 
     def _make(self) -> Any:
         env = self._task.make()
@@ -112,8 +123,8 @@ class PPOTraining:
             env = limited(env, learner.max_length)
         return shape(env, self._scheduled, gamma=learner.gamma)
 
-    def _new_model(self, rng: np.random.Generator) -> ActorCritic:
-        network, learner = self._network, self._learner
+    def _new_model(self, group: PolicySlots, rng: np.random.Generator) -> ActorCritic:
+        network, learner = group.network, self._learner
         space = network.actions.space
         # A mask that allows all changes nothing for categorical actions, and one may come later.
         is_categorical = isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
@@ -122,8 +133,10 @@ class PPOTraining:
             network.width,
             space,
             rng,
-            masked=is_categorical or self._collector.masked,
+            masked=is_categorical or group.masked,
             normalize=network.box_columns() & learner.normalize,
+            state_width=len(group.state_boxes) or None,
+            normalize_states=group.state_boxes & learner.normalize,
         )
 
 

@@ -1,6 +1,7 @@
 """The `SB3` learner: a value that names an algorithm and its hyperparameters."""
 
 import dataclasses
+import itertools
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,9 +15,10 @@ from reward_kernels.core.parameters import (
     extremes,
 )
 from reward_kernels.core.values import Value
+from reward_kernels.interaction.sides import sides_of
 from reward_kernels.interaction.task import Task
 from reward_kernels.learners.sb3.algorithms import check_algorithm, has_standard_loop, standard_form
-from reward_kernels.learners.training import Training
+from reward_kernels.learners.training import Training, formula_for
 from reward_kernels.rewards.reward import Reward
 
 # The hyperparameters that SB3 takes as whole numbers, with the least that each may be.
@@ -120,10 +122,25 @@ class SB3(Value):
 
     def start(self, task: Task, reward: Reward, seed: int) -> Training:
         """A new training run, in which all randomness follows from `seed`."""
+        _check_sides(task, reward)
         require_sb3("The SB3 learner")
         from reward_kernels.learners.sb3.training import SB3Training
 
         return SB3Training(self, task, reward, seed)
+
+
+def _check_sides(task: Task, reward: Reward) -> None:
+    """Refuse a reward that differs between sides, since the one policy would learn it for both."""
+    if not reward.per_agent:
+        return
+    for side, other in itertools.combinations(sides_of(task), 2):
+        for agent, rival in itertools.product(side, other):
+            if formula_for(reward, agent) != formula_for(reward, rival):
+                raise InputError(
+                    f"The opponents {agent!r} and {rival!r} get different rewards, but SB3 trains "
+                    "one policy for all agents, so one side's shaping would teach the other too. "
+                    "Use the PPO learner, which gives each side its own policy: PPO(steps=...)."
+                )
 
 
 def _whole(name: str, setting: Any) -> Any:

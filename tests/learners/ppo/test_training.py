@@ -151,8 +151,9 @@ def test_no_illegal_action_is_taken(where, mode):
     assert set(run.returns) == set(run.evaluation.returns) == {3}
 
 
-def test_agents_with_unequal_spaces_who_leave_early_share_a_policy():
-    run = trained(Leavers, steps=2048, copies=2, gamma=0.5)
+@pytest.mark.parametrize("policies", [None, "shared"])
+def test_agents_with_unequal_spaces_who_leave_early_each_learn(policies):
+    run = trained(Leavers, steps=2048, copies=2, gamma=0.5, policies=policies)
     returns = run.evaluation.agent_returns
     assert [returns[agent].mean() for agent in range(3)] == [1, 2, 3]
 

@@ -1,0 +1,61 @@
+"""mpe2's speaker and listener, with a policy each and a central critic (MAPPO). It needs mpe2.
+
+Only the speaker sees which landmark is the goal, and only the listener can move. To show that they
+have agreed on words, the trained pair plays again with the speaker's words withheld.
+"""
+
+import argparse
+
+import numpy as np
+from mpe2 import simple_speaker_listener_v4
+
+import reward_kernels as rk
+
+WORDS = slice(-3, None)  # In the listener's observation.
+
+
+def mean_return(run: rk.Run, episodes: int, silent: bool) -> float:
+    """The pair's mean return in the unshaped env."""
+    env, total = simple_speaker_listener_v4.parallel_env(), 0.0
+    for seed in range(episodes):
+        observations, _ = env.reset(seed=seed)
+        while env.agents:
+            if silent:
+                observations["listener_0"][WORDS] = 0
+            actions = {
+                agent: run.policy(obs, agent=agent, deterministic=True)
+                for agent, obs in observations.items()
+            }
+            observations, rewards, *_ = env.step(actions)
+            total += np.mean(list(rewards.values()))
+    return total / episodes
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="train for a few seconds only")
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    steps, episodes = (500, 2) if options.quick else (60_000, 100)
+
+    learner = rk.PPO(
+        steps=steps,
+        policies={"speaker": "speaker_*", "listener": "listener_*"},
+        critic="state",
+        copies=10,
+        n_steps=50,
+        batch_size=125,
+        n_epochs=8,
+        learning_rate=rk.Annealed(3e-3, to=0.1),
+        gamma=0.9,
+        gae_lambda=0.8,
+        ent_coef=0.01,
+        normalize=True,
+    )
+    run = rk.train(simple_speaker_listener_v4.parallel_env, None, learner, seed=options.seed)
+    heard, silent = (mean_return(run, episodes, silent) for silent in (False, True))
+    print(f"After {run.steps:,} steps: {heard:.1f}, or {silent:.1f} if the speaker is not heard.")
+
+
+if __name__ == "__main__":
+    main()
