@@ -85,7 +85,9 @@ class Clock:
     def decided(self, name: str, *, for_good: bool = False) -> Any:
         """What time has decided, or None. A larger limit reopens it, unless it is `for_good`."""
         noted = self._noted(name)
-        is_binding = noted and (for_good or (self.limit or math.inf) <= noted["limit"])
+        is_binding = noted and (
+            for_good or (self.limit or math.inf) <= (noted["limit"] or math.inf)
+        )
         return noted["value"] if noted and is_binding else None
 
     def time_added_since(self, name: str) -> float:
@@ -94,8 +96,8 @@ class Clock:
         return limit - noted["limit"] if noted and limit > noted["limit"] else limit
 
     def record(self, name: str, value: Any) -> None:
-        """Store what time has decided, so that a resumed study does the same."""
-        if self._journal and self.limit:
+        """Store what time has decided, so that a resumed study does the same, also in less time."""
+        if self._journal:
             self._journal.note(f"{_STATE}: {name}", {"limit": self.limit, "value": value})
             if any(trial.values for trial in self._journal.trials):
                 self._journal.commit()

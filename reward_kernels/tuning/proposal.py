@@ -44,17 +44,14 @@ def tune_env(
     It picks tabular Q where the states are few, and else PPO. The arguments are those of `tune`.
     The folder `out` also gets the study as ``study.toml``, to edit and run again.
     """
-    started, seconds = monotonic(), None if time is None else as_seconds(time)
+    started, time = monotonic(), None if time is None else as_seconds(time)
     display = Display(quiet=quiet)
     display.say("Exploring the env.")
     check_ends(env_factory, workers)
-    study, choices = propose(env_factory, trials=trials, seed=seed)
+    study, choices = propose(env_factory, trials=trials, time=time, seed=seed)
     if earlier := _proposed_before(out, study):
-        study = earlier.replace(trials=trials or earlier.trials, time=None)
+        study = earlier.replace(trials=trials if time else trials or earlier.trials, time=time)
         choices = f"Going on with the study that was proposed before, as its {STUDY_FILE} has it."
-    if seconds:
-        study = study.replace(trials=trials, time=seconds)
-        choices += f"\nA time of {as_text(seconds)} decides how many trials are run."
     display.say(choices)
 
     def write_study(folder: Path) -> None:
@@ -83,7 +80,7 @@ def _proposed_before(out: files.StrPath | None, study: Study) -> Study | None:
 
 
 def propose(
-    env_factory: EnvFactory, *, trials: int | None = None, seed: int = 0
+    env_factory: EnvFactory, *, trials: int | None = None, time: float | None = None, seed: int = 0
 ) -> tuple[Study, str]:
     """The study for an env, and its choices in words.
 
@@ -105,17 +102,19 @@ def propose(
         reward=reward,
         learner=learner,
         objectives=(training.objective, "mean_return"),
-        trials=trials or training.trials,
+        trials=trials if time else trials or training.trials,
+        time=time,
         seed=seed,
         agents=(seen.log[0].agent,) if len(seen.sides) > 1 else None,
         seeds=training.seeds,
         finalists=training.finalists,
     )
+    budget = f"{study.trials} trials" if study.trials else "as many trials as fit"
+    budget += f" within {as_text(time)}" if time else ""
     lines = [
         f"Explored {seen.steps:,} steps.",
         f"Learner: {training.name}, since {training.why}.",
-        f"Budget: {study.trials} trials, and as many for the baseline, "
-        f"of {training.run_length} each.",
+        f"Budget: {budget}, and as many for the baseline, of {training.run_length} each.",
     ]
     if learner.max_length:
         lines.append(f"Episodes are cut at {learner.max_length:,} steps: the env shows no limit.")

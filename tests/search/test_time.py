@@ -7,9 +7,11 @@ from types import SimpleNamespace
 import pytest
 
 import reward_kernels as rk
+from reward_kernels import cli
 from reward_kernels.search.durations import as_seconds, as_text
 from reward_kernels.search.storage.journal import Journal
-from tests.durability.studies import outcome, recorded, tune
+from reward_kernels.tuning.proposal import propose
+from tests.durability.studies import STUDY_FILE, outcome, recorded, tune
 from tests.durability.subjects import Formula, Life
 from tests.search.test_halving import Costly
 
@@ -150,3 +152,20 @@ def test_the_forecast_is_the_cost_of_the_longest_decision(clock, capsys):
 def test_a_pilot_that_compiled_for_long_does_not_set_the_pace(clock):
     clock.pace = lambda: 300.0 if clock.now < 2 else 10.0
     assert study(time="20m").improved and clock.now <= 1200
+
+
+def test_a_time_that_is_over_leaves_a_finished_study_as_it_is(tmp_path):
+    first = study(tmp_path, trials=8)
+    again = study(tmp_path, trials=8, time="1m")
+    assert (again.best.samples, again.decision) == (first.best.samples, first.decision)
+
+
+def test_the_command_and_a_proposal_take_a_time(tmp_path, clock, monkeypatch):
+    monkeypatch.setattr(cli, "monotonic", clock)
+    (file := tmp_path / "study.toml").write_text(f'time = "1h"\n{STUDY_FILE}')
+    with pytest.raises(rk.InputError, match="A time of 2m is too short"):
+        cli.tune(tmp_path / "out", file, time="2m", workers=0)
+    with pytest.raises(rk.InputError, match="time must be"):
+        cli.tune(tmp_path / "out", env="FrozenLake-v1", time="soon")
+    proposed, choices = propose("FrozenLake-v1", time=90)
+    assert (proposed.time, proposed.trials) == (90, None) and "within 1m30s" in choices
