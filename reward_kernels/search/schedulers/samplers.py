@@ -22,6 +22,8 @@ from reward_kernels.search.trials import Trial
 
 NAMES = ("cma-es", "nsga-ii", "tpe", "random")
 _LEAST_POPULATION = 8
+# NSGA-II's mutations in a child. The usual one is too few, since many fall on unused parameters.
+_MUTATIONS = 2.5
 
 
 def check_sampler(sampler: Any) -> None:
@@ -63,7 +65,7 @@ def sampler_per_batch(
     if isinstance(sampler, samplers.BaseSampler):
         return lambda batch: sampler
     named: dict[str, Any] = {
-        "nsga-ii": lambda seed: _nsga_ii(max(plan.batch, _LEAST_POPULATION), seed),
+        "nsga-ii": lambda seed: _nsga_ii(max(plan.batch, _LEAST_POPULATION), space, seed),
         "tpe": lambda seed: samplers.TPESampler(multivariate=True, constant_liar=True, seed=seed),
         "random": samplers.RandomSampler,
     }
@@ -73,12 +75,13 @@ def sampler_per_batch(
     )
 
 
-def _nsga_ii(population: int, seed: int) -> samplers.BaseSampler:
+def _nsga_ii(population: int, space: Space, seed: int) -> samplers.BaseSampler:
     """NSGA-II with the operators of Deb et al. (2002), which refine a number in small steps."""
     with warnings.catch_warnings(action="ignore", category=ExperimentalWarning):
         return samplers.NSGAIISampler(
             population_size=population,
             crossover=samplers.nsgaii.SBXCrossover(eta=10),
-            mutation=samplers.nsgaii.PolynomialMutation(eta=10),
+            mutation=samplers.nsgaii.PolynomialMutation(eta=5),
+            mutation_prob=min(_MUTATIONS / len(space.parameters), 0.5),
             seed=seed,
         )
