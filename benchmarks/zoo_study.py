@@ -100,7 +100,7 @@ SEARCHES = {
 def arguments(parser):
     parser.add_argument("--tasks", nargs="+", default=list(POTENTIALS), choices=POTENTIALS)
     parser.add_argument("--trials", type=int, default=24)
-    parser.add_argument("--steps", type=int, default=13_824)
+    parser.add_argument("--steps", type=int, default=9216)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--test-seeds", type=int, default=20)
 
