@@ -26,6 +26,7 @@ from reward_kernels.rewards.potential import Potential
 from reward_kernels.rewards.readers import Constant, Event, Info, batched
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.rewards.schedule import Scheduled
+from reward_kernels.rewards.social import Inequity, TeamReward
 from reward_kernels.rewards.steps import State, Transition
 from reward_kernels.rewards.term import Term
 from reward_kernels.search.limits import Limit
@@ -72,6 +73,7 @@ __all__ = [
     "Feature",
     "FirstActive",
     "Hyperband",
+    "Inequity",
     "Info",
     "InputError",
     "Learner",
@@ -89,6 +91,7 @@ __all__ = [
     "Scheduled",
     "Stages",
     "State",
+    "TeamReward",
     "Term",
     "TermError",
     "Tolerance",

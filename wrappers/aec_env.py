@@ -20,6 +20,7 @@ from reward_kernels.wrappers.computer import (
 from reward_kernels.wrappers.info_keys import InfoForm
 from reward_kernels.wrappers.layering import forwarded, layers
 from reward_kernels.wrappers.stack import Shaped
+from reward_kernels.wrappers.turn_rewards import RewardLog
 
 
 @dataclass(slots=True)
@@ -118,6 +119,7 @@ class ShapedAECEnv(Shaped, BaseWrapper):
         self._any_reward, self._shown = False, {}
         self._as_parallel, self._undecided = False, self._in_cycles
         self._selected = self.env.agent_selection
+        self._log = RewardLog(self.env, self._stacked) if self._shows_rewards else None
         self._update_all()
 
     def observe(self, agent: Hashable) -> Any:
@@ -145,6 +147,8 @@ class ShapedAECEnv(Shaped, BaseWrapper):
         if status := self._statuses.get(actor):
             status.moved, status.counted, status.terms = status.playing, None, {}
             self._cumulative[actor] = 0.0
+            if self._log:
+                self._log.record(actor, status.playing)
             if status.playing:
                 current = self._round
                 if status.round is current:  # An agent that moves again begins the next round.
@@ -212,9 +216,11 @@ class ShapedAECEnv(Shaped, BaseWrapper):
                 if status.computer.reads_transitions and not self._simultaneous:
                     actions = TurnActions(self._latest)
                     actions.round = status.round
+                own = info.get("env_reward", reward) if self._stacked else reward
                 shaped, told = status.computer.step(
                     actions.get(agent), reward, self._look(agent),
                     terminated, truncated, info, actions,
+                    self._log and self._log.since_move(agent, own),
                 )  # fmt: skip
                 status.playing, status.moved = not ended, False
                 status.terms = told["reward_terms"]

@@ -90,6 +90,7 @@ class BatchedTerms:
         idle: np.ndarray | None,
         restarting: bool = False,
         joint: Sequence[Any] | None = None,
+        joint_rewards: Sequence[Any] | None = None,
     ) -> None:
         """Compute each column's `latest` rewards.
 
@@ -97,7 +98,8 @@ class BatchedTerms:
             results: The observations reached, the env's own rewards, the two flags and the infos.
             idle: Which copies made no transition, if any did not.
             restarting: Whether those show the start of their next episode.
-            joint: Each copy's joint action, where its env has several agents.
+            joint, joint_rewards: For each copy whose env has several agents, their actions and
+                their rewards.
         """
         observations, rewards, terminated, truncated, infos = results
         self._steps = self._steps + 1
@@ -109,7 +111,7 @@ class BatchedTerms:
         if self._reads_transitions:
             actions = np.asarray(actions) if isinstance(actions, list) else actions
             step.obs, step.action, step.reward, step.actions = self._obs, actions, rewards, joint
-            step.terminated, step.truncated = terminated, truncated
+            step.terminated, step.truncated, step.rewards = terminated, truncated, joint_rewards
             step.previous_action = actions if self._action is None else self._action
             self._obs, self._action = snapshot(observations), snapshot(actions)
         restarted = idle.nonzero()[0] if restarting and idle is not None else None
@@ -226,6 +228,8 @@ class _SparsePlaces:
 def _is_batched(term: Term, copies: int) -> bool:
     """Whether a term is ours, and gains from arrays. Others are computed for each copy."""
     functions = list(functions_in(term))
+    if term.compares:  # The agents of a game share one comparison already.
+        return False
     if not is_built_in(term.unscheduled()) or any(map(inherits_batch_form, functions)):
         return False
     marked = [fn for fn in functions if getattr(fn, "batched", False)]

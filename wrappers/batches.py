@@ -33,6 +33,7 @@ class VectorStep:
     Attributes:
         infos: Gymnasium's dict of columns, or a list with each copy's info.
         actions: For each copy, the joint action of its agent's env, if it has several.
+        rewards: Likewise, their rewards.
         is_checked: Whether to compare batched functions with single rows in this step.
     """
 
@@ -49,6 +50,7 @@ class VectorStep:
     terminated: Any = None
     truncated: Any = None
     actions: Sequence[Any] | None = None
+    rewards: Sequence[Any] | None = None
     is_checked = False
 
     @cached_property
@@ -73,6 +75,7 @@ class VectorStep:
             *(self.reward.tolist(), self._seen, self.terminated.tolist(), self.truncated.tolist()),
             *(self.own_infos, self.agents.tolist(), self._none, self.actions or self._none),
             *([action if step > 1 else None for action, step in before], steps),
+            self.rewards or self._none,
         )
         return list(map(CopyTransition, *columns))
 
@@ -223,6 +226,12 @@ class VectorTransitions(_Rows, Transition):
         if not self._step.actions:
             return None
         return _Columns([transition.actions for transition in self.each()], ALL)
+
+    @cached_property
+    def rewards(self) -> Any:
+        if not self._step.rewards:
+            return None
+        return _Columns([transition.rewards for transition in self.each()], ALL)
 
 
 class _Columns(Mapping[str, Any]):

@@ -6,7 +6,8 @@ from typing import Any
 
 from numpy import ndarray
 
-from reward_kernels.core.errors import InputError, NotFiniteError, term_failed
+from reward_kernels.core.errors import InputError, term_failed
+from reward_kernels.rewards.peers import env_reward
 from reward_kernels.rewards.reward import ENV, FOREIGN, Reward
 from reward_kernels.rewards.single import payer_for
 from reward_kernels.rewards.steps import State, Transition, snapshot, withheld
@@ -103,6 +104,7 @@ class RewardComputer:
         truncated: bool,
         info: Info,
         actions: Any = None,
+        rewards: Any = None,
     ) -> tuple[float, Info]:
         """A step's shaped reward, and a copy of `info` with the two keys that explain it."""
         # A float less itself is 0 unless it is NaN or infinite.
@@ -124,7 +126,7 @@ class RewardComputer:
             t = _blank(self.transition)
             t.obs, t.action, t.reward = self.obs, action, reward
             t.next_obs, t.terminated, t.truncated = obs, terminated, truncated
-            t.info, t.actions = info, actions
+            t.info, t.actions, t.rewards = info, actions, rewards
             t.agent, t.env, t.step = self.agent, self.env, steps
             t.previous_action = self.action
             self.action = action if type(action) is int else snapshot(action)
@@ -176,15 +178,7 @@ class RewardComputer:
 
     def _received(self, reward: Any, info: Info) -> tuple[float, float, dict[str, float], Info]:
         """The env's own reward, the sum and terms before ours are added, and the info to keep."""
-        try:
-            received = float(reward)
-        except (TypeError, ValueError):
-            received = _only_number(reward)
-        if received - received:
-            who = "" if self.agent is None else f" to agent {self.agent!r}"
-            raise NotFiniteError(
-                f"The env returned a reward of {received}{who}. Its rewards must be finite numbers."
-            )
+        received = env_reward(reward, self.agent)
         if not (self.stacked and "env_reward" in info):
             shaped = self.env_weight * received
             if "env_reward" in info or "reward_terms" in info:
@@ -214,12 +208,3 @@ def with_time_limit(info: Info) -> Info:
 def repeated_name(name: str) -> InputError:
     """The error for a term whose name a wrapper below already uses."""
     return InputError(f"A wrapper below already has a term named {name!r}: rename one of them.")
-
-
-def _only_number(reward: Any) -> float:
-    if getattr(reward, "size", None) == 1:
-        return float(reward.item())
-    raise InputError(
-        f"The env returned {reward!r}, where one number was due. A Gymnasium env may return a list "
-        "if its observation and action spaces are Tuples with one entry for each agent."
-    ) from None

@@ -7,6 +7,7 @@ import gymnasium as gym
 import numpy as np
 
 from reward_kernels.core.errors import InputError, TermError
+from reward_kernels.rewards.peers import JointRewards
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.wrappers.computer import Info, RewardComputer
 from reward_kernels.wrappers.foreign import is_frame_skip
@@ -149,15 +150,20 @@ class ShapedEnv(Shaped, gym.Wrapper, gym.utils.RecordConstructorArgs):
     ) -> tuple[Any, Info]:
         actions = dict(enumerate(action))
         terminated, truncated = each(terminated, len(rewards)), each(truncated, len(rewards))
-        shaped, told = [], []
+        shaped, told, joint = [], [], None
+        if self._shows_rewards:
+            own_rewards = info.get("env_reward", rewards) if self._stacked else rewards
+            playing = [i for i in range(len(rewards)) if i not in self._ended]
+            joint = JointRewards(playing, [own_rewards[i] for i in playing])
         for i, computer in enumerate(self._team):
             own = own_info(info, i) if self._stacked else info
             if i in self._ended:
                 amount, own = computer.carry(rewards[i], own)
             else:
                 amount, own = computer.step(
-                    actions[i], rewards[i], obs[i], terminated[i], truncated[i], own, actions
-                )
+                    actions[i], rewards[i], obs[i], terminated[i], truncated[i], own, actions,
+                    joint,
+                )  # fmt: skip
             if terminated[i] or truncated[i]:
                 self._ended.add(i)
             shaped.append(amount)

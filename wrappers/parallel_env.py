@@ -6,6 +6,7 @@ from typing import Any
 from pettingzoo import ParallelEnv
 from pettingzoo.utils import BaseParallelWrapper
 
+from reward_kernels.rewards.peers import JointRewards
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.rewards.steps import JointAction
 from reward_kernels.wrappers.computer import (
@@ -77,6 +78,9 @@ class ShapedParallelEnv(Shaped, BaseParallelWrapper):
         self._latest = latest = JointAction(actions if everyone else {**self._latest, **actions})
         playing, shaped, told = self._playing, {**rewards}, {**infos}
         steady = len(rewards) == len(playing) == len(observations)
+        joint = None
+        if self._shows_rewards:
+            joint = JointRewards(playing, {**rewards}, infos if self._stacked else None)
         for agent, reward in rewards.items():
             info = infos.get(agent, _NOTHING)
             if computer := playing.get(agent):
@@ -85,7 +89,7 @@ class ShapedParallelEnv(Shaped, BaseParallelWrapper):
                     terminated = True
                 shaped[agent], told[agent] = computer.step(
                     actions.get(agent), reward, observations.get(agent),
-                    terminated, truncated, info, latest,
+                    terminated, truncated, info, latest, joint,
                 )  # fmt: skip
                 if terminated or truncated:
                     told[agent][TIME_LIMIT] = not terminated

@@ -10,6 +10,7 @@ from gymnasium.vector.utils import batch_space
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecNormalize
 
 from reward_kernels.core.errors import InputError
+from reward_kernels.rewards.peers import JointRewards
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.wrappers.batched_terms import BatchedTerms
 from reward_kernels.wrappers.batches import placed, rows_of
@@ -65,6 +66,8 @@ class ShapedVecEnv(Shaped, VecEnvWrapper):
             for i, agent in enumerate(agents)
         ]
         self._games = None if agents[0] is None else vars(self._core)["slot_envs"]
+        # Where others play all agents but the slot's, their rewards never reach this wrapper.
+        self._shows_rewards &= bool(self._games) and self._games.count(0) == len(set(agents))
         self._absent: set[int] = set()
         self._latest: dict[int, ByAgent] = {}
 
@@ -121,10 +124,12 @@ class ShapedVecEnv(Shaped, VecEnvWrapper):
         actions = rows_of(self._action_batch, self._actions)
         seen = rows_of(self._observation_batch, observations)
         joint = self._joint(actions, infos) if self._games else None
+        team = self._joint_rewards(rewards, infos) if self._shows_rewards else None
         absent = np.zeros(len(dones), bool)
         if self._batched.columns:
             absent[list(self._absent)] = True
-            self._step_batched(observations, rewards, dones & ~absent, infos, absent, joint)
+            results = observations, rewards, dones & ~absent, infos
+            self._step_batched(results, absent, joint, team)
         rows = zip(self._slots, actions, rewards.tolist(), seen, dones.tolist(), infos, strict=True)
         shaped, told = [], []
         for i, (computer, action, reward, obs, done, info) in enumerate(rows):
@@ -133,12 +138,14 @@ class ShapedVecEnv(Shaped, VecEnvWrapper):
             elif done:
                 cut_off, last = bool(info.get(TIME_LIMIT)), info["terminal_observation"]
                 amount, info = computer.step(
-                    action, reward, last, not cut_off, cut_off, info, joint and joint[i]
-                )
+                    action, reward, last, not cut_off, cut_off, info,
+                    joint and joint[i], team and team[i],
+                )  # fmt: skip
             else:
                 amount, info = computer.step(
-                    action, reward, obs, False, False, info, joint and joint[i]
-                )
+                    action, reward, obs, False, False, info,
+                    joint and joint[i], team and team[i],
+                )  # fmt: skip
             if done or i in self._absent:
                 self._open(i, obs)
             shaped.append(amount)
@@ -146,9 +153,8 @@ class ShapedVecEnv(Shaped, VecEnvWrapper):
         self._begin_batched(observations, dones | absent)
         return observations, np.array(shaped, np.result_type(rewards, np.float32)), dones, told
 
-    def _step_batched(
-        self, reached: Any, rewards: Any, dones: Any, infos: Any, absent: np.ndarray, joint: Any
-    ) -> None:
+    def _step_batched(self, results: Any, absent: np.ndarray, joint: Any, team: Any) -> None:
+        reached, rewards, dones, infos = results
         cut_off = np.zeros(len(dones), bool)
         if ended := dones.nonzero()[0].tolist():
             last = [infos[i]["terminal_observation"] for i in ended]
@@ -156,7 +162,8 @@ class ShapedVecEnv(Shaped, VecEnvWrapper):
             cut_off[ended] = [bool(infos[i].get(TIME_LIMIT)) for i in ended]
         own = reported_rewards(infos, rewards) if self._stacked else rewards.astype(float)
         results = reached, own, dones & ~cut_off, cut_off, infos
-        self._batched.step(results, self._actions, absent if self._absent else None, joint=joint)
+        idle = absent if self._absent else None
+        self._batched.step(results, self._actions, idle, joint=joint, joint_rewards=team)
 
     def _begin_batched(self, observations: Any, reset: np.ndarray) -> None:
         if self._batched.columns and reset.any():
@@ -180,6 +187,17 @@ class ShapedVecEnv(Shaped, VecEnvWrapper):
             if IDLE not in info:
                 self._latest[game][computer.agent] = action
         return [self._latest[game] for game in games]
+
+    def _joint_rewards(self, rewards: np.ndarray, infos: Sequence[Info]) -> list[JointRewards]:
+        """For each slot, the env's own rewards for the agents that are present in its env."""
+        games: Any = self._games
+        own = reported_rewards(infos, rewards) if self._stacked else rewards
+        by_game: dict[int, ByAgent] = {game: {} for game in games}
+        for slot, reward in enumerate(own.tolist()):
+            if slot not in self._absent:
+                by_game[games[slot]][self._slots[slot].agent] = reward
+        joint = {game: JointRewards(present, present) for game, present in by_game.items()}
+        return [joint[game] for game in games]
 
 
 class _Beneath:

@@ -11,6 +11,7 @@ from gymnasium.vector import VectorEnv
 from reward_kernels.core.errors import InputError, unknown
 from reward_kernels.core.parameters import Parameter, check_number
 from reward_kernels.core.values import check_concrete
+from reward_kernels.rewards.arguments import may_read_rewards
 from reward_kernels.rewards.reward import ENV, FOREIGN, Reward, as_reward
 from reward_kernels.wrappers.computer import RewardComputer, repeated_name
 from reward_kernels.wrappers.info_keys import (
@@ -78,6 +79,7 @@ class Shaped:
         self.shaping, self.shaping_gamma = reward, None if gamma is None else float(gamma)
         self._computers: dict[Hashable, RewardComputer] = {}
         self._stacked = bool(stack)
+        self._shows_rewards = any(may_read_rewards(term) for _, term in reward.all_terms())
         inherited = [name for below in reversed(stack) for name in below.terms]
         reported = [ENV, *inherited, *([FOREIGN] if inherited else []), *reward.names()]
         self._flat_names = list(dict.fromkeys(reported)) if info == "flat" else None
@@ -191,7 +193,8 @@ def set_weights(env: Any, weights: Mapping[str, float]) -> None:
     """Change the weights of terms, by name, in every wrapper of ours and every copy in `env`.
 
     Terms keep what they remember, and a potential keeps the Φ that it last computed, so the change
-    may come in the middle of an episode. A feature of a `FirstActive` is named ``"term.feature"``.
+    may come in the middle of an episode. A feature of a `FirstActive` is named ``"term.feature"``,
+    and the weights of an `Inequity` are ``"term.envy"`` and ``"term.guilt"``.
 
     >>> import gymnasium as gym
     >>> from reward_kernels import Constant, Feature, shape

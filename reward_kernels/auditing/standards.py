@@ -55,8 +55,8 @@ _NAMED: dict[str, Measure] = {
     **dict.fromkeys(["final_length", "mean_length", "eval_length"], LENGTH),
     "success_rate": SUCCESS,
 }
-# These describe a training run or the reward itself, and not one policy.
-_OF_A_RUN = ("terms", "steps_to_threshold", "incentive")
+# These describe a training run, the reward itself or a spread over agents, which no audit measures.
+_UNMEASURED = ("terms", "steps_to_threshold", "incentive", "worst_return", "equality")
 
 
 class Aim(NamedTuple):
@@ -121,8 +121,8 @@ def _listed(given: Any) -> list[Any]:
 def _aim(objective: Any, metrics: Sequence[str]) -> Aim:
     named = {name: Reading((name,), None) for name in metrics} | _NAMED
     if isinstance(objective, str):
-        if objective not in named and objective not in _OF_A_RUN:
-            raise unknown("objective", objective, [*named, *_OF_A_RUN])
+        if objective not in named and objective not in _UNMEASURED:
+            raise unknown("objective", objective, [*named, *_UNMEASURED])
         return Aim(objective, named.get(objective), 1 if named.get(objective) == LENGTH else -1)
     if not hasattr(objective, "label"):
         return Aim(getattr(objective, "__name__", repr(objective)), None)

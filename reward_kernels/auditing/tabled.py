@@ -64,6 +64,7 @@ class Tabled:
                     computer.step(
                         joint[index], to.rewards[index], to.observations[index], to.terminated,
                         False, to.infos[index], dict(zip(table.agents, joint, strict=True)),
+                        self.model.readings[index].joint_rewards(to.rewards),
                     )  # fmt: skip
                     continue
                 return self.move(row, [index], {})

@@ -1,7 +1,7 @@
 """What an evaluation found, and how the numbers in its infos become one value per episode."""
 
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -50,6 +50,7 @@ class EvaluationResult:
             a single-agent env is None.
         seeds: The seed of the episode's reset.
         path: The backend: "compiled" or "live".
+        scored: The agents that are scored; None for all.
     """
 
     returns: np.ndarray
@@ -60,6 +61,13 @@ class EvaluationResult:
     _series: Mapping[str, Series]
     _episode_of: np.ndarray  # By trajectory.
     _declared: Sequence[str] = ()
+    scored: Collection[Hashable] | None = field(kw_only=True)
+
+    @property
+    def scored_returns(self) -> np.ndarray:
+        """The `agent_returns` of the scored agents, with a row for each."""
+        scored, each = self.scored, self.agent_returns.items()
+        return np.array([own for agent, own in each if scored is None or agent in scored])
 
     @cached_property
     def metrics(self) -> dict[str, np.ndarray]:

@@ -105,5 +105,13 @@ class _Record:
         # As in training, an episode in which no scored agent took part has a return of 0.
         returns = np.nan_to_num(mean_by_group(episode_of, totals, len(seeds)))
         return EvaluationResult(
-            returns, lengths, agent_returns, seeds, "live", series, episode_of, self._task.metrics
+            returns,
+            lengths,
+            agent_returns,
+            seeds,
+            "live",
+            series,
+            episode_of,
+            self._task.metrics,
+            scored=self._task.scored,
         )

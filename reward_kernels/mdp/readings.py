@@ -11,6 +11,7 @@ from reward_kernels.mdp.probe import Probe
 from reward_kernels.mdp.purity import EDITS
 from reward_kernels.mdp.table import Table
 from reward_kernels.rewards.batch import Numbering
+from reward_kernels.rewards.peers import JointRewards
 from reward_kernels.rewards.steps import State, Transition, snapshot, variant, withheld
 from reward_kernels.rewards.term import Function, NeedsLiveEnv
 
@@ -50,7 +51,7 @@ _UntimedStep = variant(_Step, truncated=withheld(_Asked))
 # One that is shown to one function after another.
 _SharedStep = variant(_UntimedStep, __setattr__=_refuse_edit)
 # A terminating transition whose reward depends on when it comes.
-_LateEnding = variant(_Step, reward=withheld(_Asked))
+_LateEnding = variant(_Step, reward=withheld(_Asked), rewards=withheld(_Asked))
 _Arrival = variant(State, **_LIVE)
 # A state that may be reached with different infos.
 _Place = variant(_Arrival, info=withheld(_Asked))
@@ -136,6 +137,10 @@ class Readings:
             kept[:] = answers, self.table.size, reads_info
         return answers[0]
 
+    def joint_rewards(self, rewards: Sequence[float]) -> JointRewards | None:
+        """The agents' `rewards` as a transition shows them."""
+        return None if self.agent is None else JointRewards(self.table.agents, rewards)
+
     def numbering(self, where: Function) -> Function:
         """A function that numbers the distinct answers of `where`, in the order met."""
         return self._numberings.setdefault(_key(where), Numbering(where))
@@ -177,7 +182,8 @@ class Readings:
         except _Asked:
             for row, step in zip(rows, self._steps(_Step, rows, False), strict=True):
                 first = fn(step)
-                for step.reward in self.table.endings[row][self.index].tolist():
+                for rewards in np.transpose(self.table.endings[row]).tolist():
+                    step.reward, step.rewards = rewards[self.index], self.joint_rewards(rewards)
                     if not np.array_equal(fn(step), first):
                         raise NeedsLiveEnv("depends on when the episode ends") from None
 
@@ -196,6 +202,7 @@ class Readings:
                 None,
                 self._actions[table.joints[row]],
                 self._previous,
+                rewards=self.joint_rewards(outcome.rewards),
             )
             for row in rows
         ]

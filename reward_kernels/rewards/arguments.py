@@ -69,6 +69,13 @@ def functions_in(value: Any) -> Iterator[Function]:
             yield from functions_in(part)
 
 
+def may_read_rewards(term: Term) -> bool:
+    """Whether a term might read `Transition.rewards`, as any code but this package's could."""
+    if term.reads is not Transition and not term.gate:
+        return False
+    return term.compares or not all(map(is_built_in, [term.unscheduled(), *functions_in(term)]))
+
+
 def inherits_batch_form(fn: Any) -> bool:
     """Whether a user's class replaces a function's form for one step or for a batch, not both."""
     kind: type = type(fn)

@@ -81,6 +81,10 @@ class BatchInputs:
         answers[needed] = self._select(needed).read(fn)
         return answers
 
+    def compare(self, comparison: Function) -> Numbers:
+        """See `Inputs`. The batch keeps the traces of rewards, if it can."""
+        return self.read(comparison)
+
 
 def run_formula(term: Term, inputs: BatchInputs) -> Numbers:
     """The term's formula, as it is. A caller that checks users' formulas passes its own."""

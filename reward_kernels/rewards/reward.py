@@ -55,16 +55,19 @@ class Reward(Value):
 
     def for_agent(self, agent: Hashable) -> "Reward":
         """The reward that `agent` gets."""
-        groups = [group for group in self.per_agent if _matches(group, agent)]
+        groups = [group for group in self.per_agent if matches(group, agent)]
         if len(groups) > 1:
             raise InputError(f"Agent {agent!r} is in more than one group of per_agent: {groups}.")
         return self.per_agent[groups[0]] if groups else self
 
     def check_agents(self, agents: Iterable[Hashable]) -> None:
-        """Refuse a reward for an agent that the env lacks, or two rewards for one agent."""
-        if not self.per_agent:
+        """Refuse a reward or a team for an agent that the env lacks, or two rewards for one."""
+        teams = [team for _, term in self.all_terms() for team in term.teams()]
+        if not (self.per_agent or teams):
             return
         named = [agent for agent in agents if agent is not None]
+        for team in teams:
+            matching(team, named, "agent in team")
         for group in self.per_agent:
             matching(group, named, "agent in per_agent")
         for agent in named:
@@ -160,13 +163,14 @@ def matching(group: str, agents: list[Any], kind: str = "agent") -> set[Hashable
     """The agents that a name, a pattern or several joined by ``|`` stand for. Each must match."""
     found: set[Hashable] = set()
     for pattern in group.split("|"):
-        if not (matched := [agent for agent in agents if _matches(pattern, agent)]):
+        if not (matched := [agent for agent in agents if matches(pattern, agent)]):
             raise unknown(kind, pattern, agents)
         found.update(matched)
     return found
 
 
-def _matches(group: str, agent: Hashable) -> bool:
+def matches(group: str, agent: Hashable) -> bool:
+    """Whether `agent` is among those that a name, a pattern or several stand for."""
     name = str(agent)
     return any(name == part or fnmatchcase(name, part) for part in group.split("|"))
 

@@ -85,6 +85,7 @@ class Scheduled(Term):
     reads = _inner("reads")
     memory = _inner("memory")
     is_potential = _inner("is_potential")
+    compares = _inner("compares")
     reads_clock = True
 
     term: Any
@@ -184,6 +185,9 @@ class Scheduled(Term):
     def offsets(self) -> list[float]:
         factors = [*extremes(self.start), *extremes(self.end)]
         return [k * end for term in extremes(self.term) for end in term.offsets() for k in factors]
+
+    def teams(self) -> list[str]:
+        return [team for term in extremes(self.term) for team in term.teams()]
 
     def weights(self, name: str) -> list[str]:
         return self.term.weights(name)

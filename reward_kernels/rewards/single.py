@@ -4,8 +4,11 @@ from collections.abc import Hashable
 from typing import Any
 
 from reward_kernels.rewards.clock import Clock
+from reward_kernels.rewards.peers import Comparison, joint_rewards
 from reward_kernels.rewards.steps import State, Transition, as_key, as_number, read
 from reward_kernels.rewards.term import Function, Payer, Term, shaping
+
+_NO_TRACES: tuple[Any, Any] = None, {}
 
 
 def payer_for(term: Term, gamma: float | None) -> Payer:
@@ -31,6 +34,8 @@ class FormulaPayer(Payer):
         self.memory: Any = None
         self._shown: Any = None
         self._remembered: dict[Hashable, float] = {}
+        # For each smoothing, the latest transition and every agent's trace after it.
+        self._traces: dict[float, tuple[Any, Any]] = {}
         self._declared, self._reads_state = term.memory, term.reads is State
         self._is_potential = term.is_potential
 
@@ -45,8 +50,20 @@ class FormulaPayer(Payer):
         """See `Inputs`."""
         return self.read(fn) if needed else 0.0
 
+    def compare(self, comparison: Comparison) -> float:
+        """See `Inputs`."""
+        if not (smoothing := comparison.smoothing):
+            return self.read(comparison)
+        transition = self._shown
+        latest, traces = self._traces.get(smoothing, _NO_TRACES)
+        if latest is not transition:
+            traces = joint_rewards(transition).smoothed(traces, smoothing)
+            self._traces[smoothing] = transition, traces
+        return traces.compared(comparison, transition.agent)
+
     def begin(self, state: State) -> None:
         self.clock.begin_episode()
+        self._traces.clear()
         if self._declared and self._declared.per_episode:
             self._remembered.clear()
         if self._is_potential:

@@ -48,6 +48,8 @@ class Transition:
             its latest.
         previous_action: The agent's action before this one; None in an episode's first step.
         step: The steps that the agent has taken in the episode, this one included.
+        rewards: With several agents, the env's own reward for each that took part in this step or,
+            where they take turns, from this agent's move to its next turn.
         is_batch: Whether each field is an array with a row for each of many transitions.
     """
 
@@ -63,6 +65,7 @@ class Transition:
     actions: Any = None
     previous_action: Any = None
     step: Any = 1
+    rewards: Any = None
     is_batch: ClassVar[bool] = False
 
 

@@ -54,6 +54,9 @@ class Inputs(Protocol):
     def read_where(self, needed: Numbers, fn: Function) -> Numbers:
         """`read`, for a function that may fail where it is not `needed`. There it is any number."""
 
+    def compare(self, comparison: Any) -> Numbers:
+        """A `Comparison` of the agent's env reward with the others', for a term that `compares`."""
+
 
 class Payer:
     """Computes one term for one agent, step by step, and holds what the term remembers.
@@ -89,6 +92,7 @@ class Term(Value):
         payer: A subclass of `Payer`, which then takes the place of the formula.
         memory: What the formula remembers between steps, if anything.
         reads_clock: Whether the formula reads ``inputs.clock``.
+        compares: Whether the formula calls ``inputs.compare``.
         gate: The success that its clock waits for, if any.
         is_potential: Whether the formula gives Φ of a state, so that the reward is γΦ(s') − Φ(s).
 
@@ -107,6 +111,7 @@ class Term(Value):
     payer: ClassVar[type[Payer] | None] = None
     memory: ClassVar[Memory | None] = None
     reads_clock: ClassVar[bool] = False
+    compares: ClassVar[bool] = False
     gate: ClassVar[Gate | None] = None
     is_potential: ClassVar[bool] = False
 
@@ -150,6 +155,10 @@ class Term(Value):
 
     def offsets(self) -> list[float]:
         """The extremes of a searched constant in Φ, which acts like an initial Q value."""
+        return []
+
+    def teams(self) -> list[str]:
+        """The patterns of agents that the term names, each of which must match some agent."""
         return []
 
     def weights(self, name: str) -> list[str]:

@@ -15,10 +15,11 @@ from reward_kernels.learners.evaluation_result import REDUCTIONS, EvaluationResu
 from reward_kernels.learners.run import Run
 from reward_kernels.rewards.steps import read
 from reward_kernels.search.curves import curve, means_over_steps
+from reward_kernels.search.fairness import equalities, worst_returns
 
 RETURNS = ("final_return", "mean_return")
 LENGTHS = ("final_length", "mean_length")
-EVALUATED = ("eval_return", "eval_length", "success_rate")
+EVALUATED = ("eval_return", "eval_length", "success_rate", "worst_return", "equality")
 _MINIMISED = (*LENGTHS, "eval_length", "terms", "steps_to_threshold", "incentive")
 _POINTS = 50
 _NOT_EVALUATED = "this run was not evaluated. Pass evaluation=Evaluation() to train or tune."
@@ -31,6 +32,8 @@ class Objective(Value):
     ``eval_return``         the trained policy's mean return in the `Evaluation` (maximised)
     ``eval_length``         its mean episode length there (minimised)
     ``success_rate``        its mean last ``is_success`` or ``success`` there (maximised)
+    ``worst_return``        the scored agents' lowest return in an episode there (maximised)
+    ``equality``            1 − Gini of their returns in an episode there (maximised)
     ``final_return``        the mean return at the end of training: how good (maximised)
     ``mean_return``         the mean return over all of training: how soon (maximised)
     ``final_length``        the mean length at the end of training (minimised)
@@ -157,6 +160,10 @@ class Objective(Value):
                 return _evaluation_of(run).lengths.mean()
             case "success_rate":
                 return _evaluation_of(run).successes.mean()
+            case "worst_return":
+                return worst_returns(_evaluation_of(run).scored_returns).mean()
+            case "equality":
+                return equalities(_evaluation_of(run).scored_returns).mean()
             case "final_return":
                 return self._final(run, run.returns)
             case "mean_return":

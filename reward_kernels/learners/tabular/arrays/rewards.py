@@ -64,6 +64,7 @@ class PopulationRewards:
         """Start an episode with what the population's reset gave."""
         self.episode = self.sums[len(self.tallies)]
         self.tallies.append([0.0, 0.0] * len(self.metrics))
+        self.scene.traces.clear()
         if not self.by_agent:
             return
         scene, start = self.scene, start_as_step(states, info)

@@ -1,7 +1,7 @@
 """What a term's function is shown of a population's step: all rows at once, or one at a time."""
 
 from collections.abc import Hashable, Iterator, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -13,11 +13,14 @@ from reward_kernels.core.errors import InputError
 from reward_kernels.envs.population import PopulationEnv, Step, entries, per_row, select, split
 from reward_kernels.mdp.purity import EDITS, unrepeatable
 from reward_kernels.mdp.watch import Watch
+from reward_kernels.rewards.peers import Comparison, JointRewards
 from reward_kernels.rewards.steps import State, Transition, as_array, as_key, variant, withheld
 from reward_kernels.rewards.term import Function, NeedsLiveEnv
 
 ALL: Any = slice(None)
 _CHECKED_ROWS = 8
+# The fields that are the same in every row.
+_JOINT = frozenset({"actions", "rewards"})
 
 
 class NeedsAgents(BaseException):
@@ -37,6 +40,8 @@ class Scene:
         culprit: The agent for which a function failed, if that is known.
         foreign: Whether the reward has functions from outside this package.
         checking: Whether to check those functions on this step.
+        traces: For each smoothing, the `length` when it was last read, and each agent's trace.
+        teams: For each team that a term names, whether each agent is in it.
     """
 
     env: PopulationEnv
@@ -51,6 +56,8 @@ class Scene:
     culprit: Hashable = None
     foreign: bool = False
     checking: bool = False
+    traces: dict[float, tuple[int, np.ndarray]] = field(default_factory=dict)
+    teams: dict[str | None, np.ndarray | None] = field(default_factory=dict)
 
     @cached_property
     def names(self) -> np.ndarray:
@@ -61,6 +68,20 @@ class Scene:
     @cached_property
     def numbers(self) -> dict[Hashable, int]:
         return {name: number for number, name in enumerate(self.env.possible_agents)}
+
+    def compared(self, comparison: Comparison) -> np.ndarray:
+        """The comparison's answer for each of those who act."""
+        rewards = self.step.rewards[self.rows]
+        if smoothing := comparison.smoothing:
+            length, traces = self.traces.get(smoothing) or (0, np.zeros(len(self.names)))
+            if length < self.length:
+                traces[self.agents] = smoothing * traces[self.agents] + rewards
+                self.traces[smoothing] = self.length, traces
+            rewards = traces[self.agents]
+        if comparison.team not in self.teams:
+            self.teams[comparison.team] = comparison.members(self.env.possible_agents)
+        members = self.teams[comparison.team]
+        return comparison.of_all(rewards, None if members is None else members[self.agents])
 
     def name_in(self, row: int) -> Hashable:
         """One of the agents in a row of the step."""
@@ -86,6 +107,29 @@ class PopulationActions(Mapping[Hashable, int]):
 
     def values(self) -> Any:
         return self._actions
+
+
+class PopulationJointRewards(Mapping[Hashable, float]):
+    """The env's reward for each of those who act, where `values` gives an array."""
+
+    def __init__(self, scene: Scene) -> None:
+        self._scene, self._agents = scene, scene.agents
+        self._rewards = scene.step.rewards[scene.rows]
+
+    def __getitem__(self, agent: Hashable) -> float:
+        place = self._agents.searchsorted(number := self._scene.numbers[agent])
+        if place == len(self) or self._agents[place] != number:
+            raise KeyError(agent)
+        return self._rewards.item(place)
+
+    def __iter__(self) -> Iterator[Hashable]:
+        return iter(self._scene.names[self._agents].tolist())
+
+    def __len__(self) -> int:
+        return len(self._rewards)
+
+    def values(self) -> Any:
+        return self._rewards
 
 
 class PopulationRows:
@@ -140,9 +184,7 @@ class PopulationRows:
             if batched:  # It was written for arrays only, so its batch is all that there is.
                 return
             raise
-        if any(
-            repr(as_key(listing[n])) != repr(as_key(fresh[n])) for n in listing.keys() - {"actions"}
-        ):
+        if any(repr(as_key(listing[n])) != repr(as_key(fresh[n])) for n in listing.keys() - _JOINT):
             raise NeedsLiveEnv(EDITS)
         together = np.asarray(answers)[places] if np.ndim(answers) else answers
         if np.allclose(together, alone, atol=1e-6, equal_nan=True):
@@ -163,7 +205,7 @@ class PopulationRows:
         listing, answers = _Listing(self), []
         try:
             answers.append(fn(self.one(listing, 0)))
-            if listing.keys() <= {"actions"}:  # It read nothing that differs between rows.
+            if listing.keys() <= _JOINT:  # It read nothing that differs between rows.
                 answers *= len(self)
             for place in range(len(answers), len(self)):
                 answers.append(fn(self.one(listing, place)))
@@ -218,6 +260,8 @@ class _Listing(dict[str, Any]):
         field, count = getattr(self.rows, name), len(self.rows)
         if name == "actions":
             self[name] = [dict(zip(field, field.values().tolist(), strict=True))] * count
+        elif name == "rewards":
+            self[name] = [JointRewards(list(field), field.values().tolist())] * count
         elif field is None:
             self[name] = [None] * count
         else:
@@ -256,6 +300,7 @@ class PopulationTransitions(PopulationRows, Transition):
     terminated = property(lambda self: self._step.terminated[self._rows])
     truncated = property(lambda self: self._step.truncated[self._rows])
     actions = property(lambda self: PopulationActions(self._scene))
+    rewards = property(lambda self: PopulationJointRewards(self._scene))
 
     @property
     def previous_action(self) -> np.ndarray | None:
@@ -263,6 +308,10 @@ class PopulationTransitions(PopulationRows, Transition):
             return None
         agents, actions = self._scene.before
         return self._own(actions[agents.searchsorted(self._scene.agents)]).astype(np.int64)
+
+    def compared(self, comparison: Comparison) -> np.ndarray:
+        """The comparison's answer for each row."""
+        return self._own(self._scene.compared(comparison))
 
     def _own(self, by_agent: np.ndarray) -> np.ndarray:
         """Something known of each agent, for each row."""

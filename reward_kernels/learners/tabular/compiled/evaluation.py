@@ -58,6 +58,7 @@ def play_on_table(
         _ReplayedSeries(play, lengths.copy(), table.transitions, model.scored),
         np.arange(len(seeds)).repeat(len(model.scored)),
         task.metrics,
+        scored=task.scored,
     )
 
 
