@@ -67,7 +67,7 @@ class ShapedVecEnv(Shaped, VecEnvWrapper):
         ]
         self._games = None if agents[0] is None else vars(self._core)["slot_envs"]
         # Where others play all agents but the slot's, their rewards never reach this wrapper.
-        self._shows_rewards &= bool(self._games) and self._games.count(0) == len(set(agents))
+        self._shows_rewards &= (self._games or []).count(0) == len(set(agents))
         self._absent: set[int] = set()
         self._latest: dict[int, ByAgent] = {}
 

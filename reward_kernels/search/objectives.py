@@ -19,7 +19,8 @@ from reward_kernels.search.fairness import equalities, worst_returns
 
 RETURNS = ("final_return", "mean_return")
 LENGTHS = ("final_length", "mean_length")
-EVALUATED = ("eval_return", "eval_length", "success_rate", "worst_return", "equality")
+EVALUATED = ("eval_return", "eval_length", "success_rate")
+_FAIRNESS = {"worst_return": worst_returns, "equality": equalities}
 _MINIMISED = (*LENGTHS, "eval_length", "terms", "steps_to_threshold", "incentive")
 _POINTS = 50
 _NOT_EVALUATED = "this run was not evaluated. Pass evaluation=Evaluation() to train or tune."
@@ -115,11 +116,11 @@ class Objective(Value):
     @property
     def needs_evaluation(self) -> bool:
         """Whether it turns the evaluation on. A function does not, though it may read one."""
-        return self.name in EVALUATED
+        return self.name in EVALUATED or (self.name in list(_FAIRNESS) and self.definition > 1)
 
     def fitted_to(self, task: Task) -> "Objective":
         """This objective, checked against an env and completed from it."""
-        known = dict.fromkeys([*EVALUATED, *RETURNS, *_MINIMISED, *task.metrics])
+        known = dict.fromkeys([*EVALUATED, *_FAIRNESS, *RETURNS, *_MINIMISED, *task.metrics])
         if isinstance(self.name, str) and self.name not in known:
             raise unknown("objective", self.name, known)
         if self.name != "steps_to_threshold" or self.threshold is not None:
@@ -160,10 +161,8 @@ class Objective(Value):
                 return _evaluation_of(run).lengths.mean()
             case "success_rate":
                 return _evaluation_of(run).successes.mean()
-            case "worst_return":
-                return worst_returns(_evaluation_of(run).scored_returns).mean()
-            case "equality":
-                return equalities(_evaluation_of(run).scored_returns).mean()
+            case str(name) if name in _FAIRNESS and not _declares(run, name):
+                return _FAIRNESS[name](_evaluation_of(run).scored_returns).mean()
             case "final_return":
                 return self._final(run, run.returns)
             case "mean_return":
@@ -276,6 +275,11 @@ class Metric(Objective):
         if np.isnan(values).all():
             raise InputError("no info of the evaluation reported this metric.")
         return np.nanmean(values)
+
+
+def _declares(run: Run, name: str) -> bool:
+    """Whether the env declares a metric of this name, which then keeps its own meaning."""
+    return name in (run.evaluation._declared if run.evaluation else run.metrics)
 
 
 def _evaluation_of(run: Run) -> EvaluationResult:

@@ -276,6 +276,12 @@ def test_the_audit_solves_social_terms(term, verdict):
     assert term.lasting_weight() == 1 and (found.verdict, found.exact) == (verdict, True)
 
 
+def test_the_audit_plays_a_term_with_smoothing():
+    spite = rk.Reward({"it": rk.Inequity(guilt=-2, smoothing=0.5)})
+    found = rk.audit(Prisoners, spite, gamma=0.9, steps=400)
+    assert not found.ok and not found.exact and "remembers earlier rewards" in found.basis
+
+
 def test_ppo_trains_on_the_social_rewards():
     learner = rk.PPO(steps=48, copies=2, n_steps=12, batch_size=12, n_epochs=1)
     run = rk.train(Scripted, rk.Reward({"it": BY_HAND["smoothed"][0]}), learner)

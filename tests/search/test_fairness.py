@@ -38,6 +38,21 @@ def test_only_the_scored_agents_count(agents, scores):
     assert [rk.Objective(name)(run) for name in ("worst_return", "equality")] == scores
 
 
+@pytest.mark.parametrize("evaluation", [None, rk.Evaluation(episodes=1)])
+def test_a_metric_that_the_env_declares_keeps_its_name(evaluation):
+    class Reporting(Scripted):
+        def __init__(self):
+            super().__init__()
+            self.metadata["metrics"] = ["equality"]
+
+        def step(self, actions):
+            *rest, infos = super().step(actions)
+            return *rest, {agent: {"equality": 0.25} for agent in infos}
+
+    run = rk.train(Reporting, None, rk.QLearning(episodes=1), evaluation=evaluation)
+    assert rk.Objective("equality")(run) == 0.25
+
+
 def test_a_study_finds_the_reward_that_lifts_the_worst_agent_and_reports_it(tmp_path):
     space = rk.Reward({"team": rk.TeamReward(rk.Range(0.8, 1))})
     result = rk.tune(
