@@ -9,6 +9,7 @@ from reward_kernels.core.parameters import Choice, Range
 from reward_kernels.core.values import Value
 from reward_kernels.envs.making import Env
 from reward_kernels.learners.evaluation import Evaluation
+from reward_kernels.learners.fixed_opponents import FixedOpponents
 from reward_kernels.learners.policy_files import load_policy
 from reward_kernels.learners.ppo.learner import PPO
 from reward_kernels.learners.run import Run
@@ -72,6 +73,7 @@ __all__ = [
     "Event",
     "Feature",
     "FirstActive",
+    "FixedOpponents",
     "Hyperband",
     "Inequity",
     "Info",

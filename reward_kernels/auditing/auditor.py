@@ -24,7 +24,7 @@ from reward_kernels.core.parameters import Parameter, check_count, check_number
 from reward_kernels.core.values import check_concrete
 from reward_kernels.envs.making import EnvFactory
 from reward_kernels.envs.population import PopulationEnv
-from reward_kernels.interaction.sides import check_one_side, sides_of
+from reward_kernels.interaction.sides import check_one_side, for_scored, sides_of
 from reward_kernels.interaction.task import Task
 from reward_kernels.mdp.graph import Reached, reachable
 from reward_kernels.mdp.model import Model
@@ -59,7 +59,7 @@ def audit(
         env_factory: An env id, or a function of no arguments that builds the env.
         reward: The reward, with no ranges.
         gamma: The learner's discount.
-        agents: The agents whose mean return counts. By default, all.
+        agents: The agents that are shaped, and whose mean return counts. By default, all.
         objectives: As for `tune`. A moved optimum is then a fault only if it is also
             worse, beyond the tolerance, on the first that a single policy can be judged by.
         constraints: Limits, as for `tune`. A moved optimum is no fault if it does better on a
@@ -113,6 +113,7 @@ class Auditor:
         """
         check_concrete(reward := as_reward(reward))
         reward.check_agents(self.task.agents)
+        reward = for_scored(reward, self.task)
         check_number("gamma", gamma, low=0, high=1)
         if isinstance(gamma, Parameter):
             raise InputError(f"gamma must be the one discount that the learner has, got {gamma!r}.")

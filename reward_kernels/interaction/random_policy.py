@@ -14,15 +14,16 @@ from reward_kernels.wrappers.layering import layers
 class RandomPolicy:
     """Uniformly random legal actions in a Parallel or an AEC env, the same in every process."""
 
-    def __init__(self, env: Any) -> None:
+    def __init__(self, env: Any, seed: int = 0) -> None:
         self._env, self._method = env, MaskMethod.of(layers(env))
         self._seeds = {one: seed for seed, one in enumerate(getattr(env, "possible_agents", ()))}
+        self._offset = seed << 32
         self._spaces: dict[Hashable, Any] = {}
 
     def __call__(self, obs: Any, info: Any, agent: Hashable) -> Any:
         if agent not in self._spaces:
             self._spaces[agent] = copy.deepcopy(self._env.action_space(agent))
-            self._spaces[agent].seed(self._seeds.setdefault(agent, len(self._seeds)))
+            self._spaces[agent].seed(self._offset + self._seeds.setdefault(agent, len(self._seeds)))
         space, masks = self._spaces[agent], masks_in(obs, info, self._method, agent)
         if isinstance(space, spaces.Discrete):
             if fitting := [np.ravel(mask) for mask in masks if np.size(mask) == space.n]:

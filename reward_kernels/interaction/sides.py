@@ -1,49 +1,31 @@
-"""The sides of a multi-agent task: groups of agents whose rewards oppose each other."""
+"""The sides of a multi-agent task, and what follows from scoring only one of them."""
 
 import glob
-import itertools
 import os
-from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import closing
 from typing import Any
 
-import numpy as np
-from pettingzoo import AECEnv
-
 from reward_kernels.core.errors import InputError
-from reward_kernels.interaction.playing import rounds
-from reward_kernels.interaction.random_policy import RandomPolicy
+from reward_kernels.interaction.opposition import find_sides
 from reward_kernels.interaction.task import Task
 from reward_kernels.rewards.reward import Reward
-from reward_kernels.wrappers.shaping import shape
-from reward_kernels.wrappers.views import by_agent
 
-# Steps of random play, summed over agents.
-_FEWEST_SHARED_STEPS, _STEPS, _MOST_STEPS = 200, 1200, 6000
-_MOST_AGENTS = 120
-_FEWEST_EPISODES, _FEWEST_STEPS = 10, 30
-# A sum counts as constant if its variance is under this fraction of that of its parts.
-_CONSTANT = 0.02
-_OPPOSED, _ALLIED = -0.5, 0.9
-_SHOWN = 6
-_MOST_RIVALS, _STANDARD_ERRORS = 16, 4
+_MOST_AGENTS, _SHOWN = 120, 6
 
 
 def sides_of(task: Task) -> list[list[Any]]:
     """The task's agents, by side. There is one side unless their rewards oppose each other.
 
     Rewards are opposed if, in a short and seeded random play, the agents' returns have a constant
-    sum, or if the rewards of agents in different roles move in opposite directions. Like agents
-    who can all gain together, as in a social dilemma or a congestion game, are one side, and so
-    is a crowd of more than 120.
+    sum, with or without the costs of their moves, or if the rewards of agents in different roles
+    move in opposite directions. Like agents who can all gain together, as in a social dilemma or a
+    congestion game, are one side, and so is a crowd of more than 120.
 
     >>> sides_of(Task("classic/tictactoe_v3"))
     [['player_1'], ['player_2']]
     """
     if not 1 < len(task.agents) <= _MOST_AGENTS:
         return [list(task.agents)]
-    found = task.kept(sides_of, lambda: _find_sides(task))
+    found = task.kept(sides_of, lambda: find_sides(task))
     return [[task.agents[index] for index in side] for side in found]
 
 
@@ -65,128 +47,39 @@ def check_one_side(task: Task) -> None:
     )
 
 
-def _find_sides(task: Task) -> list[list[int]]:
-    episodes: list[np.ndarray] = []
-    shapes: dict[Any, Any] = {}
-    with closing(task.make()) as made:
-        env = by_agent(shape(made, Reward()))
-        for episode in _random_episodes(env, task.agents, shapes):
-            episodes.append(episode)
-            if _is_enough(np.vstack(episodes)):
-                break
-        kinds = [(str(env.action_space(agent)), shapes.get(agent)) for agent in task.agents]
-    returns = np.array([episode.sum(axis=0) for episode in episodes])
-    if _has_constant_sum(returns):
-        return _allies(returns - returns.mean())
-    if _has_strict_rivals(returns):
-        return _allies(returns - returns.mean(axis=0))
-    return _opposed_roles(_roles(kinds, returns), episodes)
+def opposed_to(task: Task) -> list[Any]:
+    """The agents of the sides on which no agent is scored.
 
-
-def _is_enough(rewards: np.ndarray) -> bool:
-    """Whether to stop: soon if all share one reward, and late if only some have had any."""
-    varied = np.ptp(rewards, axis=0) > 0
-    if varied.all() and not np.ptp(rewards, axis=1).any():
-        return rewards.size >= _FEWEST_SHARED_STEPS
-    return rewards.size >= (_MOST_STEPS if varied.any() and not varied.all() else _STEPS)
-
-
-def _random_episodes(env: Any, agents: list[Any], shapes: dict[Any, Any]) -> Iterator[np.ndarray]:
-    """Each episode's env rewards, with a row for each step and a column for each agent.
-
-    Args:
-        shapes: Is filled with the shape of each agent's observations.
+    >>> opposed_to(Task("classic/tictactoe_v3", ["player_1"]))
+    ['player_2']
     """
-    policy = RandomPolicy(env)
-    longest = max(_STEPS // len(agents), _FEWEST_STEPS)
-    for seed in itertools.count():
-        actions: dict[Any, Any] = {}
-        rewards: dict[Any, list[float]] = {agent: [] for agent in agents}
-        for turn in itertools.chain.from_iterable(rounds(env, seed, actions)):
-            own = rewards.get(turn.agent, [])
-            if len(own) >= longest and not turn.over:
-                break
-            if turn.agent in actions:
-                own.append(turn.info["env_reward"])
-            elif isinstance(env, AECEnv) and (reward := env.last(observe=False)[1]):
-                own.append(reward)  # It came before the agent acted, as when the others fold.
-            if not turn.over:
-                shapes[turn.agent] = getattr(turn.obs, "shape", None)
-                actions[turn.agent] = policy(turn.obs, turn.info, turn.agent)
-        rows = list(itertools.zip_longest(*rewards.values(), fillvalue=0.0))
-        yield np.nan_to_num(np.array(rows or [(0.0,) * len(agents)], float), posinf=0, neginf=0)
+    if task.scored is None or len(task.scored) == len(task.agents):
+        return []
+    return [agent for side in sides_of(task) if task.scored.isdisjoint(side) for agent in side]
 
 
-def _has_constant_sum(returns: np.ndarray) -> bool:
-    """Whether one agent's gain is the others' loss. An exact sum of 0 shows in a single episode."""
-    sums = returns.sum(axis=1)
-    if np.abs(sums).max() < 1e-6 * np.abs(returns).max():
-        return True
-    enough = len(returns) >= _FEWEST_EPISODES
-    varied = returns.std(axis=0).max() > 1e-6 * np.abs(returns).max()
-    return bool(enough and varied and sums.var() < _CONSTANT * returns.var(axis=0).sum())
+def for_scored(reward: Reward, task: Task) -> Reward:
+    """`reward` for the scored agents. The others get the env's own, unless `per_agent` names them.
 
-
-def _has_strict_rivals(returns: np.ndarray) -> bool:
-    """Whether two agents' returns clearly oppose each other, with no outcome better for both.
-
-    That covers a win, a draw and a loss. In a social dilemma both can gain, and agents that only
-    bear costs share a resource.
+    >>> for_scored(Reward(env_weight=2), Task("classic/tictactoe_v3", ["player_1"]))
+    Reward(env_weight=2, per_agent={'player_2': Reward()})
     """
-    gains = returns - returns.mean(axis=0)
-    for pair in itertools.combinations(range(min(returns.shape[1], _MOST_RIVALS)), 2):
-        if _cosine(*gains.T[list(pair)]) * np.sqrt(len(returns)) < -_STANDARD_ERRORS:
-            outcomes = np.unique(returns[:, pair].round(9), axis=0)
-            if outcomes.max() > 0 and not (outcomes[:, None] > outcomes).all(axis=2).any():
-                return True
-    return False
+    if task.scored is None or (not reward.terms and reward.env_weight == 1):
+        return reward
+    ungrouped = [agent for agent in task.agents if reward.for_agent(agent) is reward]
+    if not (others := [agent for agent in ungrouped if agent not in task.scored]):
+        return reward
+    group = _group(others, task.agents)
+    own = _group([agent for agent in ungrouped if agent in task.scored], task.agents)
+    if len(others) > _MOST_AGENTS and 0 < len(own) < len(group):  # Long lists are slow to match.
+        return Reward(per_agent={**reward.per_agent, own: reward.replace(per_agent={})})
+    return reward.replace(per_agent={**reward.per_agent, group: Reward()})
 
 
-def _allies(gains: np.ndarray) -> list[list[int]]:
-    """The agents, grouped with those who gain when they do."""
-    sides: list[list[int]] = []
-    for agent, own in enumerate(gains.T):
-        allied = (side for side in sides if _cosine(own, gains[:, side[0]]) > _ALLIED)
-        if (side := next(allied, None)) is None:
-            sides.append(side := [])
-        side.append(agent)
-    return sides
-
-
-def _roles(kinds: list[Any], returns: np.ndarray) -> list[list[int]]:
-    """The agents by their spaces and, where some clearly gain and some clearly lose, by that."""
-    means = returns.mean(axis=0)
-    clear = np.abs(means) > 3 * returns.std(axis=0) / np.sqrt(len(returns))
-    split = len(returns) >= _FEWEST_EPISODES and len(set(np.sign(means[clear]))) > 1
-    roles = defaultdict(list)
-    for agent, kind in enumerate(kinds):
-        roles[kind, split and means[agent] > 0].append(agent)
-    return list(roles.values())
-
-
-def _opposed_roles(roles: list[list[int]], episodes: list[np.ndarray]) -> list[list[int]]:
-    """The roles, merged where they have the same opponents.
-
-    Opponents' rewards change in opposite directions from step to step; the rewards themselves may
-    drift apart by chance. Roles that both only bear costs, or both only gain, share a resource.
-    """
-    rewards = np.vstack(episodes)
-    changes = np.vstack([np.diff(one, axis=0) if len(one) > 1 else one for one in episodes])
-    changes -= changes.mean(axis=0)
-
-    def opposed(first: list[int], second: list[int]) -> bool:
-        both = rewards[:, first + second]
-        cosine = _cosine(changes[:, first].sum(axis=1), changes[:, second].sum(axis=1))
-        return len(changes) >= _FEWEST_STEPS and both.min() < 0 < both.max() and cosine < _OPPOSED
-
-    sides: dict[tuple[bool, ...], list[int]] = defaultdict(list)
-    for role in roles:
-        sides[tuple(opposed(role, other) for other in roles)] += role
-    return sorted(map(sorted, sides.values()))
-
-
-def _cosine(first: np.ndarray, second: np.ndarray) -> float:
-    return float(first @ second / (np.linalg.norm(first) * np.linalg.norm(second) or 1.0))
+def _group(side: list[Any], agents: list[Any]) -> str:
+    """The key of `per_agent` for just these agents."""
+    patterns = _patterns(side, agents)
+    return "|".join(glob.escape(str(one)) for one in side) if patterns is side else patterns[0]
 
 
 def _listed(side: list[Any]) -> str:

@@ -2,9 +2,7 @@
 
 import contextlib
 import dataclasses
-import functools
-import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -13,10 +11,12 @@ from reward_kernels.core.errors import InputError, unknown
 from reward_kernels.core.parameters import check_count
 from reward_kernels.core.values import Value
 from reward_kernels.envs.making import EnvFactory
+from reward_kernels.interaction.sides import opposed_to
 from reward_kernels.interaction.task import Task
 from reward_kernels.interaction.time_limits import DEFAULT_MAX_LENGTH
 from reward_kernels.learners.live_evaluation import play_live
-from reward_kernels.learners.run import Run
+from reward_kernels.learners.opponents import Lineup, as_opponents
+from reward_kernels.learners.run import Run, acting
 from reward_kernels.learners.tabular.policy import QPolicy
 from reward_kernels.learners.tabular.settings import RESET_POOL
 from reward_kernels.rewards.term import NeedsLiveEnv
@@ -39,6 +39,11 @@ class Evaluation(Value):
             policy gradient over discrete actions.
         env: Another env to play, with the same agents and spaces: an id, an `Env` or a function
             that builds it. By default, the training env.
+        opponents: Who plays against the scored agents: "random", a ``policy(obs, info, agent)``,
+            the path of a saved policy, or a list of those, which take the episodes in turn. They
+            play the opposed sides or, where there are none, every agent that is not scored. A dict
+            by agent's name or pattern says who plays which. By default the trained policy plays
+            every agent, except in a study with opposed sides, which trains a pool of rivals.
 
     Raises:
         InputError: If an argument is not of that kind.
@@ -52,6 +57,12 @@ class Evaluation(Value):
     episodes: int = 20
     deterministic: bool | None = None
     env: EnvFactory | None = None
+    opponents: Any = None
+
+    def __post_init__(self) -> None:
+        if self.opponents is not None:
+            object.__setattr__(self, "opponents", as_opponents(self.opponents))
+        super().__post_init__()
 
     def check(self) -> None:
         if self.parameters():
@@ -101,14 +112,15 @@ def evaluated(run: Run, task: Task, evaluation: Evaluation, seed: int, learner: 
     seeds = _FIRST_SEED + rng.integers(pool, size=evaluation.episodes)
     played = evaluation_task(task, evaluation)
     episodes = played, seeds, _max_length(run, played, learner), noise_seed
-    if type(run.policy) is QPolicy and run.path == "compiled" and played is task:
+    lineup = lineup_of(played, evaluation)
+    if type(run.policy) is QPolicy and run.path == "compiled" and played is task and not lineup:
         from reward_kernels.learners.tabular.compiled.evaluation import play_on_table
 
         with contextlib.suppress(NeedsLiveEnv):
             result = play_on_table(run.policy, *episodes)
             return dataclasses.replace(run, evaluation=result)
     reset = getattr(run.policy, "reset", lambda: None)
-    result = play_live(acting(run.policy, evaluation.deterministic), reset, *episodes)
+    result = play_live(acting(run.policy, evaluation.deterministic), reset, *episodes, lineup)
     return dataclasses.replace(run, evaluation=result)
 
 
@@ -116,9 +128,12 @@ def evaluation_task(task: Task, evaluation: Evaluation) -> Task:
     """The task that the evaluation plays. Call it before training to refuse a bad env early."""
     if (env := evaluation.env) is None:
         return task
+    # A policy that was trained against fixed opponents is scored on the agents that it has.
+    scored = task.scored or (None if evaluation.opponents is None else task.agents)
     # The entry holds `env`, so no other object can take its id.
-    other = task.kept((Evaluation, id(env)), lambda: Task(env, task.scored))
-    for agent in set(other.agents).difference(task.agents):
+    other = task.kept((Evaluation, id(env), scored is None), lambda: Task(env, scored))
+    lineup = lineup_of(other, evaluation)
+    for agent in set(other.agents).difference(task.agents, lineup.pools if lineup else ()):
         raise InputError(
             f"The evaluation's env has the agent {agent!r}, which the training env does not. "
             "Both need the same agents and spaces."
@@ -126,25 +141,23 @@ def evaluation_task(task: Task, evaluation: Evaluation) -> Task:
     return other
 
 
+def lineup_of(task: Task, evaluation: Evaluation) -> Lineup | None:
+    """The evaluation's opponents in the task that it plays, if it has any."""
+    if evaluation.opponents is None:
+        return None
+    if not (others := [one for one in task.agents if one not in (task.scored or task.agents)]):
+        raise InputError(
+            "The evaluation has opponents, but every agent is scored. Name the side to score with "
+            f"agents=, from {task.agents[:12]}."
+        )
+    lineup = Lineup(evaluation.opponents, task.agents, opposed_to(task) or others)
+    for agent in lineup.pools.keys() - others:
+        raise InputError(f"Agent {agent!r} is scored, so an opponent cannot play it.")
+    return lineup
+
+
 def _max_length(run: Run, task: Task, learner: Any) -> int:
     """Where episodes are cut. An env that has a time limit is left to apply it."""
     if task.time_limit is None and (chosen := getattr(learner, "max_length", None)):
         return int(chosen)
     return max(DEFAULT_MAX_LENGTH, task.time_limit or 0, int(np.max(run.lengths, initial=0)))
-
-
-def acting(policy: Any, deterministic: bool | None) -> Callable[..., Any]:
-    """`policy` as it acts in the evaluation, which its `evaluation_deterministic` may say."""
-    if deterministic is None:
-        deterministic = getattr(policy, "evaluation_deterministic", None)
-    if deterministic is None:
-        return policy
-    accepted = inspect.signature(policy).parameters
-    if "deterministic" in accepted or any(p.kind is p.VAR_KEYWORD for p in accepted.values()):
-        return functools.partial(policy, deterministic=deterministic)
-    if not deterministic:
-        raise InputError(
-            "Evaluation(deterministic=False) asks for sampled actions, and this learner's policy "
-            "takes no argument named deterministic. Leave it at None."
-        )
-    return policy

@@ -51,6 +51,8 @@ class EvaluationResult:
         seeds: The seed of the episode's reset.
         path: The backend: "compiled" or "live".
         scored: The agents that are scored; None for all.
+        opponents: Which of the evaluation's opponents played, by its place in their list; None if
+            it had none.
     """
 
     returns: np.ndarray
@@ -68,6 +70,7 @@ class EvaluationResult:
         """The `agent_returns` of the scored agents, with a row for each."""
         scored, each = self.scored, self.agent_returns.items()
         return np.array([own for agent, own in each if scored is None or agent in scored])
+    opponents: np.ndarray | None = None
 
     @cached_property
     def metrics(self) -> dict[str, np.ndarray]:

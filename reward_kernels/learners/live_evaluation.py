@@ -1,6 +1,7 @@
 """Evaluation episodes on a live env of any interface."""
 
 import contextlib
+import dataclasses
 from array import array
 from collections.abc import Callable, Hashable, Mapping
 from itertools import chain
@@ -18,6 +19,7 @@ from reward_kernels.learners.evaluation_result import (
     numbers_in,
 )
 from reward_kernels.learners.generators import GlobalGenerators
+from reward_kernels.learners.opponents import Lineup, Opponents
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.wrappers.layering import layers
 from reward_kernels.wrappers.shaping import shape
@@ -32,19 +34,25 @@ def play_live(
     seeds: np.ndarray,
     max_length: int,
     noise_seed: int,
+    lineup: Lineup | None = None,
 ) -> EvaluationResult:
     """Play one episode from each seed, of at most `max_length` steps, calling `reset` before it.
 
-    The global generators are seeded with `noise_seed`, and restored afterwards.
+    The global generators are seeded with `noise_seed`, and restored afterwards. The teams of
+    `lineup` take turns, from one that `noise_seed` picks.
     """
     record, lengths, generators = _Record(task), [], GlobalGenerators(noise_seed)
     with generators.swapped_in():
         env = by_agent(shape(limited(task.make(), max_length), Reward()))
     generators.include_spaces_of(env)
     masks = MaskMethod.of(layers(env))
+    opponents = lineup and Opponents(lineup, env)
+    teams = (noise_seed + np.arange(len(seeds))) % (lineup.size if lineup else 1)
     with generators.swapped_in(), contextlib.closing(env):
-        for seed in seeds.tolist():
+        for seed, team in zip(seeds.tolist(), teams.tolist(), strict=True):
             reset()
+            if opponents:
+                opponents.begin(team, seed)
             record.begin()
             actions: dict[Hashable, Any] = {}
             for turns in (game := Game(env, seed, actions)):
@@ -54,11 +62,16 @@ def play_live(
                     is_step = agent in played and (agent in actions or turns[0].over)
                     record.add(agent, game.infos[agent], is_step=is_step)
                 for agent, obs, info, _, over in turns:
-                    if not over:
+                    if over:
+                        continue
+                    if opponents and agent in opponents:
+                        actions[agent] = opponents(obs, info, agent)
+                    else:
                         actions[agent] = policy(obs, with_mask(obs, info, masks, agent), agent)
             lengths.append(game.length)
         reset()
-    return record.result(np.array(lengths), seeds)
+    result = record.result(np.array(lengths), seeds)
+    return dataclasses.replace(result, opponents=teams) if lineup else result
 
 
 class _Record:

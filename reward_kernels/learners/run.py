@@ -1,11 +1,14 @@
 """The record of one training run, and the log that a learner on a live env fills to make one."""
 
-from collections.abc import Collection, Hashable, Mapping, Sequence
+import functools
+import inspect
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
 
+from reward_kernels.core.errors import InputError
 from reward_kernels.interaction.metrics import EpisodeStatistics
 from reward_kernels.rewards.reward import ENV, Reward
 
@@ -24,6 +27,23 @@ class Policy(Protocol):
 
     def reset(self) -> None:
         """Begin an episode. This does nothing where the policy has no memory."""
+
+
+def acting(policy: Any, deterministic: bool | None) -> Callable[..., Any]:
+    """`policy` as it acts in the evaluation, which its `evaluation_deterministic` may say."""
+    if deterministic is None:
+        deterministic = getattr(policy, "evaluation_deterministic", None)
+    if deterministic is None:
+        return policy
+    accepted = inspect.signature(policy).parameters
+    if "deterministic" in accepted or any(p.kind is p.VAR_KEYWORD for p in accepted.values()):
+        return functools.partial(policy, deterministic=deterministic)
+    if not deterministic:
+        raise InputError(
+            "Evaluation(deterministic=False) asks for sampled actions, and this learner's policy "
+            "takes no argument named deterministic. Leave it at None."
+        )
+    return policy
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -7,12 +7,14 @@ from reward_kernels.core.errors import InputError
 from reward_kernels.core.parameters import check_count
 from reward_kernels.core.values import Value, check_concrete
 from reward_kernels.envs.making import EnvFactory
+from reward_kernels.interaction.sides import for_scored
 from reward_kernels.interaction.task import Task
 from reward_kernels.learners.evaluation import (
     Evaluation,
     as_evaluation,
     evaluated,
     evaluation_task,
+    lineup_of,
 )
 from reward_kernels.learners.run import Run
 from reward_kernels.rewards.reward import Reward, as_reward
@@ -65,7 +67,8 @@ def train(
         reward: The reward that the learner receives; None leaves the env unshaped.
         learner: `QLearning`, `PPO`, `SB3`, `Trainer`, or any object with `gamma` and `start`.
         seed: The seed from which all randomness follows.
-        agents: The agents whose mean is recorded. By default, all.
+        agents: The agents that are shaped, and whose mean is recorded. By default, all. The others
+            get the env's own reward, unless the reward's `per_agent` names them.
         evaluation: How to evaluate the trained policy, for `Run.evaluation`. By default it is not.
 
     Returns:
@@ -98,7 +101,7 @@ def evaluate(
         reward: The reward that the learner receives; None leaves the env unshaped.
         learner: `QLearning`, `PPO`, `SB3`, `Trainer`, or any object with `gamma` and `start`.
         seeds: One seed for each training run.
-        agents: The agents whose mean is recorded. By default, all.
+        agents: The agents that are shaped, and whose mean is recorded, as in `train`.
         evaluation: How to evaluate each trained policy. By default they are not.
 
     Returns:
@@ -120,8 +123,9 @@ def evaluate(
         raise InputError(f"seeds must list the seeds, as range(30) does, got {seeds!r}.")
     task = Task(env_factory, agents)
     reward.check_agents(task.agents)
+    reward = for_scored(reward, task)
     if evaluation:
-        evaluation_task(task, evaluation)
+        lineup_of(evaluation_task(task, evaluation), evaluation)
     runs = []
     for seed in seeds:
         check_count("seed", seed, low=0)

@@ -47,6 +47,8 @@ class Display:
         self.say(f"Objectives: {aims}.")
         if plan.constraints:
             self.say(f"Limits: {'; '.join(map(str, plan.constraints))}.")
+        if plan.opponents:
+            self.say(f"Opponents: {plan.opponents}.")
         self.say(f"Backend: {plan.path}, since {plan.why}.")
         search, decision, report = (plan.seeds[pool] for pool in POOLS)
         self.say(

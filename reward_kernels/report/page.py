@@ -82,6 +82,8 @@ def _of_result(stored: StoredStudy) -> dict[str, Any]:
         # The best's training cannot be set beside the baseline's if its env had other options.
         "curves": {} if best.get("env_options") else _curves(rivals, by_length=by_length),
         "objective_curves": _objective_curves(rivals),
+        "crossplay": _by_role(rivals, "crossplay"),
+        "agent_returns": _by_role(rivals, "agent_returns"),
         "video": stored.gif and charts.data_url(stored.gif, "image/gif"),
         "fronts": {
             " and ".join(pair): charts.front(groups, pair)
@@ -117,6 +119,15 @@ def _objective_curves(rivals: dict[str, Any]) -> dict[str, str]:
             by_label.setdefault(label, {})[role] = points
     shown = islice(by_label.items(), 2 * _MOST_CHARTS)
     return {label: charts.objective_curves(curves, label) for label, curves in shown}
+
+
+def _by_role(candidates: dict[str, Any], key: str) -> dict[str, dict[str, Any]]:
+    """A table of scores, with a row for each name under `key` and a column for each candidate."""
+    rows: dict[str, dict[str, Any]] = {}
+    for role, one in candidates.items():
+        for name, score in one.get(key, {}).items():
+            rows.setdefault(name, {})[role] = score
+    return rows
 
 
 def _column(trials: list[Trial], objective: int) -> dict[int, float]:

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from reward_kernels.search.ranking import Score
+
 
 def verdict(result: Mapping[str, Any]) -> str:
     """The finding, in one sentence."""
@@ -22,6 +24,10 @@ def explanation(result: Mapping[str, Any]) -> Iterator[str]:
         yield f"Trial {trial} won on {decision['won_on']}, decided on {seeds} fresh seeds."
     elif trial is not None:
         yield f"The challenger, trial {trial}, did not win on {seeds} fresh seeds."
+    if opponents := result.get("opponents"):
+        yield f"Every candidate was evaluated against {opponents}."
+    if own := result["best"].get("policy_return"):
+        yield f"The best policy, which is one run of many, earns {Score(**own)} in new episodes."
     if result["limits"]:
         shown = "was shown to meet" if decision["feasible"] else "was not shown to meet"
         yield f"The best {shown} the limits: {'; '.join(result['limits'])}."

@@ -2,6 +2,7 @@
 
 from reward_kernels.core.errors import TermError
 from reward_kernels.core.values import centre
+from reward_kernels.interaction.sides import for_scored
 from reward_kernels.interaction.task import Task
 from reward_kernels.kernels import Kernel
 from reward_kernels.kernels.spatial import DimensionError
@@ -14,7 +15,7 @@ from reward_kernels.wrappers.shaping import shape
 def check_dimensions(space: Space, task: Task) -> None:
     """Read one candidate's kernels at a reset. Any other fault is left to the trials."""
     reward, learner = space.at(space.draw(centre))
-    probe = _as_potentials(reward)
+    probe = _as_potentials(for_scored(reward, task))
     if not probe.names():
         return
     env = shape(task.make(), probe, gamma=learner.gamma)

@@ -15,6 +15,7 @@ from reward_kernels.interaction.task import Task
 from reward_kernels.learners.evaluation import Evaluation, evaluation_task
 from reward_kernels.search.jobs import Job
 from reward_kernels.search.packed_policy import PackedPolicy
+from reward_kernels.search.ranking import Score
 from reward_kernels.search.result import Result
 from reward_kernels.search.scoring import Scorer
 from reward_kernels.search.search import Search
@@ -40,6 +41,7 @@ def hand_back(result: Result, search: Search, task: Task, folder: Folder, stage:
     packed = work.policies.get("Best")
     load: Callable[[], Any] = partial(_trained_here, search.study, job)
     best = replace(result.best, load_policy=packed.unpacked if packed and packed.data else load)
+    best = replace(best, policy_return=work.policy_return)
     result = replace(
         result,
         best=best,
@@ -64,6 +66,7 @@ class _HandBack:
         roles = rivals | {"Best": result.best}
         self._jobs = {role: one.policy_job for role, one in roles.items() if one.policy_job}
         self.policies: dict[str, PackedPolicy] = {}
+        self.policy_return: Score | None = None
         self.notes: list[str] = []
 
     def run(self, stage: Stage) -> None:
@@ -72,6 +75,7 @@ class _HandBack:
         earlier = journal.notes.get(_NOTE, {})
         if earlier.get("runs") == runs:
             self._reuse(earlier["unsaved"])
+            self.policy_return = Score(*noted) if (noted := earlier.get("return")) else None
         else:
             earlier = {}
             folder.remove(*_FILES.values(), VIDEO)
@@ -85,7 +89,10 @@ class _HandBack:
         if self._films and not folder.read(VIDEO):
             failure = self._film(stage, earlier.get("video", ""))
             self.notes += [f"There is no video. {failure}"] if failure else []
-        if (record := {"runs": runs, "unsaved": unsaved, "video": failure}) != earlier:
+        record: dict[str, Any] = {"runs": runs, "unsaved": unsaved, "video": failure}
+        if self.policy_return:
+            record["return"] = list(self.policy_return)
+        if record != earlier:
             journal.note(_NOTE, record)
             journal.progress = "Finished"
             journal.commit()
@@ -104,6 +111,8 @@ class _HandBack:
         with stage("Policy", len(jobs)) as advance:
             for index, outcome in dispatcher.workers.run(jobs, dispatcher.timeout(jobs)):
                 role = roles[index]
+                if role == "Best" and outcome.policy_returns:
+                    self.policy_return = Score.of(outcome.policy_returns)
                 if packed := outcome.policy:
                     self.policies[role] = packed
                     if packed.data and not packed.why_unsaved:
@@ -122,7 +131,7 @@ class _HandBack:
             return earlier_failure or "A policy could not be sent to the process that renders."
         env, (seed,) = self._played.env_factory, self._jobs["Best"].seeds
         captioned = sent if self._improved else {"Baseline": sent["Best"]}
-        video = Video(env, captioned, self._evaluation.deterministic, seed, _FILMING_SECONDS)
+        video = Video(env, captioned, self._evaluation, seed, _FILMING_SECONDS, self._played.scored)
         try:
             with stage("Video", 1) as advance, contextlib.ExitStack() as stack:
                 workers = self._search.dispatcher.workers

@@ -44,7 +44,8 @@ class Job:
         evaluation: How to evaluate each trained policy, if at all.
         audit: If given, the candidate's reward is audited, and nothing is trained.
         bins: If not 0, each run's curves are recorded, in up to this many bins.
-        wants_policy: Whether to train on the first env only, and send the policy for no scores.
+        wants_policy: Whether to train on one env only, and send the policy for no scores.
+        env: Which of the study's envs that is.
         video: If given, it is filmed, and nothing is trained.
         name: What learners call its training runs in their own logs.
     """
@@ -66,6 +67,7 @@ class Job:
     audit: AuditRequest | None = None
     bins: int = 0
     wants_policy: bool = False
+    env: int = 0
     video: Video | None = None
     name: str = "pilot"
 
@@ -87,6 +89,9 @@ class Outcome:
         audit: What an audit found.
         curves: Those of each run, if the job asked for them.
         versions: With detailed curves, the releases of the learner's and the env's packages.
+        crossplay, agent_returns: For each seed of a detailed job, on the first env: the mean return
+            against each opponent, and that of each agent.
+        policy_returns: If a wanted policy has opponents, its return in each of some new episodes.
         has_policy: Whether the learner gave a policy.
         policy, gif: What a job asked for with `wants_policy` or `video`. The journal has neither.
     """
@@ -106,6 +111,9 @@ class Outcome:
     step_cost: float | None = None
     curves: list[RunCurves] = field(default_factory=list)
     versions: dict[str, str] = field(default_factory=dict)
+    crossplay: list[dict[str, float]] = field(default_factory=list)
+    agent_returns: list[dict[str, float]] = field(default_factory=list)
+    policy_returns: list[float] = field(default_factory=list)
     has_policy: bool = True
     policy: PackedPolicy | None = None
     gif: bytes | None = None

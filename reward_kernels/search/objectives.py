@@ -1,6 +1,6 @@
 """What a study wants, as measures of a `Run` in the env's own outcome."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import field
 from typing import Any
 
@@ -286,6 +286,11 @@ def _evaluation_of(run: Run) -> EvaluationResult:
     if run.evaluation is None:
         raise InputError(_NOT_EVALUATED)
     return run.evaluation
+
+
+def is_first_release(objectives: Sequence[Objective]) -> bool:
+    """Whether a study has the definitions of release 0.1, which shaped unscored agents too."""
+    return any(objective.definition == 1 for objective in objectives)
 
 
 def as_objectives(given: Any) -> tuple[Objective, ...]:

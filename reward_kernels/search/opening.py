@@ -9,6 +9,7 @@ from reward_kernels.core.files import StrPath
 from reward_kernels.envs.making import EnvFactory
 from reward_kernels.interaction.sides import check_one_side
 from reward_kernels.interaction.task import Task
+from reward_kernels.learners.evaluation import evaluation_task, lineup_of
 from reward_kernels.search.dimensions import check_dimensions
 from reward_kernels.search.env_options import probe_tasks
 from reward_kernels.search.evidence.replay import Evidence, Replayer
@@ -103,6 +104,8 @@ def _checked_tasks(study: Study) -> list[Task]:
         check_dimensions(study.space(), task)
         if study.objectives is None or by_default:
             check_one_side(task)
+        if study.evaluation:
+            lineup_of(evaluation_task(task, study.evaluation), study.evaluation)
     for objective in study.objectives or ():
         if len({objective.fitted_to(task).threshold for task in tasks}) > 1:
             raise InputError("The envs declare different thresholds: give the objective its own.")

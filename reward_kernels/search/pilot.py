@@ -1,6 +1,7 @@
 """The pilot: one unshaped training run, which settles what a study left open. Timing does not."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +16,8 @@ from reward_kernels.search.jobs import Job, Outcome
 from reward_kernels.search.objectives import LENGTHS, RETURNS, Objective, as_objectives
 from reward_kernels.search.plan import RELATIVE_TOLERANCE, Plan, fitted_limits, measured, pool_seeds
 from reward_kernels.search.pruning import Patience
+from reward_kernels.search.rival_training import against, check_fair
+from reward_kernels.search.rivals import Rival
 from reward_kernels.search.run_summary import RunSummary
 from reward_kernels.search.schedulers.halving import RUNGS
 from reward_kernels.search.schedulers.hyperband.rounds import Hyperband
@@ -32,14 +35,21 @@ _COSTLY_RUN, _QUICK_PILOT = 10_000_000, 60
 _MOST_GROWTH = 10
 
 
-def make_plan(study: Study, task: Task, workers: Workers) -> Plan:
+def make_plan(
+    study: Study, task: Task, workers: Workers, rivals: Sequence[Rival] = (), rival_steps: int = 0
+) -> Plan:
     """Train the baseline once and a candidate briefly, and settle what the study left open."""
-    given = study.objectives or as_objectives(RETURNS + LENGTHS)
+    evaluation, asked = against(rivals, study.evaluation), study.objectives
+    if evaluation and evaluation.opponents is not None:
+        # In training, every candidate has opponents of its own, so no score from there compares.
+        asked = asked or as_objectives("eval_return")
+    given = asked or as_objectives(RETURNS + LENGTHS)
     objectives = tuple(objective.fitted_to(task) for objective in given)
     limits = fitted_limits(study, task)
     scored = measured(objectives, limits)
     needed = any(objective.needs_evaluation for objective in scored)
-    evaluation = study.evaluation or (Evaluation() if needed else None)
+    check_fair(study, task, scored)
+    evaluation = evaluation or (Evaluation() if needed else None)
     seeds = pool_seeds(study.seed, "search", -1, 1)
     unshaped = Job(study.baseline_space().draw(centre), seeds, scored, baseline=True, detailed=True)
     ((_, pilot),) = workers.run([replace(unshaped, evaluation=evaluation)], study.trial_timeout)
@@ -48,7 +58,7 @@ def make_plan(study: Study, task: Task, workers: Workers) -> Plan:
     shaped = Job(study.space().draw(centre), seeds, [Objective("terms")], until=1e-6)
     ((_, probe),) = workers.run([shaped], 60 + (study.trial_timeout or 20 * pilot.seconds))
     (run,), labels = pilot.details, [objective.label for objective in scored]
-    if study.objectives is None:
+    if asked is None:
         objectives = _default_objectives(run, evaluated=study.evaluation is not None)
         evaluation = evaluation or (Evaluation() if objectives[0].needs_evaluation else None)
         labels[0] = objectives[0].label  # The final return stands in for the evaluation's.
@@ -89,6 +99,7 @@ def make_plan(study: Study, task: Task, workers: Workers) -> Plan:
         pilot_steps=pilot.steps + probe.steps + (rung.steps if rung else 0),
         pilot_seconds=pilot.seconds * slowdown * np.clip(run.growth, 1, _MOST_GROWTH).item(),
         slowdown=slowdown,
+        rival_steps=rival_steps if rivals else None,
         halving=bool(rung and not rung.error),
     )
 

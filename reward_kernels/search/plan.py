@@ -11,9 +11,11 @@ from reward_kernels.core import serialization
 from reward_kernels.core.errors import InputError
 from reward_kernels.interaction.task import Task
 from reward_kernels.learners.evaluation import Evaluation
+from reward_kernels.learners.opponents import RANDOM
 from reward_kernels.search.limits import Limit
 from reward_kernels.search.objectives import Objective
 from reward_kernels.search.pruning import Patience
+from reward_kernels.search.rivals import POOL_SIZE
 from reward_kernels.search.study import POOLS, Study
 
 # The least default tolerance, as a fraction of the baseline's score.
@@ -39,6 +41,7 @@ class Plan:
         pilot_seconds: How long a training run may be expected to take, for the watchdog.
         slowdown: How many times the baseline's cost a candidate's step is declared to have.
         halving: Whether the default search pauses runs, and continues only the promising ones.
+        rival_steps: The env steps that training the pool of rivals took; None if there is no pool.
     """
 
     objectives: tuple[Objective, ...]
@@ -57,6 +60,16 @@ class Plan:
     pilot_seconds: float
     slowdown: float = 1.0
     halving: bool = False
+    rival_steps: int | None = None
+
+    @property
+    def opponents(self) -> str | None:
+        """Whom the scored agents play in the evaluation, in words; None if they have no rivals."""
+        if self.rival_steps is not None:
+            return f"{POOL_SIZE} rivals that were trained without shaping, on other seeds"
+        if not self.evaluation or self.evaluation.opponents is None:
+            return None
+        return "random play" if self.evaluation.opponents == RANDOM else "the given opponents"
 
     @property
     def directions(self) -> dict[str, str]:
@@ -103,7 +116,7 @@ class Plan:
         """The plan for JSON."""
         values = ("objectives", "constraints", "evaluation")
         return {
-            **asdict(self),
+            **asdict(replace(self, evaluation=None)),
             **{name: serialization.encode(getattr(self, name)) for name in values},
         }
 

@@ -16,6 +16,7 @@ from reward_kernels.rewards.reward import Reward
 from reward_kernels.search.jobs import Job
 from reward_kernels.search.plan import Plan
 from reward_kernels.search.ranking import Score
+from reward_kernels.search.rivals import on_env, pool_of
 from reward_kernels.search.run_curves import RunCurves
 from reward_kernels.search.space import Params
 
@@ -46,6 +47,12 @@ class Candidate:
         runs: The curves of each test run, as ``curves.csv`` and ``checkpoints.csv`` hold them.
         objective_curves: For the best and the baseline, the env steps and `Score`s during training
             of each objective that is evaluated, a function or a declared metric.
+        crossplay: For those two, on the first env, the return against each of the evaluation's
+            opponents ("rival 0" and so on) and against its own "training partners".
+        agent_returns: For those two, each agent's return in that evaluation, for up to 32 agents.
+        policy_return: For the best, where there are opponents, the return of `policy` itself
+            against them, with a confidence interval over new episodes. `scores` are means over
+            training runs, of which this policy's was a good one.
         policy_job: The job that repeats its best run in validation, if its learner gives a policy.
         load_policy: What gives `policy`.
     """
@@ -68,6 +75,9 @@ class Candidate:
     objective_curves: Mapping[str, list[tuple[float, Score]]] = field(
         default_factory=dict, repr=False
     )
+    crossplay: Mapping[str, Score] = field(default_factory=dict, repr=False)
+    agent_returns: Mapping[str, Score] = field(default_factory=dict, repr=False)
+    policy_return: Score | None = field(default=None, repr=False)
     policy_job: Job | None = field(default=None, repr=False, compare=False)
     load_policy: Callable[[], Any] | None = field(default=None, repr=False, compare=False)
 
@@ -96,6 +106,9 @@ class Candidate:
             "learner": serialization.encode(self.learner),
             "curves": self.curves,
             "objective_curves": self.objective_curves,
+            "crossplay": {name: score._asdict() for name, score in self.crossplay.items()},
+            "agent_returns": {name: score._asdict() for name, score in self.agent_returns.items()},
+            "policy_return": self.policy_return and self.policy_return._asdict(),
             "policy_seed": self.policy_job.seeds[0]
             if self.load_policy and self.policy_job
             else None,
@@ -136,7 +149,8 @@ class Result:
             validation. Where some met the limits, only those.
         study: The search's trials, as a plain Optuna study.
         plan: The objectives, seeds and backend with which the study ran.
-        steps: The env steps spent on the "search", the "race", the "report" and the "audit".
+        steps: The env steps spent on the "search", the "race", the "report" and the "audit", and
+            to "train rivals".
         feature_use: For each optional term, the fraction of the front that uses it.
         notes: What else the reader should know, such as trials that failed.
         packages: The releases of the learner's and the env's packages.
@@ -159,6 +173,11 @@ class Result:
         return self.best is not self.baseline
 
     @property
+    def rivals(self) -> list[Any]:
+        """The policies that the study trained as opponents on its first env, if it trained any."""
+        return [rival.policy for rival in pool_of(on_env(self.plan.evaluation, 0))]
+
+    @property
     def feasible(self) -> bool:
         """Whether `best` was shown to meet every limit. If not, no candidate was."""
         return self.decision.feasible
@@ -170,6 +189,7 @@ class Result:
             "improved": self.improved,
             "decision": asdict(self.decision),
             "limits": [str(limit) for limit in self.plan.constraints],
+            "opponents": self.plan.opponents,
             "baseline": self.baseline.as_data(),
             "best": self.best.as_data(),
             "front": [candidate.as_data() for candidate in self.front],

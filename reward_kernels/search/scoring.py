@@ -12,13 +12,15 @@ from reward_kernels.auditing.auditor import Auditor
 from reward_kernels.auditing.findings import joined
 from reward_kernels.core.errors import InputError, message_of
 from reward_kernels.core.values import Value
+from reward_kernels.interaction.sides import for_scored
 from reward_kernels.interaction.task import Task
 from reward_kernels.learners.evaluation import evaluated
 from reward_kernels.learners.run import Run
 from reward_kernels.learners.training import Learner, Training, can_pause
 from reward_kernels.rewards.reward import Reward
-from reward_kernels.search import env_options, run_curves
+from reward_kernels.search import crossplay, env_options, rivals, run_curves
 from reward_kernels.search.jobs import AuditRequest, Job, Outcome
+from reward_kernels.search.objectives import is_first_release
 from reward_kernels.search.packages import versions_behind
 from reward_kernels.search.packed_policy import PackedPolicy
 from reward_kernels.search.pruning import Patience
@@ -27,6 +29,8 @@ from reward_kernels.search.study import Study
 from reward_kernels.wrappers.layering import layers
 
 _CHECKS = 40
+# The policy that a study hands back plays this many times an evaluation's episodes.
+_LONGER = 10
 # A worker keeps the tasks, with their tables, of this many settings of the env's options.
 _KEPT_ENVS = 4
 
@@ -88,11 +92,14 @@ class Scorer:
         if job.audit:
             self._audit(reward, learner.gamma, job.audit, outcome)
         elif job.wants_policy:
-            task, (seed,) = self._training_tasks(job)[0], job.seeds
+            task, (seed,) = self._training_tasks(job)[job.env], job.seeds
             task.searching, task.run_name = not job.reported, job.name
-            with contextlib.closing(learner.start(task, reward, seed)) as training:
-                self.runs = [training.advance()]
-                outcome.policy = PackedPolicy.of(self.runs[0].policy)
+            with contextlib.closing(_start(learner, task, reward, seed, job)) as training:
+                self.runs = [run := training.advance()]
+                outcome.policy, outcome.steps = PackedPolicy.of(run.policy), run.steps
+                outcome.has_policy = callable(run.policy)
+            played = self.tasks[job.env]
+            outcome.policy_returns = _policy_returns(job, task, played, seed, learner, run)
         else:
             self._score(reward, learner, job, outcome)
 
@@ -116,9 +123,11 @@ class Scorer:
 
     def _score(self, reward: Reward, learner: Learner, job: Job, outcome: Outcome) -> None:
         paused, tasks = self._paused.pop(job.paused_as, {}), self._training_tasks(job)
+        jobs = [_on_env(job, env) for env in range(len(tasks))]
         for seed in job.seeds:
             self.runs, checkpoints = [], []
             for env, (task, played) in enumerate(zip(tasks, self.tasks, strict=True)):
+                job = jobs[env]
                 task.searching = played.searching = not job.reported
                 task.run_name = job.name
                 patience = job.patience and job.patience.on(env)
@@ -126,7 +135,7 @@ class Scorer:
                     patience = None  # A stopped run would have no policy to evaluate.
                 scored = partial(_scorable, job, task, played, seed, learner)
                 if (training := paused.pop((seed, env), None)) is None:
-                    training = learner.start(task, reward, seed)
+                    training = _start(learner, task, reward, seed, job)
                     for until in job.pauses:
                         _train(training, replace(job, until=until), patience, scored)
                 if job.bins and job.detailed:
@@ -135,6 +144,8 @@ class Scorer:
                     )
                 run, pruned = _train(training, job, patience, scored)
                 run = scored(run)
+                if job.detailed and job.reported and env == 0:
+                    _add_crossplay(run, job, task, played, seed, learner, outcome)
                 if job.paused_as is not None and job.until < 1 and not pruned:
                     self._paused.setdefault(job.paused_as, {})[seed, env] = training
                 else:
@@ -162,6 +173,42 @@ class Scorer:
             return env_options.without_training(run) if self._space.env_parameters else run
 
         return list(run_curves.checkpoints(training, job.objectives, scorable))
+
+
+def _start(learner: Learner, task: Task, reward: Reward, seed: int, job: Job) -> Training:
+    shapes_all = is_first_release(job.objectives)
+    return learner.start(task, reward if shapes_all else for_scored(reward, task), seed)
+
+
+def _on_env(job: Job, env: int) -> Job:
+    evaluation = rivals.on_env(job.evaluation, env)
+    return job if evaluation is job.evaluation else replace(job, evaluation=evaluation)
+
+
+def _policy_returns(
+    job: Job, trained: Task, played: Task, seed: int, learner: Learner, run: Run
+) -> list[float]:
+    """A policy's returns against the job's opponents, in episodes that did not choose it."""
+    evaluation = rivals.on_env(job.evaluation, job.env)
+    if not evaluation or evaluation.opponents is None:
+        return []
+    longer = replace(job, evaluation=evaluation.replace(episodes=_LONGER * evaluation.episodes))
+    return _scorable(longer, trained, played, seed + 1, learner, run).evaluation.returns.tolist()
+
+
+def _add_crossplay(
+    run: Run, job: Job, trained: Task, played: Task, seed: int, learner: Learner, outcome: Outcome
+) -> None:
+    """Record how an evaluated run did against each opponent, and what each agent earned."""
+    if not (evaluation := job.evaluation):
+        return
+    against = crossplay.by_opponent(run.evaluation)
+    if against and evaluation.env is None:
+        alone = replace(job, evaluation=evaluation.replace(opponents=None))
+        own = _scorable(alone, trained, played, seed, learner, run).evaluation
+        against[crossplay.PARTNERS] = float(own.returns.mean())
+    outcome.crossplay.append(against)
+    outcome.agent_returns.append(crossplay.by_agent(run.evaluation))
 
 
 def _add(runs: list[Run], job: Job, outcome: Outcome, *, own_envs: bool) -> None:

@@ -14,8 +14,11 @@ from reward_kernels.core.errors import InputError
 from reward_kernels.envs.making import Env, EnvFactory, make
 from reward_kernels.envs.masks import MaskMethod, with_mask
 from reward_kernels.interaction.playing import Game
-from reward_kernels.learners.evaluation import acting
+from reward_kernels.interaction.task import Task
+from reward_kernels.learners.evaluation import Evaluation, lineup_of
 from reward_kernels.learners.generators import GlobalGenerators
+from reward_kernels.learners.opponents import Opponents
+from reward_kernels.learners.run import acting
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.search.packed_policy import PackedPolicy
 from reward_kernels.wrappers.layering import layers
@@ -34,15 +37,17 @@ class Video(NamedTuple):
 
     Attributes:
         policies: Each policy, by its caption.
-        deterministic: As in `Evaluation`.
+        evaluation: How they act. They play the first of its opponents, if it has any.
         seconds: An episode is cut once it has been filmed for this long.
+        scored: The agents that are scored; None for all.
     """
 
     env: EnvFactory
     policies: Mapping[str, PackedPolicy]
-    deterministic: bool | None
+    evaluation: Evaluation
     seed: int
     seconds: float
+    scored: frozenset[Hashable] | None = None
 
     def gif(self) -> bytes:
         """One episode of each policy. One that ends sooner stays on its last frame."""
@@ -63,7 +68,8 @@ class Video(NamedTuple):
     def _frames(self, env: Any, policy: Any, stride: int) -> Iterator[tuple[int, Image.Image]]:
         """The picture after every `stride` steps and at the end, each with its step."""
         played, actions = by_agent(shape(env, Reward())), dict[Hashable, Any]()
-        act, masks = acting(policy, self.deterministic), MaskMethod.of(layers(played))
+        act, masks = acting(policy, self.evaluation.deterministic), MaskMethod.of(layers(played))
+        opponents = self._opponents(played)
         getattr(policy, "reset", lambda: None)()
         game, shown = Game(played, self.seed, actions, _MOST_FRAMES * stride), 0
         yield 0, _picture(env)
@@ -75,9 +81,17 @@ class Video(NamedTuple):
                 break
             for agent, obs, info, _, over in turns:
                 if not over:
-                    actions[agent] = act(obs, with_mask(obs, info, masks, agent), agent)
+                    player = opponents if opponents and agent in opponents else act
+                    actions[agent] = player(obs, with_mask(obs, info, masks, agent), agent)
         if game.length > shown:
             yield game.length, _picture(env)
+
+    def _opponents(self, env: Any) -> Opponents | None:
+        has_any = self.evaluation.opponents is not None
+        if not (lineup := has_any and lineup_of(Task(self.env, self.scored), self.evaluation)):
+            return None
+        (opponents := Opponents(lineup, env)).begin(0, self.seed)
+        return opponents
 
 
 def _rendering(factory: EnvFactory) -> Any:

@@ -97,15 +97,16 @@ def propose(
     profile = RewardProfile(seen, seen.groups[0])
     training = training_for(task, profile)
     learner, reward = training.learner, suggestion_from(seen, training.terms)
+    side = tuple(seen.first_side) if len(seen.sides) > 1 else None
     study = Study(
         env=Env(env_factory) if isinstance(env_factory, str) else env_factory,
         reward=reward,
         learner=learner,
-        objectives=(training.objective, "mean_return"),
         trials=trials if time else trials or training.trials,
         time=time,
+        objectives=("eval_return",) if side else (training.objective, "mean_return"),
         seed=seed,
-        agents=(seen.log[0].agent,) if len(seen.sides) > 1 else None,
+        agents=side,
         seeds=training.seeds,
         finalists=training.finalists,
     )
@@ -118,8 +119,11 @@ def propose(
     ]
     if learner.max_length:
         lines.append(f"Episodes are cut at {learner.max_length:,} steps: the env shows no limit.")
-    if study.agents:
-        lines.append(f"The game is zero-sum, so only {study.agents[0]} is shaped and scored.")
+    if side:
+        lines.append(
+            "The agents' rewards oppose each other, so only the first side is shaped and scored: "
+            f"{', '.join(map(str, side))}."
+        )
     lines.append("Terms to search:")
     lines += [f"  {path}: {reason}" for path, reason in reward.reasons.items()]
     return study, "\n".join(lines)

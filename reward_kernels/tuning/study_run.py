@@ -21,8 +21,14 @@ from reward_kernels.search.clock import Clock
 from reward_kernels.search.handing_back import hand_back
 from reward_kernels.search.opening import opened
 from reward_kernels.search.pilot import make_plan, time_a_run
-from reward_kernels.search.plan import Plan
 from reward_kernels.search.result import Result
+from reward_kernels.search.rival_training import (
+    needs_pool,
+    store_pool,
+    stored_plan,
+    train_pool,
+    unfair_scores,
+)
 from reward_kernels.search.schedulers.halving import Halving
 from reward_kernels.search.schedulers.samplers import check_sampler
 from reward_kernels.search.schedulers.sampling import Sampling
@@ -69,6 +75,7 @@ def tune(
         objectives: Names, functions of a `Run`, or `Objective`s, most important first. By default
             ``final_return``, or ``eval_return`` for a deep learner, then ``mean_return``. Where
             the pilot's episodes all end with the same return, the two lengths come second.
+            Against fixed opponents, the default is ``eval_return`` alone.
         constraints: `Limit`s that the best candidate must be shown to meet.
         evaluation: How each trained policy is scored. An objective that needs one turns it on.
         trials: How many candidates to try. By default 200, or as many as `time` allows.
@@ -77,7 +84,9 @@ def tune(
         workers: How many processes train; by default one per core. With 0, this process does.
             For several machines, a Dask `Client` or the address of a scheduler.
         out: A folder for the study. The same study on the same folder goes on where it stopped.
-        agents: The agents whose mean return counts, by name or pattern. By default, all.
+        agents: The agents that are shaped and scored, by name or pattern. By default, all. The
+            others get the env's own reward, unless `per_agent` names them. A side that has
+            opponents is evaluated against fixed ones: see `Evaluation`.
         sampler: "cma-es", "nsga-ii", "tpe", "random", an Optuna sampler, or a class or function
             that makes one from a `seed`. By default CMA-ES for compiled tabular training, else
             TPE, which for a costly learner trains only the promising candidates to the end.
@@ -143,10 +152,11 @@ def run_study(
         stack.enter_context(optuna_quiet())
         clock = Clock(study.time, started, pool.count())
         if folder.plan:
-            plan, pilot_seconds = Plan.from_data(folder.plan, study, task), 0.0
+            plan, pilot_seconds = stored_plan(study, task, folder, pool), 0.0
         else:
+            rivals = train_pool(study, pool) if needs_pool(study, task) else ([], 0)
             before = clock.spent
-            plan, pilot_seconds = make_plan(study, task, pool), clock.spent - before
+            plan, pilot_seconds = make_plan(study, task, pool, *rivals), clock.spent - before
         search, tuning = (
             Search(study, plan, pool, folder.file(name), baseline=is_base, clock=clock)
             for name, is_base in ((storage.JOURNAL, False), (storage.BASELINE_JOURNAL, True))
@@ -157,6 +167,7 @@ def run_study(
         budget = Budget(search, tuning, scheduler)
         sizes = budget.settle()
         folder.claim(study, plan, sizes)
+        store_pool(study, plan, folder)
         if folder.path and on_claim:
             on_claim(folder.path)
         display.plan(plan)
@@ -176,8 +187,8 @@ def run_study(
         if study.time:
             folder.claim(study, plan, budget.sizes())
         search.plan = tuning.plan = budget.selection_plan()
-        result = Selector(search, tuning, display.stage).result()
-        result.notes[:0] = budget.notes
+        result = Selector(search, tuning, task, display.stage).result()
+        result.notes[:0] = [*budget.notes, *unfair_scores(task, plan)]
         result = hand_back(result, search, task, folder, display.stage)
     display.summary(result)
     if folder.path:

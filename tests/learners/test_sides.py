@@ -6,6 +6,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from pettingzoo import AECEnv, ParallelEnv
+from pettingzoo.utils import BaseWrapper
 
 import reward_kernels as rk
 from reward_kernels.interaction.sides import check_one_side, sides_of
@@ -64,6 +65,20 @@ class Fold(AECEnv):
         return self._accumulate_rewards()
 
 
+class Costly(BaseWrapper):
+    """Tic-tac-toe in which a move costs its player `cost(action)`."""
+
+    def __init__(self, cost):
+        super().__init__(rk.Env("classic/tictactoe_v3")().unwrapped)
+        self.cost = cost
+
+    def step(self, action):
+        mover, self.env._cumulative_rewards[self.agent_selection] = self.agent_selection, 0
+        self.env.step(action)
+        if action is not None:
+            self.env._cumulative_rewards[mover] -= self.cost(action)
+
+
 class ListPennies(gym.Env):
     observation_space = action_space = gym.spaces.Tuple([gym.spaces.Discrete(2)] * 2)
 
@@ -102,6 +117,9 @@ HUNT = partial(Game, hunt, (2, 2, 2), names=["hunter_0", "hunter_1", "prey"])
             partial(Game, lambda *a: np.array([1, -1, 1, -1]) * (sum(a) - 2), (2,) * 4),
             [[0, 2], [1, 3]],
         ),
+        (partial(Costly, lambda square: 0.3), [["player_1"], ["player_2"]]),
+        (partial(Costly, lambda square: 2), [["player_1"], ["player_2"]]),
+        (partial(Costly, lambda square: square / 15), [["player_1"], ["player_2"]]),
         (Fold, [["small"], ["big"]]),
         (ListPennies, [[0], [1]]),
         ("classic/tictactoe_v3", [["player_1"], ["player_2"]]),

@@ -15,6 +15,7 @@ import numpy as np
 from reward_kernels.core.errors import TermError, message_of
 from reward_kernels.interaction.playing import Turn
 from reward_kernels.interaction.random_policy import RandomPolicy
+from reward_kernels.interaction.sides import for_scored
 from reward_kernels.interaction.task import Task
 from reward_kernels.learners.generators import GlobalGenerators
 from reward_kernels.rewards.reward import Reward
@@ -222,7 +223,7 @@ class Replayer:
 def _seeded_env(task: Task, reward: Reward) -> Iterator[Any]:
     """A new env under `reward`, seen agent by agent, with the global generators seeded."""
     with GlobalGenerators(0).swapped_in(), contextlib.closing(task.make()) as env:
-        yield by_agent(shape(env, reward, gamma=_GAMMA))
+        yield by_agent(shape(env, for_scored(reward, task), gamma=_GAMMA))
 
 
 def in_words(changes: Mapping[str, str], verb: str) -> list[str]:

@@ -145,6 +145,8 @@ class FinalistRunner:
             joined[one].by_env += outcome.by_env
             joined[one].details += outcome.details
             joined[one].curves += outcome.curves
+            joined[one].crossplay += outcome.crossplay
+            joined[one].agent_returns += outcome.agent_returns
             joined[one].versions |= outcome.versions
             joined[one].has_policy &= outcome.has_policy
             if not tested:

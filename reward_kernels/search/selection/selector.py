@@ -13,9 +13,13 @@ import numpy as np
 from reward_kernels.auditing.auditor import STEPS
 from reward_kernels.auditing.findings import Audit
 from reward_kernels.core.errors import InputError
+from reward_kernels.interaction.sides import for_scored
+from reward_kernels.interaction.task import Task
 from reward_kernels.learners.training import Learner
 from reward_kernels.rewards.reward import Reward
+from reward_kernels.search import crossplay
 from reward_kernels.search.jobs import AuditRequest, Outcome
+from reward_kernels.search.objectives import is_first_release
 from reward_kernels.search.ranking import Score, standings, undominated
 from reward_kernels.search.result import Candidate, Decision, Result
 from reward_kernels.search.search import Search
@@ -44,7 +48,8 @@ class _Verdict(NamedTuple):
 class Selector:
     """Chooses among the finalists of `search` and of `tuning`, the search of the baseline."""
 
-    def __init__(self, search: Search, tuning: Search, stage: Stage) -> None:
+    def __init__(self, search: Search, tuning: Search, task: Task, stage: Stage) -> None:
+        self._task = task
         self._search, self._tuning, self._plan = search, tuning, search.plan
         self._runner, self._test = FinalistRunner(search, stage), SequentialTest(search.plan)
         trials = (*search.journal.trials, *tuning.journal.trials)
@@ -76,7 +81,8 @@ class Selector:
             front=candidates,
             study=self._search.journal.study,
             plan=self._plan,
-            steps={"search": self._searched, **self._runner.steps},
+            steps={"search": self._searched, **self._runner.steps}
+            | ({"train rivals": self._plan.rival_steps} if self._plan.rival_steps else {}),
             feature_use=self._feature_use(candidates),
             notes=[*self._search_notes(), *self._runner.notes],
             packages=tested[verdict.baseline].versions | tested[verdict.best].versions,
@@ -192,6 +198,8 @@ class Selector:
 
     def _built(self, one: Finalist) -> tuple[Reward, Learner]:
         reward, learner = (self._tuning if one.baseline else self._search).space.at(one.params)
+        if not is_first_release(self._plan.objectives):
+            reward = for_scored(reward, self._task)
         return Reward() if one.trial is None else reward, learner
 
     def _candidate(self, one: Finalist, outcome: Outcome, failures: int | None) -> Candidate:
@@ -217,6 +225,8 @@ class Selector:
             paid=term_totals(outcome),
             audit=self._audits.get(one),
             runs=outcome.curves,
+            crossplay=crossplay.scores(outcome.crossplay),
+            agent_returns=crossplay.scores(outcome.agent_returns),
             objective_curves=objective_curves(outcome, self._plan.measured),
             policy_job=self._runner.policy_job(one) if outcome.has_policy else None,
         )

@@ -17,6 +17,7 @@ from reward_kernels.learners.policy_files import POLICY_FILE
 from reward_kernels.rewards import reward
 from reward_kernels.search import result
 from reward_kernels.search.plan import Plan
+from reward_kernels.search.rivals import file_names
 from reward_kernels.search.storage.curve_files import checkpoints_csv, training_csv
 from reward_kernels.search.storage.fingerprint import Fingerprint, changed_inputs
 from reward_kernels.search.study import Study
@@ -62,7 +63,9 @@ class Folder:
             return
         held = [name for name in (JOURNAL, BASELINE_JOURNAL, RESULT, BEST) if _holds(path / name)]
         if not (path / SETUP).exists():
-            if taken := held or [name for name in _DERIVED if _holds(path / name)]:
+            if taken := held or [
+                name for name in (*_DERIVED, *file_names(1)) if _holds(path / name)
+            ]:
                 raise InputError(
                     f"{path} already holds a {taken[0]}, but no {SETUP} to resume from. "
                     "It is left as it is: choose another folder."
@@ -122,6 +125,7 @@ class Folder:
     def write(self, name: str, data: bytes) -> None:
         """Replace one of the study's files."""
         if file := self.file(name):
+            file.parent.mkdir(parents=True, exist_ok=True)
             files.write_bytes(file, data)
 
     def remove(self, *names: str) -> None:

@@ -5,7 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from reward_kernels.interaction.task import Task
-from reward_kernels.search.plan import Plan
+from reward_kernels.learners.fixed_opponents import FixedOpponents
+from reward_kernels.search.objectives import is_first_release
+from reward_kernels.search.rival_training import stored_plan
 from reward_kernels.search.search import Search
 from reward_kernels.search.storage.folder import JOURNAL, Folder
 from reward_kernels.search.storage.journal import Journal, optuna_quiet
@@ -18,15 +20,18 @@ _REPEATS = 3
 def changed_trial(study: Study, task: Task, folder: Folder, workers: Workers) -> list[str]:
     """Train the best stored trial again, and say in words if it now gives other values.
 
-    A folder of format 1 holds no episodes, and a user's objective may read what no hash of its code
-    covers, such as a file. A trial that gives other values each time proves nothing. Nor does one
-    that the SB3 learner trained in release 0.1, when it gave its envs other seeds.
+    A folder of format 1 holds no episodes, and a user's objective or opponent may read what no hash
+    of its code covers, such as a file. A trial that gives other values each time proves nothing.
+    Nor does one that the SB3 learner trained in release 0.1, when it gave its envs other seeds.
     """
     assert folder.setup and folder.plan
-    plan = Plan.from_data(folder.plan, study, task)
-    if folder.setup["format"] > 1 and not any(callable(one.name) for one in plan.measured):
+    given = [*(study.objectives or ()), *(limit.objective for limit in study.constraints)]
+    has_opponents = any(isinstance(env, FixedOpponents) for env in study.envs)
+    has_opponents |= bool(study.evaluation and study.evaluation.opponents)
+    if folder.setup["format"] > 1 and not (has_opponents or any(callable(x.name) for x in given)):
         return []
-    is_old = plan.objectives[0].definition == 1
+    plan = stored_plan(study, task, folder, workers)
+    is_old = is_first_release(plan.objectives)
     if is_old and folder.setup["fingerprint"]["settings"].get("learner") == "SB3":
         return []
     with optuna_quiet():
@@ -47,5 +52,5 @@ def changed_trial(study: Study, task: Task, folder: Folder, workers: Workers) ->
             return []
     return [
         f"trial {best.number} gave {best.values}, and now gives {values}: the env, a term, "
-        "an objective or the learner has changed"
+        "an objective, an opponent or the learner has changed"
     ]
