@@ -82,7 +82,7 @@ class _Seats:
         return [agent for agent in self.env.agents if agent not in self._opponents]
 
 
-class _AtOnce(_Seats, BaseParallelWrapper):  # type: ignore[misc]
+class _AtOnce(_Seats, BaseParallelWrapper):
     def reset(self, seed: int | None = None, options: Info | None = None) -> tuple[Any, Any]:
         self._begin(seed)
         self._seen, self._infos = self.env.reset(seed=seed, options=options)
@@ -103,7 +103,7 @@ class _AtOnce(_Seats, BaseParallelWrapper):  # type: ignore[misc]
         return tuple(map(self._own, stepped))
 
 
-class _InTurns(_Seats, BaseWrapper):  # type: ignore[misc]
+class _InTurns(_Seats, BaseWrapper):
     """A step is the selected agent's move and the opponents' replies, whose rewards add up."""
 
     terminations = property(lambda self: self._own(self.env.terminations))
