@@ -63,6 +63,7 @@ class EvaluationResult:
     _series: Mapping[str, Series]
     _episode_of: np.ndarray  # By trajectory.
     _declared: Sequence[str] = ()
+    opponents: np.ndarray | None = None
     scored: Collection[Hashable] | None = field(kw_only=True)
 
     @property
@@ -70,7 +71,6 @@ class EvaluationResult:
         """The `agent_returns` of the scored agents, with a row for each."""
         scored, each = self.scored, self.agent_returns.items()
         return np.array([own for agent, own in each if scored is None or agent in scored])
-    opponents: np.ndarray | None = None
 
     @cached_property
     def metrics(self) -> dict[str, np.ndarray]:
