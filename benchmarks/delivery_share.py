@@ -1,50 +1,53 @@
-"""The fraction of a PPO run on the 10×10 road that the env and our wrappers take."""
+"""Where the time of a PPO run on the 10×10 road goes: to the env, the kernels or the rest."""
 
 import time
-from unittest.mock import patch
 
-from stable_baselines3.common.vec_env import VecEnv
+import numpy as np
 
 import reward_kernels as rk
 from benchmarks.harness.studies import example
-from benchmarks.harness.tables import print_header
+from benchmarks.harness.tables import print_header, print_row
 from reward_kernels.core.values import centre
-from reward_kernels.interaction.task import Task
 
-QUICK = {"steps": 64}
+QUICK = {"steps": 64, "repeats": 1}
 
 
-def times(study, learner):
-    """CPU µs for each env step: inside the vector env, and in all of training."""
-    inside, step = [], VecEnv.step
+def random_play(env, steps):
+    """CPU µs for each step of random actions."""
+    actions = np.random.default_rng(0).integers(env.action_space.n, size=steps).tolist()
+    env.reset(seed=0)
+    start = time.process_time()
+    for action in actions:
+        _, _, terminated, truncated, _ = env.step(action)
+        if terminated or truncated:
+            env.reset()
+    return (time.process_time() - start) / steps * 1e6
 
-    def timed(env, actions):
-        start = time.process_time()
-        stepped = step(env, actions)
-        inside.append(time.process_time() - start)
-        return stepped
 
-    training = learner.start(Task(study.env), study.reward.resolve(centre), 0)
-    with patch.object(VecEnv, "step", timed):
-        start = time.process_time()
-        steps = training.advance().steps
-    return sum(inside) / steps * 1e6, (time.process_time() - start) / steps * 1e6
+def training(env, reward, learner):
+    """CPU µs for each env step of a training run."""
+    start = time.process_time()
+    steps = rk.train(env, reward, learner, seed=0).steps
+    return (time.process_time() - start) / steps * 1e6
 
 
 def arguments(parser):
-    parser.add_argument("--steps", type=int, default=16_384)
+    parser.add_argument("--steps", type=int, default=12_000)
+    parser.add_argument("--repeats", type=int, default=3, help="the quickest is reported")
 
 
 def main(options):
-    study = example("delivery")
-    settings = {
-        "Default": {},
-        "Batches of 128, 8 epochs": {"n_steps": 64, "batch_size": 128, "n_epochs": 8},
-        "Batches of 256, 3 epochs": {"n_steps": 256, "batch_size": 256, "n_epochs": 3},
+    study, steps = example("delivery"), options.steps
+    reward, learner = study.reward.resolve(centre), study.learner.resolve(centre)
+    learner = learner.replace(steps=steps)
+    shaped = rk.shape(study.env(), reward, gamma=learner.gamma)
+    work = {
+        "The env alone": lambda: random_play(study.env(), steps),
+        "The env with three kernel potentials": lambda: random_play(shaped, steps),
+        "Training with `rk.PPO`": lambda: training(study.env, reward, learner),
+        "Training with stock SB3": lambda: training(study.env, reward, learner.to_sb3()),
     }
-    if options.quick:
-        settings = {"Batches of 64, 1 epoch": {"n_steps": 8, "n_epochs": 1}}
-    print_header("PPO | µs a step | Env and wrappers | Their fraction")
-    for name, chosen in settings.items():
-        ours, whole = times(study, rk.SB3("PPO", steps=options.steps, copies=8, **chosen))
-        print(f"| {name} | {whole:.0f} | {ours:.0f} | {ours / whole:.0%} |")
+    times = [[measure() for measure in work.values()] for _ in range(options.repeats)]
+    print_header("Work | CPU µs a step")
+    for name, least in zip(work, np.min(times, axis=0), strict=True):
+        print_row(name, f"{least:.1f}")
