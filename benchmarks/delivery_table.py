@@ -24,30 +24,29 @@ ROADS = {
     "rotated": (CENTRAL, {"rotate": True}),
     "decentralised": (DECENTRAL, {}),
 }
-# How many candidates train on each tuning seed, and for how many steps at most.
-RUNGS = ((16, 16_000), (4, 32_000), (2, 48_000))
+# How many candidates train on each tuning seed, and up to what fraction of a training run.
+RUNGS = ((9, 1 / 3), (3, 2 / 3), (2, 1.0))
 
 
 class Budget(NamedTuple):
-    """The rungs of tuning, and then the steps and the seeds of the reported training runs."""
+    """The rungs of tuning, and then the number of reported training runs."""
 
-    rungs: tuple[tuple[int, int], ...] = RUNGS
-    steps: int = 120_000
+    rungs: tuple[tuple[int, float], ...] = RUNGS
     seeds: int = 5
 
 
 QUICK = {"rows": ["plain"]}
 
 
-def trained(task, reward, learner, seed, limit):
-    """t90, at which the run stops, or `limit` if it is later; and the success by then."""
+def trained(task, reward, learner, seed, until=1.0):
+    """t90, at which the run stops, or the steps up to `until` if it is later; and the success."""
     objective = rk.Objective("steps_to_threshold").fitted_to(task)
     training = learner.start(task, reward, seed)
-    for steps in range(1000, limit + 1, 1000):
-        if objective.is_settled(run := training.advance(max_steps=steps)):
+    for fraction in np.linspace(0, until, 11)[1:]:
+        if objective.is_settled(run := training.advance(fraction)):
             break
     training.close()
-    return min(objective(run), limit), run.returns[-100:].mean() / DELIVERY_REWARD
+    return min(objective(run), until * learner.steps), run.returns[-100:].mean() / DELIVERY_REWARD
 
 
 def tuned(task, reward, space, rungs):
@@ -55,22 +54,20 @@ def tuned(task, reward, space, rungs):
     draws = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
     learners = [space.sample(draws.ask()) for _ in range(rungs[0][0])]
     costs = dict.fromkeys(learners, 0)
-    for seed, (count, limit) in enumerate(rungs):
+    for seed, (count, until) in enumerate(rungs):
         for learner in (learners := learners[:count]):
-            costs[learner] += np.multiply(trained(task, reward, learner, seed, limit), [1, -1])
+            costs[learner] += np.multiply(trained(task, reward, learner, seed, until), [1, -1])
         learners.sort(key=lambda one: tuple(costs[one]))
     return learners[0]
 
 
 def cell(task, reward, space, budget):
     print(learner := tuned(task, reward, space, budget.rungs), file=sys.stderr)
-    runs = [
-        trained(task, reward, learner, seed, budget.steps) for seed in unused_seeds(1, budget.seeds)
-    ]
+    runs = [trained(task, reward, learner, seed) for seed in unused_seeds(1, budget.seeds)]
     steps, success = np.transpose(runs)
-    if (steps == budget.steps).all():
+    if (steps == learner.steps).all():
         return f"Never; success {interval(success, 2)}"
-    return f"{interval(steps, 0)} ({np.sum(steps < budget.steps)})"
+    return f"{interval(steps, 0)} ({np.sum(steps < learner.steps)})"
 
 
 def arguments(parser):
@@ -84,7 +81,7 @@ def main(options):
     if not (options.searched or options.quick):
         raise SystemExit("Give the best.json of a study of examples/delivery.toml.")
     study = example("delivery", options.quick)
-    budget = Budget(((1, 1000),), 1000, 2) if options.quick else Budget()
+    budget = Budget(((1, 1.0),), 2) if options.quick else Budget()
     rewards = {
         "Searched": (
             rk.Reward.load(options.searched) if options.searched else study.reward.resolve(centre)
