@@ -7,6 +7,8 @@ from benchmarks.harness.tables import print_header
 from reward_kernels.kernels import AnyKernel
 
 SIZES = 3, 5, 8
+# The smallest grid is learned early, so its runs are shorter and its learning rate falls sooner.
+MOST_STEPS = {3: 16_000}
 QUICK = {"sizes": [3]}
 
 
@@ -20,7 +22,9 @@ def at_size(study, size):
         if isinstance(term.fn, AnyKernel)
     }
     env = study.env.replace(options={**study.env.options, "size": size})
-    return study.replace(env=env, reward=rk.Reward({**study.reward.terms, **terms}))
+    steps = min(study.learner.steps, MOST_STEPS.get(size, study.learner.steps))
+    reward = rk.Reward({**study.reward.terms, **terms})
+    return study.replace(env=env, reward=reward, learner=study.learner.replace(steps=steps))
 
 
 def arguments(parser):
