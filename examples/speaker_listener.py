@@ -36,20 +36,21 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="train for a few seconds only")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    steps, episodes = (500, 2) if options.quick else (60_000, 100)
+    steps, episodes = (1_000, 2) if options.quick else (80_000, 100)
 
     learner = rk.PPO(
         steps=steps,
         policies={"speaker": "speaker_*", "listener": "listener_*"},
         critic="state",
         copies=10,
-        n_steps=50,
-        batch_size=125,
-        n_epochs=8,
-        learning_rate=rk.Annealed(3e-3, to=0.1),
-        gamma=0.9,
-        gae_lambda=0.8,
-        ent_coef=0.01,
+        n_steps=100,
+        batch_size=250,
+        n_epochs=15,
+        learning_rate=3e-3,
+        clip_range=0.3,
+        gamma=0.85,
+        gae_lambda=0.6,
+        policy_kwargs={"activation_fn": "relu"},
         normalize=True,
     )
     run = rk.train(simple_speaker_listener_v4.parallel_env, None, learner, seed=options.seed)
