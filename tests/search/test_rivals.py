@@ -11,6 +11,8 @@ from pettingzoo import ParallelEnv
 import reward_kernels as rk
 from reward_kernels.search import rival_training
 from reward_kernels.search.study_file import read_study
+from reward_kernels.tuning.proposal import propose
+from tests.learners.test_opponents import HUNT
 
 SPACE = gym.spaces.Discrete(2)
 Q = rk.QLearning(episodes=40, epsilon_decay=0.9)
@@ -128,7 +130,7 @@ def test_the_best_reward_shapes_only_its_side():
     assert terms == [["bold"], []]
 
 
-def test_each_env_has_its_own_rivals(tmp_path):
+def test_each_env_has_its_own_rivals():
     class Upturned(Hunt):
         def step(self, actions):
             return super().step({**actions, "prey": 1 - actions["prey"]})
@@ -155,3 +157,18 @@ def test_a_study_file_names_opponents(tmp_path):
         'env = "classic/tictactoe_v3"\nevaluation = { opponents = { player_2 = "random" } }'
     )
     assert read_study(file).evaluation == rk.Evaluation(opponents={"player_2": "random"})
+
+
+@pytest.mark.parametrize(("definition", "expected"), [(1, 9), (2, 4)])
+def test_only_a_study_of_the_first_release_shapes_the_opponent(definition, expected):
+    final = rk.Objective("final_return", last=100, definition=definition)
+    result = tune(learner=Q.replace(episodes=300, epsilon_decay=0.98), objectives=final, trials=1)
+    assert result.study.trials[0].values == pytest.approx([expected], abs=1.5)
+    assert "final_return is measured in training" in result.notes[0]
+
+
+def test_a_proposal_takes_the_whole_first_side():
+    study, choices = propose(HUNT)
+    assert study.agents == ("hunter_0", "hunter_1")
+    assert [one.label for one in study.objectives] == ["eval_return"]
+    assert "only the first side is shaped and scored: hunter_0, hunter_1." in choices
