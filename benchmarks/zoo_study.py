@@ -20,7 +20,7 @@ from reward_kernels.search.workers.pool import InProcess
 from reward_kernels.tuning.study_run import run_study
 
 QUICK = {"trials": 2, "steps": 96, "test_seeds": 2, "tasks": ["CartPole-v1"]}
-COPIES, EVALUATIONS = 4, 3
+COPIES, EVALUATIONS, EPISODES = 4, 3, 5
 
 
 def uprightness(s):
@@ -46,7 +46,10 @@ def study_of(env, options):
         ent_coef=rk.Range(1e-8, 0.1, log=True),
     )
     reward = rk.Reward({"shaping": rk.Potential(POTENTIALS[env], rk.Range(0, 20))})
-    return Study(env, reward, learner, "eval_return", options.trials, options.seed)
+    evaluation = rk.Evaluation(EPISODES)
+    return Study(
+        env, reward, learner, "eval_return", options.trials, options.seed, evaluation=evaluation
+    )
 
 
 def zoo_search(study):
@@ -64,10 +67,10 @@ def zoo_search(study):
         names = ("n_steps", "learning_rate", "gae_lambda", "clip_range", "ent_coef")
         settings = {name: getattr(learner, name) for name in names}
         model = PPO("MlpPolicy", env, seed=trial.number, device="cpu", **settings)
-        unshaped = make_vec_env(study.env, 5, seed=trial.number)
+        unshaped = make_vec_env(study.env, EPISODES, seed=trial.number)
         for step in range(EVALUATIONS):
             model.learn(learner.steps // EVALUATIONS, reset_num_timesteps=False)
-            trial.report(score := evaluate_policy(model, unshaped, 5)[0], step)
+            trial.report(score := evaluate_policy(model, unshaped, EPISODES)[0], step)
             if step < EVALUATIONS - 1 and trial.should_prune():
                 raise optuna.TrialPruned
         return score
@@ -82,6 +85,7 @@ def zoo_search(study):
 
 
 def our_search(study):
+    """The winner of the pilot, the search and validation, with no baseline and no test."""
     return default_search(study, InProcess(study))[:2]
 
 
@@ -90,15 +94,12 @@ def our_study(study):
     return best.reward, best.learner
 
 
-SEARCHES = {
-    "Optuna and SB3": zoo_search,
-    "Our pilot, search and validation": our_search,
-    "Our whole study": our_study,
-}
+SEARCHES = {"zoo": zoo_search, "search": our_search, "study": our_study}
 
 
 def arguments(parser):
     parser.add_argument("--tasks", nargs="+", default=list(POTENTIALS), choices=POTENTIALS)
+    parser.add_argument("--searches", nargs="+", default=list(SEARCHES), choices=SEARCHES)
     parser.add_argument("--trials", type=int, default=24)
     parser.add_argument("--steps", type=int, default=9216)
     parser.add_argument("--seed", type=int, default=0)
@@ -115,11 +116,11 @@ def main(options):
         seeds = unused_seeds(study.seed, options.test_seeds)
         # Neither side is charged for loading its libraries.
         rk.train(env, None, rk.PPO(steps=64, n_steps=64), evaluation=rk.Evaluation(1))
-        for name, search in SEARCHES.items():
+        for name in options.searches:
             started = time.process_time()
-            winner = search(study)
+            winner = SEARCHES[name](study)
             seconds = time.process_time() - started
-            runs = rk.evaluate(env, *winner, seeds, evaluation=rk.Evaluation(5))
+            runs = rk.evaluate(env, *winner, seeds, evaluation=study.evaluation)
             scores.append(np.array([run.evaluation.returns.mean() for run in runs]))
             ahead = interval(scores[-1] - scores[0], 1)
             print_row(env, name, f"{seconds:.0f}", interval(scores[-1], 1), ahead)
