@@ -18,11 +18,11 @@ class Clock:
 
     Args:
         limit: The study's time budget in seconds, if it has one.
-        started: When this session began, by `time.monotonic`. By default, now.
+        started: When this call began, by `time.monotonic`. By default, now.
         workers: How many jobs run at once.
 
     Attributes:
-        opening_seconds: How long this session took before it was ready to train.
+        opening_seconds: How long this call took before it was ready to train.
     """
 
     def __init__(

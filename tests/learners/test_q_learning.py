@@ -115,7 +115,7 @@ def test_an_env_with_no_time_limit_is_cut():
 @pytest.mark.parametrize(
     ("env", "arguments", "cause"),
     [
-        ("CartPole-v1", {}, "discrete observations.*SB3"),
+        ("CartPole-v1", {}, "discrete observations.*learner PPO"),
         ("Pendulum-v1", {}, "discrete actions.*SB3"),
         ("Taxi-v4", {"learner": rk.QLearning}, "learner must be"),
         ("Taxi-v4", {"learner": rk.QLearning(alpha=rk.Range(0.1, 1))}, "search space, over alpha"),

@@ -122,6 +122,7 @@ class SB3(Value):
 
     def start(self, task: Task, reward: Reward, seed: int) -> Training:
         """A new training run, in which all randomness follows from `seed`."""
+        task.check_not_vector("SB3")
         _check_sides(task, reward)
         require_sb3("The SB3 learner")
         from reward_kernels.learners.sb3.training import SB3Training
