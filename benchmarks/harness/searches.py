@@ -4,7 +4,6 @@ import numpy as np
 import optuna
 
 from reward_kernels.interaction.task import Task
-from reward_kernels.search.jobs import Job
 from reward_kernels.search.pilot import make_plan
 from reward_kernels.search.plan import Plan, pool_seeds
 from reward_kernels.search.pruning import Patience
@@ -20,11 +19,8 @@ from reward_kernels.search.workers.pool import InProcess
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 
 
-def searched(study, workers=None, validated=1):
-    """The search's leader, as a reward and a learner, and its env steps.
-
-    If `validated` is above 1, that many finalists are compared on validation seeds.
-    """
+def searched(study, workers=None):
+    """The search's leader, as a reward and a learner, and its env steps."""
     task = Task(study.env)
     plan = Plan(
         objectives=tuple(objective.fitted_to(task) for objective in study.objectives),
@@ -45,16 +41,8 @@ def searched(study, workers=None, validated=1):
     search = Search(study, plan, workers or InProcess(study), None, baseline=False)
     (study.schedule or Sampling()).run(search, search.budget)
     leaders = [search.trials[one.trial] for one in finalists(search)]
-    leaders = (ranked(leaders, plan) if study.schedule else leaders)[:validated]
-    steps = sum(trial.steps for trial in search.trials)
-    if validated > 1:
-        seeds = pool_seeds(study.seed, "race", 0, study.seeds["race"])
-        jobs = [Job(leader.params, seeds, plan.objectives) for leader in leaders]
-        outcomes = dict(search.dispatcher.run(jobs, keep=True))
-        steps += sum(outcome.steps for outcome in outcomes.values())
-        costs = [plan.costs(outcomes[index].values).mean() for index in range(len(jobs))]
-        leaders = [leaders[np.argmin(costs)]]
-    return *search.space.at(leaders[0].params), steps
+    leader = (ranked(leaders, plan) if study.schedule else leaders)[0]
+    return *search.space.at(leader.params), sum(trial.steps for trial in search.trials)
 
 
 def default_search(study, workers):

@@ -1,6 +1,6 @@
 """The rollout buffer, which acts, stores what follows, and turns it into a batch to train on."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +10,6 @@ from reward_kernels.learners.ppo.advantages import estimate_advantages, predict_
 from reward_kernels.learners.ppo.compiling import checked, compiled, direct
 from reward_kernels.learners.ppo.distributions import Distribution
 from reward_kernels.learners.ppo.inputs import InputTable, not_finite, store
-from reward_kernels.learners.ppo.learner import PPO
 from reward_kernels.learners.ppo.loss import TrainingBatch
 from reward_kernels.learners.ppo.model import ActorCritic
 from reward_kernels.learners.ppo.network import Perceptron
@@ -25,6 +24,9 @@ from reward_kernels.learners.ppo.trajectories import (
     link,
 )
 from reward_kernels.learners.ppo.usual_step import BAD_REWARD, StepArguments, hold, usual_step
+
+if TYPE_CHECKING:
+    from reward_kernels.learners.ppo.learner import PPO
 
 
 @compiled
@@ -68,7 +70,7 @@ class Rollout:
     """
 
     def __init__(
-        self, learner: PPO, model: ActorCritic, slots: int, rng: np.random.Generator
+        self, learner: "PPO", model: ActorCritic, slots: int, rng: np.random.Generator
     ) -> None:
         self.model, self._actor = model, Actor(model, rng)
         self._gamma, self._gae_lambda = float(learner.gamma), float(learner.gae_lambda)

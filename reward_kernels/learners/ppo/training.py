@@ -3,7 +3,7 @@
 import contextlib
 import copy
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 import numpy as np
@@ -21,7 +21,6 @@ from reward_kernels.learners.ppo.collecting import Collector, PolicySlots
 from reward_kernels.learners.ppo.grouping import policy_spaces
 from reward_kernels.learners.ppo.gymnasium_collector import GymnasiumCollector
 from reward_kernels.learners.ppo.joint_policy import JointPolicy
-from reward_kernels.learners.ppo.learner import PPO
 from reward_kernels.learners.ppo.model import ActorCritic
 from reward_kernels.learners.ppo.policy_options import PolicyOptions
 from reward_kernels.learners.ppo.rollout import Rollout
@@ -34,11 +33,14 @@ from reward_kernels.wrappers.shaping import shape
 from reward_kernels.wrappers.time_limit import limited
 from reward_kernels.wrappers.views import by_agent
 
+if TYPE_CHECKING:
+    from reward_kernels.learners.ppo.learner import PPO
+
 
 class PPOTraining:
     """Policies in training, each on its own agents' steps. It pauses after an update."""
 
-    def __init__(self, learner: PPO, task: Task, reward: Reward, seed: int) -> None:
+    def __init__(self, learner: "PPO", task: Task, reward: Reward, seed: int) -> None:
         self._learner, self._task, self._reward = learner, task, reward
         self._log = EpisodeLog(task.scored, task.metrics)
         self._generators, self._envs = GlobalGenerators(seed), contextlib.ExitStack()
@@ -140,7 +142,7 @@ class PPOTraining:
         )
 
 
-def _copies(learner: PPO, sample: Any) -> int:
+def _copies(learner: "PPO", sample: Any) -> int:
     """How many copies step together. A vector env brings its own."""
     if not isinstance(sample, FirstCopy):
         return learner.copies

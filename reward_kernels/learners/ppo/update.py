@@ -1,13 +1,12 @@
 """PPO's update: epochs of minibatches, each with a clipped gradient and a step of Adam."""
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from reward_kernels.core.errors import InputError
 from reward_kernels.learners.ppo.compiling import compiled, direct
-from reward_kernels.learners.ppo.learner import PPO
 from reward_kernels.learners.ppo.loss import (
     NEGLIGIBLE,
     Parameters,
@@ -17,6 +16,9 @@ from reward_kernels.learners.ppo.loss import (
 )
 from reward_kernels.learners.ppo.matrices import aligned_zeros
 from reward_kernels.learners.ppo.model import ActorCritic, DivergenceError
+
+if TYPE_CHECKING:
+    from reward_kernels.learners.ppo.learner import PPO
 
 _ZERO, _SMALLEST_MOMENT = np.array([0, 1e-30], np.float32)
 
@@ -30,7 +32,7 @@ class Optimizer:
         rng: The source of the minibatches' order.
     """
 
-    def __init__(self, learner: PPO, model: ActorCritic, rng: np.random.Generator) -> None:
+    def __init__(self, learner: "PPO", model: ActorCritic, rng: np.random.Generator) -> None:
         self.learner, self.model, self.rng = learner, model, rng
         transposed, gradient, self._mean, self._square = aligned_zeros(4, len(model.weights))
         self._parameters = Parameters(model.weights, transposed, gradient)
