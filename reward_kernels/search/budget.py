@@ -98,7 +98,8 @@ class Budget:
         if least > limit and not search.journal.trials:
             raise InputError(
                 f"A time of {as_text(limit)} is too short for this study, in which a training "
-                f"run takes {as_text(clock.run_seconds)}. The least that would do is about "
+                f"run takes {as_text(clock.run_seconds)}. Starting took {as_text(clock.spent)}, "
+                "and is slowest just after installing. The least that would do is about "
                 f"{as_text(_MARGIN * least)}. Give that, more workers, or shorter training runs."
             )
         search.budget = study.trials or MOST_TRIALS

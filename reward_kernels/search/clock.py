@@ -14,7 +14,7 @@ _RECENT_JOBS = 64
 
 
 class Clock:
-    """Counts wall time over all sessions of a study, and keeps it in the journals' notes.
+    """Counts wall time over all calls that work on a study, and keeps it in the journals' notes.
 
     Args:
         limit: The study's time budget in seconds, if it has one.
