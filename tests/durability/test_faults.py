@@ -1,9 +1,16 @@
+import contextlib
+import signal
+
 import psutil
 import pytest
 from optuna.trial import TrialState
 
 import reward_kernels as rk
+from reward_kernels.search.evidence.replay import Evidence
+from reward_kernels.search.study import Study
 from reward_kernels.search.workers import process
+from reward_kernels.search.workers.payload import pack
+from reward_kernels.search.workers.process import Process
 from tests.durability import studies, subjects
 from tests.durability.studies import is_alive, outcome, recorded, trained_in, tune, wait_for
 
@@ -102,3 +109,9 @@ def test_what_cannot_be_sent_to_a_worker_is_named():
     reward = rk.Reward({"next": rk.Feature(lambda t: next(stream), weight=rk.Range(0, 1))})
     with pytest.raises(rk.InputError, match=r"(?s)cannot be sent.*generator.*workers=0"):
         tune(reward=reward, workers=1)
+
+
+def test_starting_a_worker_leaves_ctrl_c_to_its_caller():
+    with contextlib.closing(Process(pack(Study("FrozenLake-v1")))) as process:
+        assert not process.replay("changes", Evidence(), 60)
+    assert signal.SIGINT not in signal.pthread_sigmask(signal.SIG_BLOCK, [])

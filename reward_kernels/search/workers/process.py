@@ -11,7 +11,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import psutil
@@ -214,17 +214,25 @@ def _spawn(hash_seed: int) -> tuple[Any, Any]:
     pipe, far_end = context.Pipe()
     variables = {**_ONE_THREAD, "PYTHONHASHSEED": str(hash_seed)}
     child = context.Process(target=_serve, args=(far_end, os.getpid()), daemon=True, env=variables)
-    if sys.platform != "win32":
-        # The child inherits this thread's mask, so it leaves Ctrl-C to us from its first moment.
-        # Starting a tracker clears the mask, so they go first.
-        resource_tracker.ensure_running()
-        multiprocessing.resource_tracker.ensure_running()
-        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     # A daemon, as a Dask worker is, may start no child for fear of orphans. Ours leaves none.
     multiprocessing.current_process().daemon = False
-    child.start()
+    with _interrupts_blocked():
+        child.start()
     far_end.close()
     return child, pipe
+
+
+@contextlib.contextmanager
+def _interrupts_blocked() -> Iterator[None]:
+    """A child inherits this thread's mask, so it leaves Ctrl-C to us from its first moment."""
+    with contextlib.ExitStack() as stack:
+        if sys.platform != "win32":
+            # Starting a tracker clears the mask, so they go first.
+            resource_tracker.ensure_running()
+            multiprocessing.resource_tracker.ensure_running()
+            before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, before)
+        yield
 
 
 def _serve(pipe: Any, parent: int) -> None:
