@@ -257,3 +257,12 @@ def test_a_sampler_that_cannot_run_the_study_is_named():
     sampler = optuna.samplers.GridSampler({"other": [1]})
     with pytest.raises(rk.InputError, match=r"GridSampler cannot run this study.*any\.weight"):
         rk.tune("FrozenLake-v1", ANY, Skilled(1), sampler=sampler, **QUIET)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_baseline_names_its_initial_q_whichever_unshaped_learner_it_is(seed):
+    lift = rk.Reward({"lift": rk.Potential(rk.Constant(), weight=0, offset=rk.Range(-1, 1))})
+    few = {"trials": 4, "seeds": {"search": 1, "race": 2, "report": 2}, "workers": 0, "quiet": True}
+    learner = rk.QLearning(episodes=30)
+    result = rk.tune("FrozenLake-v1", lift, learner, objectives="mean_length", seed=seed, **few)
+    assert result.baseline.params == {"learner.initial_q": result.baseline.learner.initial_q}

@@ -208,10 +208,15 @@ class Selector:
         space = (self._search if shaped else self._tuning).space
         unused = {**self._search.space.reward.parameters(), **self._search.space.env_parameters}
         params = {path: v for path, v in one.params.items() if shaped or path not in unused}
+        # The challenger's own learner has a fixed value for what only the baseline searched.
+        reward, learner = self._built(one)
+        for path in sorted(space.parameters.keys() - self._search.space.parameters.keys()):
+            params.setdefault(path, getattr(learner, path.removeprefix("learner.")))
         envs = space.envs_at(params)
         columns = zip(self._plan.measured, np.transpose(outcome.values).tolist(), strict=True)
         return Candidate(
-            *self._built(one),
+            reward,
+            learner,
             params=params,
             env=envs[0] if len(envs) == 1 else tuple(envs),
             env_options=space.options_at(params),
