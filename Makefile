@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: demo test lint benchmarks wheel lock
+.PHONY: demo test lint docs benchmarks wheel lock
 
 demo: $(READY)
 	@mkdir -p runs
@@ -17,6 +17,9 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: $(READY)
+	$(BIN)/python .ci/site/build.py
+
 benchmarks: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks --quick
 
@@ -25,7 +28,7 @@ wheel: $(READY)
 
 $(READY): requirements.lock
 	$(PYTHON) -m venv --clear .venv
-	$(BIN)/pip install --quiet --constraint requirements.lock --editable ".[sb3,dask,dev]"
+	$(BIN)/pip install --quiet --constraint requirements.lock --editable ".[sb3,dask,dev,docs]"
 	touch $@
 
 # Pins what .venv holds now. A local version such as +cpu would not install on other machines.
