@@ -19,8 +19,11 @@ _OPTIONS = {
     "no_cfunc_wrapper": True,
 }
 
-# Python can call a `compiled` function. Only compiled code can call the other kinds.
+# Python can call a `compiled` function, and a `counted` one, which also counts references. Only
+# compiled code can call the other kinds. Every caller optimises its own copy of all that it calls,
+# so a function that only forwards to a large one costs as much to compile as the large one.
 compiled = jit(**_OPTIONS)
+counted = jit(**_OPTIONS | {"_nrt": True})
 inner = jit(no_cpython_wrapper=True, **_OPTIONS)
 inlined = jit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
 # Numba lets a function return an array only if it counts references. The arrays that our functions

@@ -7,12 +7,10 @@ from numpy.typing import ArrayLike
 
 from reward_kernels.core.errors import InputError, NotFiniteError
 from reward_kernels.learners.ppo.advantages import estimate_advantages, predict_values
-from reward_kernels.learners.ppo.compiling import checked, compiled, direct
-from reward_kernels.learners.ppo.distributions import Distribution
+from reward_kernels.learners.ppo.compiling import checked, direct
 from reward_kernels.learners.ppo.inputs import InputTable, not_finite, store
 from reward_kernels.learners.ppo.loss import TrainingBatch
 from reward_kernels.learners.ppo.model import ActorCritic
-from reward_kernels.learners.ppo.network import Perceptron
 from reward_kernels.learners.ppo.normalization import Moments
 from reward_kernels.learners.ppo.policy import OK, Actor, Decisions, decide
 from reward_kernels.learners.ppo.trajectories import (
@@ -29,29 +27,7 @@ if TYPE_CHECKING:
     from reward_kernels.learners.ppo.learner import PPO
 
 
-@compiled
-def _decide_and_link(
-    actor: Perceptron,
-    weights: np.ndarray,
-    distribution: Distribution,
-    table: Decisions,
-    start: int,
-    observations: np.ndarray,
-    masks: np.ndarray,
-    learn: bool,
-    deterministic: bool,
-    trajectories: Trajectories,
-    slots: np.ndarray,
-) -> int:
-    status = decide(
-        actor, weights, distribution, table, start, observations, masks, learn, deterministic
-    )
-    if status == OK:
-        link(trajectories, slots, start)
-    return status
-
-
-_act, _add_rewards = direct(_decide_and_link), direct(add_rewards)
+_decide, _add_rewards = direct(decide), direct(add_rewards)
 _store, _link, _predict_values = direct(store), direct(link), direct(predict_values)
 
 
@@ -96,7 +72,7 @@ class Rollout:
             self._grow(size)
         if model.state_width:
             _write("state", self._states, start, self._checked_states(states, size), True)
-        status = _act(
+        status = _decide(
             model.actor,
             model.weights,
             model.distribution,
@@ -106,10 +82,9 @@ class Rollout:
             actor.checked_masks(masks, size),
             True,
             False,
-            self.trajectories,
-            slots,
         )
         actions = actor.actions(status, observations, start)
+        _link(self.trajectories, slots, start)
         self._size += size
         if self._waiting:
             self._write_waiting(actor.table.observations, self._states)

@@ -9,8 +9,7 @@ import numpy as np
 from numba import types
 from numba.experimental import structref
 
-from reward_kernels.core.jit import jit
-from reward_kernels.learners.ppo.compiling import direct, inner
+from reward_kernels.learners.ppo.compiling import counted, direct
 from reward_kernels.learners.ppo.distributions import Distribution
 from reward_kernels.learners.ppo.network import Perceptron
 from reward_kernels.learners.ppo.policy import OK, Decisions, decide
@@ -48,26 +47,24 @@ class Held(structref.StructRefProxy):
 structref.define_proxy(Held, _HeldType, ["arguments"])
 
 
-@jit()
+@counted
 def hold(arguments: StepArguments) -> Any:
     """Convert the arguments of `usual_step`."""
     return Held(arguments)
 
 
 @direct
-@jit()
+@counted
 def usual_step(held: Any, start: int) -> int:
     """Reward every slot, and choose its next action from row `start`. Return a status."""
-    return _step(held.arguments, start)
-
-
-@inner
-def _step(a: StepArguments, start: int) -> int:
+    a = held.arguments
     if not add_rewards(a.trajectories, a.slots, a.rewards, a.gamma, a.scales_rewards):
         return BAD_REWARD
-    table, no_masks = a.table, a.table.masks[:0]
+    table, masks = a.table, a.table.masks[:0]
+    # Numba would compile `decide` a second time for a literal True or False.
+    learn, greedy = np.bool_(True), np.bool_(False)
     status = decide(
-        a.actor, a.weights, a.distribution, table, start, a.observations, no_masks, True, False
+        a.actor, a.weights, a.distribution, table, start, a.observations, masks, learn, greedy
     )
     if status == OK:
         link(a.trajectories, a.slots, start)
