@@ -1,4 +1,4 @@
-"""Wrappers that add a `Reward` on each interface. They hold episode state, and no formulas."""
+"""Wrappers that apply a `Reward` to each env interface. `shape` picks the right one."""
 
 from importlib import import_module
 from typing import Any
@@ -26,7 +26,7 @@ _SB3_MODULES = {"ShapedVecEnv": "sb3_vec_env", "ShapedHerReplayBuffer": "sb3_her
 
 
 def __getattr__(name: str) -> Any:
-    """The classes for SB3 are public too, but load torch, so they are imported on use."""
+    """Imports the public classes for SB3 on first use, because they load torch."""
     if name not in _SB3_MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     require_sb3(name)

@@ -13,7 +13,7 @@ from reward_kernels.rewards.steps import TurnActions, snapshot
 from reward_kernels.wrappers.computer import (
     TIME_LIMIT,
     ByAgent,
-    Info,
+    InfoDict,
     RewardComputer,
     with_time_limit,
 )
@@ -25,15 +25,15 @@ from reward_kernels.wrappers.turn_rewards import RewardLog
 
 @dataclass(slots=True)
 class _AgentStatus:
-    """Where an agent stands in its turn.
+    """The state of one agent's current turn.
 
     Attributes:
-        playing: Its episode has begun and not ended.
-        moved: It has acted, and that transition has no reward yet.
-        counted: The env's reward since it acted, as last passed on.
-        informed: The env's info for it was not empty, when last passed on.
         terms: The terms of its transition, from when they are computed until it acts again.
         round: Every agent's action in the round of its latest move.
+        playing: Whether its episode has begun and not ended.
+        moved: Whether it has acted, and that transition has no reward yet.
+        counted: The env's reward since it acted, as last reported.
+        informed: Whether the env's info for it was non-empty when last reported.
     """
 
     computer: RewardComputer
@@ -46,7 +46,7 @@ class _AgentStatus:
 
 
 class ShapedAECEnv(Shaped, BaseWrapper):
-    """Applies `reward` to a PettingZoo AEC env. See `shape`.
+    """Applies a reward to a PettingZoo AEC env.
 
     A transition runs from an agent's turn to its next, and is shaped once: when the agent is next
     selected, or terminates. The env's own reward is passed on as it accrues.
@@ -55,15 +55,25 @@ class ShapedAECEnv(Shaped, BaseWrapper):
     those. So if an env ``is_parallelizable``, and its agents are observed out of turn straight
     after a reset, that episode's transitions run from one cycle's start to the next.
 
-    >>> import pettingzoo
-    >>> from reward_kernels import Constant, Feature
-    >>> game = pettingzoo.make("aec", "classic/tictactoe_v3")
-    >>> env = ShapedAECEnv(game, Reward({"move": Feature(Constant(), weight=-0.1)}))
-    >>> env.reset(seed=0)
-    >>> env.step(4), env.step(0)
-    (None, None)
-    >>> env.agent_selection, env.last()[1]
-    ('player_1', -0.1)
+    Args:
+        env: The env to wrap.
+        reward: The terms to add.
+        gamma: The learner's discount factor. It is required if the reward has a potential.
+        info: ``"nested"`` or ``"flat"``: the form of the info keys, as in `shape`.
+
+    Raises:
+        InputError: If an argument does not fit the env or the wrappers already around it.
+
+    Examples:
+        >>> import pettingzoo
+        >>> from reward_kernels import Constant, Feature
+        >>> game = pettingzoo.make("aec", "classic/tictactoe_v3")
+        >>> env = ShapedAECEnv(game, Reward({"move": Feature(Constant(), weight=-0.1)}))
+        >>> env.reset(seed=0)
+        >>> env.step(4), env.step(0)
+        (None, None)
+        >>> env.agent_selection, env.last()[1]
+        ('player_1', -0.1)
     """
 
     _interface = AECEnv
@@ -103,11 +113,11 @@ class ShapedAECEnv(Shaped, BaseWrapper):
 
     @property
     def infos(self) -> ByAgent:
-        """Each agent's info, whose two keys explain its reward since it last acted."""
+        """Each agent's info, with the env's reward and the terms since it last acted."""
         self._catch_up()
         return self._infos
 
-    def reset(self, seed: int | None = None, options: Info | None = None) -> None:
+    def reset(self, seed: int | None = None, options: InfoDict | None = None) -> None:
         self._look_outside()
         self.env.reset(seed=seed, options=options)
         self._statuses: dict[Hashable, _AgentStatus] = {}
@@ -123,7 +133,17 @@ class ShapedAECEnv(Shaped, BaseWrapper):
         self._update_all()
 
     def observe(self, agent: Hashable) -> Any:
-        """First the observation that the terms saw, since a noisy env would draw another."""
+        """Returns an agent's observation.
+
+        The first call after a step returns the observation that the terms saw, because an env with
+        noisy observations would draw a different one.
+
+        Args:
+            agent: The agent's name.
+
+        Returns:
+            The observation.
+        """
         if self._undecided and agent != self._selected:
             self._as_parallel, self._undecided = True, False
             self._update_all()
@@ -137,7 +157,7 @@ class ShapedAECEnv(Shaped, BaseWrapper):
         self._stepped(action)
 
     def _catch_up(self) -> None:
-        """Handle a move that passed this wrapper by, as `TerminateIllegalWrapper`'s do."""
+        """Handles a move that bypassed this wrapper, as `TerminateIllegalWrapper`'s moves do."""
         flags = self._flags
         if flags is not None and (self._core.terminations is not flags or len(flags) != self._size):
             self._stepped(None)
@@ -190,7 +210,7 @@ class ShapedAECEnv(Shaped, BaseWrapper):
         self._update(agents, due=self._as_parallel)
 
     def _update(self, agents: Iterable[Hashable], due: bool) -> None:
-        """Bring these agents' rewards and infos up to date; if `due`, as if each were selected."""
+        """Updates these agents' rewards and infos. If `due`, each is treated as selected."""
         env, selected, cumulative, statuses = (
             self.env,
             self._selected,
@@ -217,29 +237,29 @@ class ShapedAECEnv(Shaped, BaseWrapper):
                     actions = TurnActions(self._latest)
                     actions.round = status.round
                 own = info.get("env_reward", reward) if self._stacked else reward
-                shaped, told = status.computer.step(
+                shaped, reported = status.computer.step(
                     actions.get(agent), reward, self._look(agent),
                     terminated, truncated, info, actions,
                     self._log and self._log.since_move(agent, own),
                 )  # fmt: skip
                 status.playing, status.moved = not ended, False
-                status.terms = told["reward_terms"]
+                status.terms = reported["reward_terms"]
                 changed = True
             else:
-                shaped, told = status.computer.carry(reward, info)
+                shaped, reported = status.computer.carry(reward, info)
                 changed = reward != status.counted
                 if its_turn and not (ended or status.playing):
                     status.computer.begin(self._look(agent), info)
                     status.playing = True
             for name, _ in status.computer.payers if earlier else ():
-                told["reward_terms"][name] += earlier[name]
+                reported["reward_terms"][name] += earlier[name]
                 shaped += earlier[name]
             if ended:
-                told[TIME_LIMIT] = not terminated
+                reported[TIME_LIMIT] = not terminated
             if not self._direct:
-                told = self._report(status.computer, told)
-                told = with_time_limit(told) if self._flat_names else told
-            self._infos[agent], status.counted = told, reward
+                reported = self._report(status.computer, reported)
+                reported = with_time_limit(reported) if self._flat_names else reported
+            self._infos[agent], status.counted = reported, reward
             if changed and shaped != cumulative[agent]:
                 self._rewards[agent] = amount = shaped - cumulative[agent]
                 cumulative[agent] += amount

@@ -9,7 +9,7 @@ from gymnasium import Space
 from reward_kernels.core.errors import term_failed
 from reward_kernels.rewards.arguments import functions_in, inherits_batch_form, is_built_in
 from reward_kernels.rewards.batch import BatchComputer
-from reward_kernels.rewards.clock import Clock
+from reward_kernels.rewards.clock import ScheduleClock
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.rewards.steps import State, Transition, as_key, snapshot
 from reward_kernels.rewards.term import Memory, Numbers, Payer, Term
@@ -22,7 +22,7 @@ from reward_kernels.wrappers.batches import (
     rows_of,
 )
 
-# With fewer copies, our own functions are quicker one copy at a time.
+# With fewer copies, the built-in functions are faster one copy at a time.
 _ENOUGH_COPIES = 8
 _CHECKED_STEPS = frozenset(8**power for power in range(6))
 
@@ -31,12 +31,15 @@ class BatchedTerms:
     """Computes the terms that have a batched function, and keeps what they need between steps.
 
     Args:
+        reward: The reward.
+        gamma: The learner's discount factor.
         agents: The agent of each copy.
-        observation_space, action_space: The batched spaces.
+        observation_space: The batched observation space.
+        action_space: The batched action space.
 
     Attributes:
-        columns: Those terms, each for the copies whose agents have it.
-        is_whole: Whether they are all of a reward that every copy has.
+        columns: The batched terms, each for the copies whose agents have it.
+        is_whole: Whether they make up the whole reward of every copy.
     """
 
     def __init__(
@@ -64,7 +67,7 @@ class BatchedTerms:
         self._count = 0
 
     def payers(self, copy: int) -> dict[str, Payer]:
-        """What hands one copy's `RewardComputer` its rows, by the name of the term."""
+        """Returns, by term name, the objects from which one copy's computer reads its rows."""
         return {one.name: _RowPayer(one, copy) for one in self.columns if one.members[copy]}
 
     def begin(self, observations: Any, infos: Any, chosen: np.ndarray) -> None:
@@ -92,14 +95,15 @@ class BatchedTerms:
         joint: Sequence[Any] | None = None,
         joint_rewards: Sequence[Any] | None = None,
     ) -> None:
-        """Compute each column's `latest` rewards.
+        """Computes each column's `latest` rewards.
 
         Args:
             results: The observations reached, the env's own rewards, the two flags and the infos.
+            actions: The batch of actions.
             idle: Which copies made no transition, if any did not.
-            restarting: Whether those show the start of their next episode.
-            joint, joint_rewards: For each copy whose env has several agents, their actions and
-                their rewards.
+            restarting: Whether the idle copies show the start of their next episode.
+            joint: For each copy whose env has several agents, their actions.
+            joint_rewards: For each such copy, their rewards.
         """
         observations, rewards, terminated, truncated, infos = results
         self._steps = self._steps + 1
@@ -189,7 +193,7 @@ class _RowPayer(Payer):
         self._computer.term = term
 
     @property
-    def clock(self) -> Clock:
+    def clock(self) -> ScheduleClock:
         return self._computer.clock[self._copy]
 
     @property
@@ -226,7 +230,7 @@ class _SparsePlaces:
 
 
 def _is_batched(term: Term, copies: int) -> bool:
-    """Whether a term is ours, and gains from arrays. Others are computed for each copy."""
+    """Returns whether a term is built in and gains from arrays. Others are computed per copy."""
     functions = list(functions_in(term))
     if term.compares:  # The agents of a game share one comparison already.
         return False

@@ -15,7 +15,7 @@ from reward_kernels.rewards.arguments import functions_in, is_built_in
 from reward_kernels.rewards.steps import State, Transition, as_array, as_numbers, not_a_number
 from reward_kernels.rewards.term import Function
 from reward_kernels.wrappers.computer import CopyState, CopyTransition, Detached
-from reward_kernels.wrappers.info_keys import Info
+from reward_kernels.wrappers.info_keys import InfoDict
 
 ALL: Any = slice(None)
 
@@ -41,7 +41,7 @@ class VectorStep:
     action_space: Space[Any]
     agents: np.ndarray
     next_obs: Any
-    infos: Info | Sequence[Info]
+    infos: InfoDict | Sequence[InfoDict]
     step: np.ndarray
     obs: Any = None
     action: Any = None
@@ -54,20 +54,20 @@ class VectorStep:
     is_checked = False
 
     @cached_property
-    def own_infos(self) -> Sequence[Info]:
+    def own_infos(self) -> Sequence[InfoDict]:
         """Each copy's info."""
         infos = self.infos
         return split_infos(infos, len(self.step)) if isinstance(infos, Mapping) else infos
 
     @cached_property
     def states(self) -> list[State]:
-        """Each copy's state, as a plain function is shown it."""
+        """Each copy's state, in the form that a plain function takes."""
         columns = self._seen, self.own_infos, self.agents.tolist(), self._none, self.step.tolist()
         return list(map(CopyState, *columns))
 
     @cached_property
     def transitions(self) -> list[Transition]:
-        """Each copy's transition, as a plain function is shown it."""
+        """Each copy's transition, in the form that a plain function takes."""
         steps, space = self.step.tolist(), self.action_space
         before = zip(rows_of(space, self.previous_action), steps, strict=True)
         columns = (
@@ -89,14 +89,15 @@ class VectorStep:
 
 
 class _Mixed(BaseException):
-    """A function read something that only some rows have. The argument says which."""
+    """Raised when a function reads a key that only some rows have. The argument marks those."""
 
 
 class _Rows(Detached):
-    """Some copies' rows of a step, as a `Batch`, and as what a batched function is shown.
+    """Some copies' rows of a step. It is a `Batch`, and also the argument of a batched function.
 
     Args:
-        who: `ALL`, or the numbers of the copies.
+        step: The step of all copies.
+        who: `ALL`, or the indices of the copies.
     """
 
     is_batch = True
@@ -120,7 +121,7 @@ class _Rows(Detached):
         return as_numbers(fn, answers)
 
     def each(self) -> list[Any]:
-        """The rows one by one, as a plain function is shown them."""
+        """The rows one by one, in the form that a plain function takes."""
         step = self._step
         rows = step.states if isinstance(self, State) else step.transitions
         return rows if self._who is ALL else [rows[copy] for copy in self._who.tolist()]
@@ -168,7 +169,7 @@ class _Rows(Detached):
         rows = self.each()[:_CHECKED_ROWS]
         try:
             alone = np.array([fn(row) for row in rows], float)
-        except Exception:  # It was written for arrays only, so its batch is all that there is.
+        except Exception:  # It only takes arrays, so there is nothing to compare with.
             return
         together = answers[: len(rows)] if answers.ndim else np.full(len(rows), answers)
         if alone.shape == together.shape and not np.allclose(alone, together, 1e-4, 1e-6, True):
@@ -298,9 +299,9 @@ def placed(space: Any, batch: Any, who: Sequence[int], rows: Sequence[Any]) -> A
     return merged if isinstance(batch, np.ndarray) else tuple(merged)
 
 
-def split_infos(infos: Mapping[str, Any], count: int) -> list[Info]:
-    """Each copy's own info. What is no column, with an entry for each copy, holds for all."""
-    own: list[Info] = [{} for _ in range(count)]
+def split_infos(infos: Mapping[str, Any], count: int) -> list[InfoDict]:
+    """Splits a vector env's infos by copy. An entry that is not a column is given to all."""
+    own: list[InfoDict] = [{} for _ in range(count)]
     for key, column in infos.items():
         if _is_mask(key, infos):
             continue
@@ -317,7 +318,7 @@ def split_infos(infos: Mapping[str, Any], count: int) -> list[Info]:
 
 
 def _is_tuple_of_batches(space: Any) -> bool:
-    """Spaces such as Text are batched as a tuple with an entry for each copy, which this is not."""
+    """Tells a tuple of batches from a batch of Text or the like, which is also a tuple."""
     return isinstance(space, spaces.Tuple) and isinstance(space[0], _BATCHED_SPACES)
 
 

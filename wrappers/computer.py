@@ -12,7 +12,7 @@ from reward_kernels.rewards.reward import ENV, FOREIGN, Reward
 from reward_kernels.rewards.single import payer_for
 from reward_kernels.rewards.steps import State, Transition, snapshot, withheld
 from reward_kernels.rewards.term import Payer
-from reward_kernels.wrappers.info_keys import Info as Info
+from reward_kernels.wrappers.info_keys import InfoDict as InfoDict
 from reward_kernels.wrappers.info_keys import set_aside, terms_of, without_ours
 
 ByAgent = dict[Any, Any]
@@ -26,14 +26,14 @@ _blank: Any = object.__new__
 
 
 class Detached:
-    """A state or a transition of a vector env's copy, which cannot show the env."""
+    """A state or a transition of a vector env's copy, whose `env` field is unavailable."""
 
     __slots__ = ()
     __repr__ = object.__repr__
     env = withheld(
         InputError,
-        "it reads the env, which a vector env cannot show: by now that copy has reset, or it lives "
-        "in another process. Shape each copy, inside the function that builds it.",
+        "it reads the env, which is not available in a vector env: that copy may have reset, or "
+        "may be in another process. Shape each copy, inside the function that builds it.",
     )
 
 
@@ -49,11 +49,15 @@ class RewardComputer:
     """Computes one agent's reward: call `begin` when its episode starts, then `step`.
 
     Args:
-        env: What terms see as the env. None, for a copy in a vector env, makes that an error.
-        given: The payers of terms that are computed elsewhere, by name.
+        reward: The reward, from which the agent's own is selected.
+        gamma: The learner's discount factor.
+        agent: The agent's name.
+        env: The env that terms can read. With None, as for a vector env's copy, reading it is an
+            error.
+        given: A `Payer` for each term that is computed elsewhere, by name.
 
     Attributes:
-        stacked: Whether a wrapper of ours lies below, so that the info keys are ours to read.
+        stacked: Whether there is an inner shaping wrapper, whose info keys this computer extends.
     """
 
     def __init__(
@@ -83,7 +87,7 @@ class RewardComputer:
         self.steps = 0
         self.stacked = False
 
-    def begin(self, obs: Any, info: Info) -> None:
+    def begin(self, obs: Any, info: InfoDict) -> None:
         """Start the agent's episode."""
         if self.reads_transitions:
             self.obs = snapshot(obs)
@@ -102,12 +106,12 @@ class RewardComputer:
         obs: Any,
         terminated: bool,
         truncated: bool,
-        info: Info,
+        info: InfoDict,
         actions: Any = None,
         rewards: Any = None,
-    ) -> tuple[float, Info]:
-        """A step's shaped reward, and a copy of `info` with the two keys that explain it."""
-        # A float less itself is 0 unless it is NaN or infinite.
+    ) -> tuple[float, InfoDict]:
+        """Returns a step's shaped reward, and a copy of `info` with its breakdown."""
+        # A float minus itself is 0 unless it is NaN or infinite.
         if (
             type(reward) is not float
             or reward - reward
@@ -146,7 +150,7 @@ class RewardComputer:
             return shaped, {**kept, "env_reward": reward, "reward_terms": terms}
         return shaped, {"env_reward": reward, "reward_terms": terms}
 
-    def carry(self, reward: Any, info: Info) -> tuple[float, Info]:
+    def carry(self, reward: Any, info: InfoDict) -> tuple[float, InfoDict]:
         """Like `step`, where the agent made no transition: it gets only the env's reward."""
         if type(reward) is not float or reward - reward or info:
             reward, shaped, terms, info = self._received(reward, info)
@@ -173,11 +177,13 @@ class RewardComputer:
                 payer.before *= payer.gamma  # type: ignore[attr-defined]
 
     def schedules(self) -> list[tuple[str, Any]]:
-        """The payers that follow a schedule, by name."""
+        """Returns the name and the `Payer` of each term that follows a schedule."""
         return [(name, payer) for name, payer in self.payers if payer.term.reads_clock]
 
-    def _received(self, reward: Any, info: Info) -> tuple[float, float, dict[str, float], Info]:
-        """The env's own reward, the sum and terms before ours are added, and the info to keep."""
+    def _received(
+        self, reward: Any, info: InfoDict
+    ) -> tuple[float, float, dict[str, float], InfoDict]:
+        """Returns the env's own reward, the sum and terms so far, and the info to keep."""
         received = env_reward(reward, self.agent)
         if not (self.stacked and "env_reward" in info):
             shaped = self.env_weight * received
@@ -193,14 +199,14 @@ class RewardComputer:
             if name in terms:
                 raise repeated_name(name)
         explained = sum(terms.values())
-        # Vector envs round rewards to float32, which is no change of theirs.
+        # Vector envs round rewards to float32, which does not count as a change.
         if not math.isclose(received, explained, rel_tol=2e-7):
             terms[FOREIGN] = terms.get(FOREIGN, 0.0) + received - explained
         terms[ENV] = self.env_weight * terms.get(ENV, 0.0)
         return own, sum(terms.values()), terms, info
 
 
-def with_time_limit(info: Info) -> Info:
+def with_time_limit(info: InfoDict) -> InfoDict:
     """A flat `info` with the time limit's key as a float, since its keys must never change."""
     return {**info, TIME_LIMIT: float(info.get(TIME_LIMIT, False))}
 

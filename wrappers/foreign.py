@@ -68,7 +68,7 @@ def is_nonlinear(layer: Any) -> bool:
 
 
 def _reward_of_a_copy(layer: Any, reward: float) -> Any:
-    """What a user's wrapper makes of `reward`, without touching what it remembers."""
+    """Applies a copy of a user's wrapper to `reward`, so that its state does not change."""
     try:
         return copy.deepcopy(layer, {id(layer.env): layer.env}).reward(reward)
     except AttributeError as error:  # It needs a step to have been taken, so it cannot be tested.

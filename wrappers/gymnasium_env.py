@@ -9,7 +9,7 @@ import numpy as np
 from reward_kernels.core.errors import InputError, TermError
 from reward_kernels.rewards.peers import JointRewards
 from reward_kernels.rewards.reward import Reward
-from reward_kernels.wrappers.computer import Info, RewardComputer
+from reward_kernels.wrappers.computer import InfoDict, RewardComputer
 from reward_kernels.wrappers.foreign import is_frame_skip
 from reward_kernels.wrappers.hindsight import check_adds_terms, has_goals
 from reward_kernels.wrappers.info_keys import InfoForm, is_ours
@@ -19,16 +19,26 @@ from reward_kernels.wrappers.views import agent_count, declares_list, each, own_
 
 
 class ShapedEnv(Shaped, gym.Wrapper, gym.utils.RecordConstructorArgs):
-    """Applies `reward` to a Gymnasium env. See `shape`.
+    """Applies a reward to a Gymnasium env.
 
     An env with a list of rewards, such as lbforaging, is shaped for each of its agents 0 to n − 1,
     and the two info keys are then lists.
 
-    >>> from reward_kernels import Constant, Feature
-    >>> env = ShapedEnv(gym.make("CartPole-v1"), Reward({"alive": Feature(Constant())}))
-    >>> _ = env.reset(seed=0)
-    >>> env.step(0)[1]
-    2.0
+    Args:
+        env: The env to wrap.
+        reward: The terms to add.
+        gamma: The learner's discount factor. It is required if the reward has a potential.
+        info: ``"nested"`` or ``"flat"``: the form of the info keys, as in `shape`.
+
+    Raises:
+        InputError: If an argument does not fit the env or the wrappers already around it.
+
+    Examples:
+        >>> from reward_kernels import Constant, Feature
+        >>> env = ShapedEnv(gym.make("CartPole-v1"), Reward({"alive": Feature(Constant())}))
+        >>> _ = env.reset(seed=0)
+        >>> env.step(0)[1]
+        2.0
     """
 
     _interface = gym.Env
@@ -41,7 +51,7 @@ class ShapedEnv(Shaped, gym.Wrapper, gym.utils.RecordConstructorArgs):
         agents = list(range(agent_count(env)))
         self._adopt(env, reward, gamma, agents, info)
         # Tuple spaces may mean several agents or one. Unless the env or the reward says which,
-        # both readings are kept up until the first step's reward does.
+        # both cases are tracked until the first step's reward settles it.
         several = declares_list(env) or bool(self.shaping.per_agent)
         self._alone = None if several else self._computer(None, None, env)
         self._team = [self._computer(agent, agent, env) for agent in agents]
@@ -53,7 +63,9 @@ class ShapedEnv(Shaped, gym.Wrapper, gym.utils.RecordConstructorArgs):
         if get_attribute(env, "compute_reward", None) and has_goals(env.observation_space):
             self.compute_reward = self._compute_reward
 
-    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+    def reset(
+        self, *, seed: int | None = None, options: InfoDict | None = None
+    ) -> tuple[Any, InfoDict]:
         self._look_outside()
         obs, info = self.env.reset(seed=seed, options=options)
         self._begin_episode(obs, info)
@@ -61,14 +73,14 @@ class ShapedEnv(Shaped, gym.Wrapper, gym.utils.RecordConstructorArgs):
             return obs, _gathered([self._report_reset(info) for _ in self._team])
         return obs, self._report_reset(info)
 
-    def step(self, action: Any) -> tuple[Any, Any, bool, bool, Info]:
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, InfoDict]:
         if not self._usual:
             return self._step_in_full(action)
         obs, reward, terminated, truncated, info = self.env.step(action)
         shaped, info = self._alone.step(action, reward, obs, terminated, truncated, info)  # type: ignore[union-attr]
         return obs, shaped, terminated, truncated, info
 
-    def _step_in_full(self, action: Any) -> tuple[Any, Any, bool, bool, Info]:
+    def _step_in_full(self, action: Any) -> tuple[Any, Any, bool, bool, InfoDict]:
         """A step with several agents, a flat info, or wrappers that change steps or their ends."""
         if any(layer.autoreset for layer in self._autoresets):
             return self._autoreset(action)
@@ -90,19 +102,19 @@ class ShapedEnv(Shaped, gym.Wrapper, gym.utils.RecordConstructorArgs):
     def _choose_step(self) -> None:
         self._usual = self._direct and not (self._team or self._autoresets or self._outer_limits)
 
-    def _autoreset(self, action: Any) -> tuple[Any, Any, bool, bool, Info]:
-        """The step in which an `Autoreset` below only resets the env, which is no transition."""
+    def _autoreset(self, action: Any) -> tuple[Any, Any, bool, bool, InfoDict]:
+        """The step in which an `Autoreset` below only resets the env, with no transition."""
         obs, reward, terminated, truncated, info = self.env.step(action)
         if self._alone:
-            shaped, told = self._alone.carry(reward, info)
-            told = self._report(self._alone, told)
+            shaped, reported = self._alone.carry(reward, info)
+            reported = self._report(self._alone, reported)
         else:
             self._ended = set(range(len(self._team)))
-            shaped, told = self._step_team(
+            shaped, reported = self._step_team(
                 action, each(reward, len(self._team)), obs, False, False, info
             )
         self._begin_episode(obs, info)
-        return obs, shaped, terminated, truncated, told
+        return obs, shaped, terminated, truncated, reported
 
     def _fit(self, outside: list[Any]) -> None:
         super()._fit(outside)
@@ -114,7 +126,7 @@ class ShapedEnv(Shaped, gym.Wrapper, gym.utils.RecordConstructorArgs):
         check_adds_terms(self, info)
         return get_attribute(self.env, "compute_reward")(achieved_goal, desired_goal, info)
 
-    def _begin_episode(self, obs: Any, info: Info) -> None:
+    def _begin_episode(self, obs: Any, info: InfoDict) -> None:
         self._failures, self._ended = {}, set()
         if self._alone:
             self._open(False, [(self._alone, obs)], info)
@@ -122,7 +134,7 @@ class ShapedEnv(Shaped, gym.Wrapper, gym.utils.RecordConstructorArgs):
             self._open(True, list(zip(self._team, obs, strict=True)), info)
         self._choose_step()
 
-    def _open(self, listed: bool, starts: list[tuple[RewardComputer, Any]], info: Info) -> None:
+    def _open(self, listed: bool, starts: list[tuple[RewardComputer, Any]], info: InfoDict) -> None:
         try:
             for computer, obs in starts:
                 computer.begin(obs, info)
@@ -132,7 +144,7 @@ class ShapedEnv(Shaped, gym.Wrapper, gym.utils.RecordConstructorArgs):
             self._failures[listed] = error
 
     def _is_list(self, reward: Any) -> bool:
-        """Whether `reward` is a list. The first reward decides which reading is kept."""
+        """Whether `reward` is a list. The first reward decides if there are several agents."""
         listed = isinstance(reward, list | tuple) or np.ndim(reward) > 0
         if listed in self._failures:
             raise self._failures[listed]
@@ -142,15 +154,15 @@ class ShapedEnv(Shaped, gym.Wrapper, gym.utils.RecordConstructorArgs):
             self._alone = None
         else:
             count = len(self._team)
-            raise InputError(f"The env returned {reward!r}, where its {count} agents need a list.")
+            raise InputError(f"The env returned {reward!r}, but its {count} agents need a list.")
         return listed
 
     def _step_team(
-        self, action: Any, rewards: Any, obs: Any, terminated: Any, truncated: Any, info: Info
-    ) -> tuple[Any, Info]:
+        self, action: Any, rewards: Any, obs: Any, terminated: Any, truncated: Any, info: InfoDict
+    ) -> tuple[Any, InfoDict]:
         actions = dict(enumerate(action))
         terminated, truncated = each(terminated, len(rewards)), each(truncated, len(rewards))
-        shaped, told, joint = [], [], None
+        shaped, reported, joint = [], [], None
         if self._shows_rewards:
             own_rewards = info.get("env_reward", rewards) if self._stacked else rewards
             playing = [i for i in range(len(rewards)) if i not in self._ended]
@@ -167,12 +179,12 @@ class ShapedEnv(Shaped, gym.Wrapper, gym.utils.RecordConstructorArgs):
             if terminated[i] or truncated[i]:
                 self._ended.add(i)
             shaped.append(amount)
-            told.append(self._report(computer, own))
+            reported.append(self._report(computer, own))
         like: Any = np.array if isinstance(rewards, np.ndarray) else type(rewards)
-        return like(shaped), _gathered(told)
+        return like(shaped), _gathered(reported)
 
 
-def _gathered(infos: list[Info]) -> Info:
-    """One info from each agent's, with a list under each of our keys."""
+def _gathered(infos: list[InfoDict]) -> InfoDict:
+    """One info from each agent's, with a list under each shaping key."""
     shared = infos[0].items()
     return {key: [own[key] for own in infos] if is_ours(key) else value for key, value in shared}

@@ -27,8 +27,8 @@ class RelabelledInfos(np.ndarray):
     """The infos that a buffer passes to `compute_reward` if it adds the terms itself."""
 
 
-def has_goals(space: Any) -> bool:
-    """Whether these are a goal env's observations. Other envs' `compute_reward` is their own."""
+def has_goals(space: spaces.Space[Any]) -> bool:
+    """Returns whether this is a goal env's observation space, as hindsight replay needs."""
     return isinstance(space, spaces.Dict) and "desired_goal" in space.spaces
 
 
@@ -45,10 +45,10 @@ def check_adds_terms(layer: Shaped, infos: Any) -> None:
 
 
 def recompute(layer: Shaped, steps: Sequence[Any], copy: int) -> tuple[float, np.ndarray]:
-    """The weight that `layer` gives the env's reward, and the sum of its terms for each step.
+    """Returns the weight of the env's reward in `layer`, and the sum of its terms for each step.
 
     A step is a tuple of the fields of a `Transition` up to `truncated`, with the env's own reward.
-    Weights and schedules stand as they did in the latest step of that `copy` of the env.
+    Weights and schedules are those of the latest step of that `copy` of the env.
     """
     computer = layer._computers.get(copy) or next(iter(layer._computers.values()))
     agent, sums = computer.agent, np.zeros(len(steps))

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-Info = dict[str, Any]
+InfoDict = dict[str, Any]
 InfoForm = Literal["nested", "flat"]
 
 KEYS = ("env_reward", "reward_terms")
@@ -13,11 +13,11 @@ FLAT = "reward_terms/"
 
 
 def is_ours(key: Any) -> bool:
-    """Whether a wrapper of ours writes this key, in either form."""
+    """Whether a shaping wrapper writes this key, in either form."""
     return key in KEYS or (isinstance(key, str) and key.startswith(FLAT))
 
 
-def set_aside(info: Info, keys: Iterable[str] = KEYS) -> Info:
+def set_aside(info: InfoDict, keys: Iterable[str] = KEYS) -> InfoDict:
     """`info` with the env's own entries under `keys`, and their masks, moved to ``own_KEY``."""
     names = {
         f"{mask}{key}": f"{mask}own_{key}" for key in keys if key in info for mask in ("", "_")
@@ -32,14 +32,14 @@ def terms_of(info: Mapping[str, Any]) -> dict[str, float]:
     return {key[len(FLAT) :]: info[key] for key in info if key not in KEYS and is_ours(key)}
 
 
-def reported_rewards(infos: Iterable[Info], received: np.ndarray) -> np.ndarray:
-    """The env's own reward for each copy, where a wrapper of ours below has reported it."""
+def reported_rewards(infos: Iterable[InfoDict], received: np.ndarray) -> np.ndarray:
+    """The env's own reward for each copy, where an inner shaping wrapper has reported it."""
     pairs = zip(infos, received.tolist(), strict=True)
     return np.array([info.get("env_reward", reward) for info, reward in pairs], float)
 
 
-def without_ours(info: Info) -> Info:
-    """`info` without the keys that a wrapper of ours wrote, or their masks."""
+def without_ours(info: InfoDict) -> InfoDict:
+    """`info` without the keys that a shaping wrapper wrote, or their masks."""
     return {
         key: value
         for key, value in info.items()
@@ -47,7 +47,7 @@ def without_ours(info: Info) -> Info:
     }
 
 
-def flattened(info: Info, names: Iterable[str]) -> Info:
+def flattened(info: InfoDict, names: Iterable[str]) -> InfoDict:
     """One agent's `info` with a float for each of `names`, which is 0 where it reports none."""
     terms = info.get("reward_terms", {})
     flat = {FLAT + name: float(terms.get(name, 0.0)) for name in names}
@@ -55,7 +55,7 @@ def flattened(info: Info, names: Iterable[str]) -> Info:
     return {**rest, "env_reward": float(info.get("env_reward", 0.0)), **flat}
 
 
-def summed(earlier: Info, info: Info) -> Info:
+def summed(earlier: InfoDict, info: InfoDict) -> InfoDict:
     """`info`, with the rewards that an `earlier` one reports added to its own."""
     terms = {**earlier["reward_terms"]}
     for name, amount in info["reward_terms"].items():

@@ -1,4 +1,4 @@
-"""Reading the env's own reward from beneath wrappers that only condition it for a learner."""
+"""Reading the env's own reward from beneath wrappers that normalize or clip it."""
 
 from collections.abc import Callable
 from functools import partial
@@ -12,10 +12,10 @@ Wrap = Callable[[Any], Any]
 
 
 def expose_own_reward(env: Any, wrap: Wrap) -> None:
-    """Have `env` report ``env_reward`` from beneath whatever normalizes or clips its reward.
+    """Makes `env` report ``env_reward`` from beneath any wrapper that normalizes or clips it.
 
-    A clip cannot be undone, so `wrap` puts a wrapper of ours with no terms under the innermost of
-    these wrappers. It changes no reward. `env` must have no wrapper of ours yet.
+    A clip cannot be undone, so `wrap` inserts a shaping wrapper with no terms under the innermost
+    of these wrappers. It changes no reward. `env` must not be shaped yet.
     """
     if _expose_in_copies(env, partial(_expose_in_copy, wrap)):
         return
@@ -39,7 +39,7 @@ def _expose_in_copy(wrap: Wrap, copy: Any) -> bool:
 
 
 def _expose_in_copies(env: Any, expose: Callable[[Any], bool]) -> bool:
-    """Whether `env` is a vector env whose copies condition their rewards, and now report both."""
+    """Returns whether `env` is a vector env whose copies rescale rewards and now report both."""
     *_, core = layers(env)
     kinds = foreign.kinds(core)
     if kinds & {"DummyVecEnv", "SyncVectorEnv"}:

@@ -1,4 +1,4 @@
-"""Finding the wrappers around one of ours, and following the steps of a frame skip among them."""
+"""Finding the wrappers around a shaping wrapper, and following a frame skip among them."""
 
 import sys
 from collections.abc import Hashable, Iterable
@@ -8,7 +8,7 @@ from pettingzoo import AECEnv
 
 from reward_kernels.core.errors import InputError
 from reward_kernels.wrappers import foreign
-from reward_kernels.wrappers.info_keys import Info
+from reward_kernels.wrappers.info_keys import InfoDict
 
 _FRAMES_BETWEEN = 4
 
@@ -48,7 +48,7 @@ def check_keeps_potential(outside: Iterable[Any], term: str) -> None:
 
 
 class WatchedStep:
-    """Stands in for a wrapper's `step`, to tell which steps beneath it repeat one action.
+    """Replaces a wrapper's `step`, to detect which inner steps repeat one action.
 
     Attributes:
         reported: Each agent's latest info from beneath, in the step that is running.
@@ -58,7 +58,7 @@ class WatchedStep:
         self._wrapper, self._kinds = wrapper, foreign.kinds(wrapper)
         self._step = vars(wrapper).get("step")
         self._running = False
-        self.reported: dict[Hashable, Info] = {}
+        self.reported: dict[Hashable, InfoDict] = {}
         self._asked: dict[Hashable, set[Hashable]] = {}
 
     @classmethod

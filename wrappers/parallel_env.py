@@ -12,7 +12,7 @@ from reward_kernels.rewards.steps import JointAction
 from reward_kernels.wrappers.computer import (
     TIME_LIMIT,
     ByAgent,
-    Info,
+    InfoDict,
     RewardComputer,
     with_time_limit,
 )
@@ -22,22 +22,32 @@ from reward_kernels.wrappers.layering import forwarded
 from reward_kernels.wrappers.stack import Shaped
 from reward_kernels.wrappers.views import playing_on
 
-_NOTHING: Info = {}
+_NOTHING: InfoDict = {}
 
 
 class ShapedParallelEnv(Shaped, BaseParallelWrapper):
-    """Applies `reward` to a PettingZoo Parallel env. See `shape`.
+    """Applies a reward to a PettingZoo Parallel env.
 
     An agent that joins, or comes back, starts an episode of its own. An agent's last info has
     ``"TimeLimit.truncated"``, which SB3 needs and SuperSuit's vector env does not set.
 
-    >>> import pettingzoo
-    >>> from reward_kernels import Constant, Feature
-    >>> game = pettingzoo.make("parallel", "classic/rps_v2")
-    >>> env = ShapedParallelEnv(game, Reward({"play": Feature(Constant(), weight=0.5)}))
-    >>> _ = env.reset(seed=0)
-    >>> env.step({"player_0": 0, "player_1": 1})[1]
-    {'player_0': -0.5, 'player_1': 1.5}
+    Args:
+        env: The env to wrap.
+        reward: The terms to add.
+        gamma: The learner's discount factor. It is required if the reward has a potential.
+        info: ``"nested"`` or ``"flat"``: the form of the info keys, as in `shape`.
+
+    Raises:
+        InputError: If an argument does not fit the env or the wrappers already around it.
+
+    Examples:
+        >>> import pettingzoo
+        >>> from reward_kernels import Constant, Feature
+        >>> game = pettingzoo.make("parallel", "classic/rps_v2")
+        >>> env = ShapedParallelEnv(game, Reward({"play": Feature(Constant(), weight=0.5)}))
+        >>> _ = env.reset(seed=0)
+        >>> env.step({"player_0": 0, "player_1": 1})[1]
+        {'player_0': -0.5, 'player_1': 1.5}
     """
 
     _interface = ParallelEnv
@@ -58,16 +68,16 @@ class ShapedParallelEnv(Shaped, BaseParallelWrapper):
         self._latest: ByAgent = {}
         self._limit_terminates = False
 
-    def reset(self, seed: int | None = None, options: Info | None = None) -> tuple[Any, Any]:
+    def reset(self, seed: int | None = None, options: InfoDict | None = None) -> tuple[Any, Any]:
         self._look_outside()
         observations, infos = self.env.reset(seed=seed, options=options)
         self._playing, self._latest = {}, {}
         self._admit(observations, infos)
         if self._flat_names:
-            told = {agent: self._report_reset(infos.get(agent, {})) for agent in observations}
-            return observations, {**infos, **{a: with_time_limit(told[a]) for a in told}}
-        told = {a: self._report_reset(infos[a]) for a in observations if infos.get(a)}
-        return observations, {**infos, **told}
+            reported = {agent: self._report_reset(infos.get(agent, {})) for agent in observations}
+            return observations, {**infos, **{a: with_time_limit(reported[a]) for a in reported}}
+        reported = {a: self._report_reset(infos[a]) for a in observations if infos.get(a)}
+        return observations, {**infos, **reported}
 
     def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
         if not self._direct:
@@ -76,7 +86,7 @@ class ShapedParallelEnv(Shaped, BaseParallelWrapper):
         observations, rewards, terminations, truncations, infos = self.env.step(actions)
         everyone = len(actions) == len(self._computers)
         self._latest = latest = JointAction(actions if everyone else {**self._latest, **actions})
-        playing, shaped, told = self._playing, {**rewards}, {**infos}
+        playing, shaped, reported = self._playing, {**rewards}, {**infos}
         steady = len(rewards) == len(playing) == len(observations)
         joint = None
         if self._shows_rewards:
@@ -87,15 +97,15 @@ class ShapedParallelEnv(Shaped, BaseParallelWrapper):
                 terminated, truncated = terminations[agent], truncations[agent]
                 if truncated and self._limit_terminates:
                     terminated = True
-                shaped[agent], told[agent] = computer.step(
+                shaped[agent], reported[agent] = computer.step(
                     actions.get(agent), reward, observations.get(agent),
                     terminated, truncated, info, latest, joint,
                 )  # fmt: skip
                 if terminated or truncated:
-                    told[agent][TIME_LIMIT] = not terminated
+                    reported[agent][TIME_LIMIT] = not terminated
                     steady = False
             else:
-                shaped[agent], told[agent] = self._computer(agent, agent, self.env).carry(
+                shaped[agent], reported[agent] = self._computer(agent, agent, self.env).carry(
                     reward, info
                 )
                 steady = False
@@ -103,9 +113,9 @@ class ShapedParallelEnv(Shaped, BaseParallelWrapper):
             self._admit(observations, infos, terminations, truncations)
         if not self._direct:
             for agent in rewards:
-                info = self._report(self._computers[agent], told[agent])
-                told[agent] = with_time_limit(info) if self._flat_names else info
-        return observations, shaped, terminations, truncations, told
+                info = self._report(self._computers[agent], reported[agent])
+                reported[agent] = with_time_limit(info) if self._flat_names else info
+        return observations, shaped, terminations, truncations, reported
 
     def _fit(self, outside: list[Any]) -> None:
         super()._fit(outside)

@@ -1,4 +1,4 @@
-"""How far the schedules in a shaped env have come, so that a loaded model can take them up."""
+"""Reading and restoring the progress of a shaped env's schedules, to resume a saved model."""
 
 from collections import defaultdict
 from functools import partial
@@ -51,7 +51,7 @@ def _counts(layer: Shaped) -> list[tuple[str, str, int, int]]:
 
 
 def _resume(layer: Shaped, progress: Progress | None, steps: int) -> list[str]:
-    """Resume the schedules of one wrapper, and return the names of those that cannot be."""
+    """Resumes one wrapper's schedules, and returns the names of those that cannot resume."""
     if isinstance(layer, AECEnv | ParallelEnv):
         # Agents that have yet to appear are given their computers now, to hold their progress.
         for agent in getattr(layer, "possible_agents", ()):

@@ -17,24 +17,25 @@ from reward_kernels.wrappers.stack import visit
 
 
 class ShapedHerReplayBuffer(HerReplayBuffer):
-    """SB3's `HerReplayBuffer`, whose relabelled rewards include the shaping terms.
+    """SB3's `HerReplayBuffer`, with the shaping terms included in its relabelled rewards.
 
-    It takes the same arguments. Each term is recomputed with the new goal in both observations,
-    and with the result of the env's `compute_reward` as ``t.reward``. `ShapingCallback` turns
-    SB3's own buffer into this one.
+    It takes the same arguments as SB3's class. Each term is recomputed with the new goal in both
+    observations, and with the result of the env's `compute_reward` as ``t.reward``.
+    `ShapingCallback` turns SB3's own buffer into this one.
 
     Raises:
         InputError: When a transition is added, if a term reads the info or the env, or if the
             transition alone does not give the reward that was received.
 
-    >>> from stable_baselines3 import DQN
-    >>> from stable_baselines3.common.envs import BitFlippingEnv
-    >>> from reward_kernels import Constant, Feature, Reward, shape
-    >>> env = shape(BitFlippingEnv(3), Reward({"fee": Feature(Constant(), weight=-10)}))
-    >>> her = {"replay_buffer_class": ShapedHerReplayBuffer, "buffer_size": 50}
-    >>> model = DQN("MultiInputPolicy", env, seed=0, **her).learn(20)
-    >>> model.replay_buffer.sample(100).rewards.max().item()
-    -10.0
+    Examples:
+        >>> from stable_baselines3 import DQN
+        >>> from stable_baselines3.common.envs import BitFlippingEnv
+        >>> from reward_kernels import Constant, Feature, Reward, shape
+        >>> env = shape(BitFlippingEnv(3), Reward({"fee": Feature(Constant(), weight=-10)}))
+        >>> her = {"replay_buffer_class": ShapedHerReplayBuffer, "buffer_size": 50}
+        >>> model = DQN("MultiInputPolicy", env, seed=0, **her).learn(20)
+        >>> model.replay_buffer.sample(100).rewards.max().item()
+        -10.0
     """
 
     def add(self, obs: Any, next_obs: Any, action: Any, reward: Any, done: Any, infos: Any) -> None:

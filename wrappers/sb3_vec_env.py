@@ -14,7 +14,7 @@ from reward_kernels.rewards.peers import JointRewards
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.wrappers.batched_terms import BatchedTerms
 from reward_kernels.wrappers.batches import placed, rows_of
-from reward_kernels.wrappers.computer import IDLE, TIME_LIMIT, ByAgent, Info
+from reward_kernels.wrappers.computer import IDLE, TIME_LIMIT, ByAgent, InfoDict
 from reward_kernels.wrappers.hindsight import check_adds_terms, has_goals
 from reward_kernels.wrappers.info_keys import InfoForm, reported_rewards
 from reward_kernels.wrappers.layering import layers
@@ -22,20 +22,31 @@ from reward_kernels.wrappers.stack import Shaped, summarise, visit
 
 
 class ShapedVecEnv(Shaped, VecEnvWrapper):
-    """Applies `reward` to an SB3 `VecEnv`, as if each copy were shaped. See `shape`.
+    """Applies a reward to an SB3 `VecEnv`, as if each copy were shaped.
 
-    Over `to_sb3`, terms see each slot's agent, in the spaces that the agents share.
+    Around an env from `to_sb3`, terms see each slot's agent, in the spaces that the agents share.
 
-    Over `VecNormalize` it acts beneath that wrapper, where off-policy algorithms read what they
-    store. So terms see the raw observations, and the shaped reward is what gets normalized.
+    Around `VecNormalize`, it acts beneath that wrapper, where off-policy algorithms read the
+    rewards that they store. Terms therefore see raw observations, and the shaped reward is
+    normalized.
 
-    >>> from stable_baselines3.common.env_util import make_vec_env
-    >>> from reward_kernels import Constant, Feature
-    >>> alive = Reward({"alive": Feature(Constant(), weight=0.5)})
-    >>> envs = ShapedVecEnv(make_vec_env("CartPole-v1", 2), alive)
-    >>> _ = envs.reset()
-    >>> envs.step(np.array([0, 1]))[1].tolist()
-    [1.5, 1.5]
+    Args:
+        venv: The vector env to wrap.
+        reward: The terms to add.
+        gamma: The learner's discount factor. It is required if the reward has a potential.
+        info: ``"nested"`` or ``"flat"``: the form of the info keys, as in `shape`.
+
+    Raises:
+        InputError: If an argument does not fit the env, or it is an unshaped SuperSuit vector env.
+
+    Examples:
+        >>> from stable_baselines3.common.env_util import make_vec_env
+        >>> from reward_kernels import Constant, Feature
+        >>> alive = Reward({"alive": Feature(Constant(), weight=0.5)})
+        >>> envs = ShapedVecEnv(make_vec_env("CartPole-v1", 2), alive)
+        >>> _ = envs.reset()
+        >>> envs.step(np.array([0, 1]))[1].tolist()
+        [1.5, 1.5]
     """
 
     _interface = VecEnv
@@ -45,7 +56,7 @@ class ShapedVecEnv(Shaped, VecEnvWrapper):
     ) -> None:
         # The innermost VecEnv alone keeps `reset_infos` up to date.
         self._core: Any = [layer for layer in layers(venv) if isinstance(layer, VecEnv)][-1]
-        # Only SuperSuit's is a wrapper of no VecEnv. Shaped copies in it do report time limits.
+        # Only SuperSuit's wrapper has no VecEnv inside. Shaped copies in it do report time limits.
         if isinstance(self._core, VecEnvWrapper) and not visit(venv, summarise):
             raise InputError(
                 "SuperSuit's vector env does not tell a time limit from a termination. Shape the "
@@ -103,7 +114,7 @@ class ShapedVecEnv(Shaped, VecEnvWrapper):
     def _beneath_normalizer(self) -> Iterator[None]:
         """Shape what `VecNormalize` receives during one call, so that it stays unshaped itself."""
         source = self._normalizer.venv
-        if isinstance(source, _Beneath):  # A wrapper of ours further out is there already.
+        if isinstance(source, _Beneath):  # An outer shaping wrapper is there already.
             self._normalizer.venv = _Beneath(source.venv, [self, *source.shapers])
         else:
             self._normalizer.venv = _Beneath(source, [self])
@@ -131,7 +142,7 @@ class ShapedVecEnv(Shaped, VecEnvWrapper):
             results = observations, rewards, dones & ~absent, infos
             self._step_batched(results, absent, joint, team)
         rows = zip(self._slots, actions, rewards.tolist(), seen, dones.tolist(), infos, strict=True)
-        shaped, told = [], []
+        shaped, reported = [], []
         for i, (computer, action, reward, obs, done, info) in enumerate(rows):
             if i in self._absent:
                 amount, info = computer.carry(reward, info)
@@ -149,9 +160,9 @@ class ShapedVecEnv(Shaped, VecEnvWrapper):
             if done or i in self._absent:
                 self._open(i, obs)
             shaped.append(amount)
-            told.append(info if self._direct else self._report(computer, info))
+            reported.append(info if self._direct else self._report(computer, info))
         self._begin_batched(observations, dones | absent)
-        return observations, np.array(shaped, np.result_type(rewards, np.float32)), dones, told
+        return observations, np.array(shaped, np.result_type(rewards, np.float32)), dones, reported
 
     def _step_batched(self, results: Any, absent: np.ndarray, joint: Any, team: Any) -> None:
         reached, rewards, dones, infos = results
@@ -179,7 +190,7 @@ class ShapedVecEnv(Shaped, VecEnvWrapper):
         self._absent.discard(slot)
         self._slots[slot].begin(obs, info)
 
-    def _joint(self, actions: Sequence[Any], infos: Sequence[Info]) -> list[ByAgent]:
+    def _joint(self, actions: Sequence[Any], infos: Sequence[InfoDict]) -> list[ByAgent]:
         """For each slot, the latest actions of the agents in its env."""
         games: Any = self._games
         self._latest = {game: {**self._latest.get(game, {})} for game in dict.fromkeys(games)}
@@ -188,7 +199,7 @@ class ShapedVecEnv(Shaped, VecEnvWrapper):
                 self._latest[game][computer.agent] = action
         return [self._latest[game] for game in games]
 
-    def _joint_rewards(self, rewards: np.ndarray, infos: Sequence[Info]) -> list[JointRewards]:
+    def _joint_rewards(self, rewards: np.ndarray, infos: Sequence[InfoDict]) -> list[JointRewards]:
         """For each slot, the env's own rewards for the agents that are present in its env."""
         games: Any = self._games
         own = reported_rewards(infos, rewards) if self._stacked else rewards

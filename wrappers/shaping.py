@@ -1,4 +1,4 @@
-"""`shape`, which picks the wrapper for an env, and its one-term forms."""
+"""`shape`, which picks the wrapper for an env, and its shortcuts for one term."""
 
 import itertools
 import sys
@@ -17,7 +17,7 @@ from reward_kernels.wrappers.stack import summarise, visit, wrapper_for
 def shape(
     env: Any, reward: Reward | None, *, gamma: float | None = None, info: InfoForm = "nested"
 ) -> Any:
-    """Wrap `env` so that its steps return the shaped `reward`.
+    """Wraps an env so that its steps return the shaped reward.
 
     Every step reports ``info["env_reward"]``, the env's own reward, and
     ``info["reward_terms"]``, which sums to the shaped reward. If the env has entries under
@@ -26,9 +26,10 @@ def shape(
     Args:
         env: A Gymnasium env or vector env, an SB3 `VecEnv`, or a PettingZoo Parallel or AEC env.
         reward: The terms to add. With None, only the info keys are added.
-        gamma: The learner's discount. Required where there is a potential.
-        info: With ``"flat"``, every info, at a reset too, has ``env_reward`` and one
-            ``reward_terms/NAME`` for each term, as floats. TorchRL needs such fixed keys.
+        gamma: The learner's discount factor. It is required if the reward has a potential.
+        info: With ``"nested"``, ``reward_terms`` is a dict. With ``"flat"``, every info, including
+            that of a reset, has ``env_reward`` and one ``reward_terms/NAME`` for each term, as
+            floats. TorchRL needs such fixed keys.
 
     Returns:
         An env with the same interface.
@@ -36,26 +37,72 @@ def shape(
     Raises:
         InputError: If an argument does not fit the env, or the wrappers already around it.
 
-    >>> import gymnasium as gym
-    >>> from reward_kernels import Constant
-    >>> hurry = Reward({"hurry": Feature(Constant(), weight=-0.1)})
-    >>> env = shape(gym.make("FrozenLake-v1"), hurry)
-    >>> _ = env.reset(seed=0)
-    >>> env.step(0)[4]["reward_terms"]
-    {'env': 0.0, 'hurry': -0.1}
+    Examples:
+        >>> import gymnasium as gym
+        >>> from reward_kernels import Constant
+        >>> hurry = Reward({"hurry": Feature(Constant(), weight=-0.1)})
+        >>> env = shape(gym.make("FrozenLake-v1"), hurry)
+        >>> _ = env.reset(seed=0)
+        >>> env.step(0)[4]["reward_terms"]
+        {'env': 0.0, 'hurry': -0.1}
     """
     return _checked_wrapper(env)(env, reward, gamma=gamma, info=info)
 
 
 def FeatureReward(env: Any, fn: Function, weight: float = 1.0, *, name: str | None = None) -> Any:
-    """`shape` with one `Feature`, named after `fn` unless a `name` is given."""
+    """Wraps an env to add one `Feature` to its reward.
+
+    Args:
+        env: Any env that `shape` takes.
+        fn: A function of the `Transition`.
+        weight: The weight of the feature.
+        name: The term's name in ``info["reward_terms"]``. The default is the name of `fn`.
+
+    Returns:
+        An env with the same interface.
+
+    Raises:
+        InputError: If `env` cannot be shaped, or `fn` is not a function.
+
+    Examples:
+        >>> import gymnasium as gym
+        >>> def pushed_left(t):
+        ...     return t.action == 0
+        >>> env = FeatureReward(gym.make("CartPole-v1"), pushed_left, weight=-0.25)
+        >>> _ = env.reset(seed=0)
+        >>> env.step(0)[4]["reward_terms"]
+        {'env': 1.0, 'pushed_left': -0.25}
+    """
     return shape(env, Reward({name or _name_for(env, fn, "feature"): Feature(fn, weight)}))
 
 
 def KernelReward(
     env: Any, kernel: Function, *, gamma: float, weight: float = 1.0, name: str | None = None
 ) -> Any:
-    """`shape` with one kernel over states, as a `Potential`."""
+    """Wraps an env to add one kernel over states to its reward, as a `Potential`.
+
+    Args:
+        env: Any env that `shape` takes.
+        kernel: A kernel, or any other function of the `State`.
+        gamma: The learner's discount factor.
+        weight: The weight of the kernel in the potential.
+        name: The term's name in ``info["reward_terms"]``. The default is the function's name, or
+            ``"kernel"`` if it has none.
+
+    Returns:
+        An env with the same interface.
+
+    Raises:
+        InputError: If `env` cannot be shaped, or an argument is invalid.
+
+    Examples:
+        >>> import gymnasium as gym
+        >>> lake = gym.make("FrozenLake-v1", is_slippery=False)
+        >>> env = KernelReward(lake, lambda s: s.obs % 4, gamma=0.5)
+        >>> _ = env.reset(seed=0)
+        >>> env.step(2)[4]["reward_terms"]
+        {'env': 0.0, 'kernel': 0.5}
+    """
     term = Potential(kernel, weight)
     return shape(env, Reward({name or _name_for(env, kernel, "kernel"): term}), gamma=gamma)
 

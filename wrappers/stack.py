@@ -1,4 +1,4 @@
-"""What all our wrappers share, and the checks on a stack of them."""
+"""The base class of the shaping wrappers, and the checks on a stack of them."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial
@@ -15,7 +15,7 @@ from reward_kernels.rewards.arguments import may_read_rewards
 from reward_kernels.rewards.reward import ENV, FOREIGN, Reward, as_reward
 from reward_kernels.wrappers.computer import RewardComputer, repeated_name
 from reward_kernels.wrappers.info_keys import (
-    Info,
+    InfoDict,
     InfoForm,
     flattened,
     set_aside,
@@ -30,7 +30,7 @@ T = TypeVar("T")
 
 
 class Shaped:
-    """A wrapper of ours, on any interface.
+    """The base class of the shaping wrappers for every interface.
 
     Attributes:
         shaping: The reward that this wrapper applies.
@@ -42,11 +42,27 @@ class Shaped:
     shaping_gamma: float | None
 
     def set_weights(self, weights: Mapping[str, float]) -> None:
-        """`set_weights` on this wrapper and those below it."""
+        """Changes the weights of terms in this wrapper and in the shaping wrappers inside it.
+
+        Args:
+            weights: New weights by name, as the function `set_weights` takes them.
+
+        Raises:
+            InputError: If a name is unknown, or a weight is not a finite number.
+        """
         set_weights(self, weights)
 
     def visit_shaped(self, function: Callable[["Shaped"], T]) -> list[T]:
-        """`visit` from this wrapper down. Vector envs call it by name in their copies."""
+        """Applies a function to this wrapper and to the shaping wrappers inside it.
+
+        Vector envs call this method by name, to reach their copies in other processes.
+
+        Args:
+            function: A function of one shaping wrapper.
+
+        Returns:
+            Its result for each wrapper, outermost first.
+        """
         return visit(self, function)
 
     def _adopt(
@@ -84,11 +100,11 @@ class Shaped:
         reported = [ENV, *inherited, *([FOREIGN] if inherited else []), *reward.names()]
         self._flat_names = list(dict.fromkeys(reported)) if info == "flat" else None
         self._outermost: int | None = None
-        # Frame skips outside: the one that the learner steps, and the one that returns our infos.
+        # Frame skips outside: the one that the learner steps, and the one that returns the infos.
         self._learners_step: WatchedStep | None = None
         self._reported_step: WatchedStep | None = None
-        self._reported: dict[RewardComputer, Info] = {}
-        self._earlier_frames: dict[RewardComputer, Info | None] = {}
+        self._reported: dict[RewardComputer, InfoDict] = {}
+        self._earlier_frames: dict[RewardComputer, InfoDict | None] = {}
         # Whether a computer's infos go out as they are, with no need of `_begin_step` or `_report`.
         self._direct = info == "nested"
 
@@ -135,7 +151,7 @@ class Shaped:
             again = self._reported_step.repeats(computer.agent, (computer, "info"))
             self._earlier_frames[computer] = self._reported.get(computer) if again else None
 
-    def _report(self, computer: RewardComputer, info: Info) -> Info:
+    def _report(self, computer: RewardComputer, info: InfoDict) -> InfoDict:
         """A computer's `info` as it goes out: over all frames of an action, in the chosen form."""
         if self._reported_step:
             if earlier := self._earlier_frames.get(computer):
@@ -147,14 +163,14 @@ class Shaped:
             self._reported_step.reported[computer.agent] = info
         return info
 
-    def _report_reset(self, info: Info) -> Info:
+    def _report_reset(self, info: InfoDict) -> InfoDict:
         """One agent's `info` from a reset as it goes out."""
         info = without_ours(info) if self._stacked else set_aside(info)
         return flattened(info, self._flat_names) if self._flat_names else info
 
 
 class Summary(NamedTuple):
-    """A wrapper of ours as plain data, which can cross between processes."""
+    """A shaping wrapper's description as plain data, which can be sent between processes."""
 
     terms: list[str]
     weights: list[str]
@@ -167,15 +183,14 @@ def summarise(layer: Shaped) -> Summary:
 
 
 def shaped_layers(env: Any) -> list[Shaped]:
-    """Our wrappers around `env`, outermost first."""
+    """Returns the shaping wrappers in `env`, outermost first."""
     return [layer for layer in layers(env) if isinstance(layer, Shaped)]
 
 
 def visit(env: Any, function: Callable[[Shaped], T], only: int | None = None) -> list[T]:
-    """`function` of each of our wrappers in `env`, down into the copies of a vector env.
+    """Applies `function` to each shaping wrapper in `env`, including a vector env's copies.
 
-    Args:
-        only: The one copy of an SB3 `VecEnv` to look into.
+    If `only` is given, just that copy of an SB3 `VecEnv` is visited.
     """
     *_, core = layers(env)
     method = Shaped.visit_shaped.__name__
@@ -190,18 +205,26 @@ def visit(env: Any, function: Callable[[Shaped], T], only: int | None = None) ->
 
 
 def set_weights(env: Any, weights: Mapping[str, float]) -> None:
-    """Change the weights of terms, by name, in every wrapper of ours and every copy in `env`.
+    """Changes the weights of terms in every shaping wrapper and every copy of an env.
 
-    Terms keep what they remember, and a potential keeps the Φ that it last computed, so the change
-    may come in the middle of an episode. A feature of a `FirstActive` is named ``"term.feature"``,
-    and the weights of an `Inequity` are ``"term.envy"`` and ``"term.guilt"``.
+    Terms keep their memory, and a potential keeps the Φ that it last computed, so the weights may
+    change in the middle of an episode.
 
-    >>> import gymnasium as gym
-    >>> from reward_kernels import Constant, Feature, shape
-    >>> env = shape(gym.make("CartPole-v1"), Reward({"alive": Feature(Constant())}))
-    >>> set_weights(env, {"alive": 0.5})
-    >>> env.shaping.terms["alive"]
-    Feature(Constant(), weight=0.5)
+    Args:
+        env: A shaped env, a wrapper around one, or a vector env whose copies are shaped.
+        weights: New weights by term name. A feature of a `FirstActive` is named ``"term.feature"``,
+            and the weights of an `Inequity` are ``"term.envy"`` and ``"term.guilt"``.
+
+    Raises:
+        InputError: If `env` is not shaped, a name is unknown, or a weight is not a finite number.
+
+    Examples:
+        >>> import gymnasium as gym
+        >>> from reward_kernels import Constant, Feature, shape
+        >>> env = shape(gym.make("CartPole-v1"), Reward({"alive": Feature(Constant())}))
+        >>> set_weights(env, {"alive": 0.5})
+        >>> env.shaping.terms["alive"]
+        Feature(Constant(), weight=0.5)
     """
     if not isinstance(weights, Mapping):
         raise InputError(f"weights must be a dict from term names to numbers, got {weights!r}.")
@@ -238,7 +261,7 @@ def _check_fixed(name: str, number: Any, **bounds: Any) -> None:
 
 
 def wrapper_for(env: Any) -> Any:
-    """The class of ours that takes `env`, among those that are imported; else None."""
+    """Returns the shaping wrapper class for `env`, among those imported so far, or None."""
     kinds = [kind for kind in Shaped.__subclasses__() if isinstance(env, kind._interface)]
     # An EnvPool is a `gym.Env` as well as a vector env.
     return min(kinds, key=lambda kind: kind._interface is gym.Env, default=None)

@@ -6,7 +6,7 @@ import gymnasium as gym
 from pettingzoo import AECEnv
 from pettingzoo.utils import BaseParallelWrapper, BaseWrapper
 
-from reward_kernels.wrappers.computer import ByAgent, Info
+from reward_kernels.wrappers.computer import ByAgent, InfoDict
 
 
 def limited(env: Any, steps: int) -> Any:
@@ -25,7 +25,7 @@ class _LimitedParallel(BaseParallelWrapper):
     def agents(self) -> list[Any]:
         return self.env.agents if self._left else []
 
-    def reset(self, seed: int | None = None, options: Info | None = None) -> tuple[Any, Any]:
+    def reset(self, seed: int | None = None, options: InfoDict | None = None) -> tuple[Any, Any]:
         self._left = self.time_limit
         return self.env.reset(seed=seed, options=options)
 
@@ -42,7 +42,7 @@ class _LimitedTurns(BaseWrapper):
         super().__init__(env)
         self.time_limit, self._turns = steps, 0
 
-    def reset(self, seed: int | None = None, options: Info | None = None) -> None:
+    def reset(self, seed: int | None = None, options: InfoDict | None = None) -> None:
         self._turns = 0
         self.env.reset(seed=seed, options=options)
 

@@ -18,7 +18,7 @@ class RewardLog:
 
     Args:
         env: The env under the wrapper, just reset.
-        stacked: Whether a wrapper of ours lies in it, so that its rewards are not the env's own.
+        stacked: Whether it has a shaping wrapper, so that its rewards are not the env's own.
     """
 
     def __init__(self, env: Any, stacked: bool) -> None:

@@ -12,7 +12,7 @@ from reward_kernels.core.errors import InputError
 from reward_kernels.rewards.reward import ENV, Reward
 from reward_kernels.wrappers.batched_terms import BatchedTerms
 from reward_kernels.wrappers.batches import placed, rows_of, split_infos, take
-from reward_kernels.wrappers.computer import Info
+from reward_kernels.wrappers.computer import InfoDict
 from reward_kernels.wrappers.info_keys import (
     FLAT,
     InfoForm,
@@ -25,18 +25,29 @@ from reward_kernels.wrappers.stack import Shaped
 
 
 class ShapedVectorEnv(Shaped, VectorWrapper):
-    """Applies `reward` to a Gymnasium vector env, as if each copy were shaped. See `shape`.
+    """Applies a reward to a Gymnasium vector env, as if each copy were shaped.
 
     ``info["env_reward"]`` and each entry of ``info["reward_terms"]`` are arrays of floats, each
     with Gymnasium's mask beside it.
 
-    >>> import gymnasium as gym
-    >>> from reward_kernels import Constant, Feature
-    >>> alive = Reward({"alive": Feature(Constant(), weight=0.5)})
-    >>> envs = ShapedVectorEnv(gym.make_vec("CartPole-v1", 2), alive)
-    >>> _ = envs.reset(seed=0)
-    >>> envs.step(np.array([0, 1]))[4]["reward_terms"]["alive"]
-    array([0.5, 0.5])
+    Args:
+        env: The vector env to wrap, in any autoreset mode.
+        reward: The terms to add.
+        gamma: The learner's discount factor. It is required if the reward has a potential.
+        info: ``"nested"`` or ``"flat"``: the form of the info keys, as in `shape`.
+
+    Raises:
+        InputError: If an argument does not fit the env, the env does not declare its autoreset
+            mode, or it is an asynchronous EnvPool.
+
+    Examples:
+        >>> import gymnasium as gym
+        >>> from reward_kernels import Constant, Feature
+        >>> alive = Reward({"alive": Feature(Constant(), weight=0.5)})
+        >>> envs = ShapedVectorEnv(gym.make_vec("CartPole-v1", 2), alive)
+        >>> _ = envs.reset(seed=0)
+        >>> envs.step(np.array([0, 1]))[4]["reward_terms"]["alive"]
+        array([0.5, 0.5])
     """
 
     _interface = VectorEnv
@@ -74,7 +85,7 @@ class ShapedVectorEnv(Shaped, VectorWrapper):
         ]
         self._ended, self._everyone = np.zeros(count, bool), np.ones(count, bool)
 
-    def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Info]:
+    def reset(self, *, seed: Any = None, options: InfoDict | None = None) -> tuple[Any, InfoDict]:
         # The env takes the mask out of the options.
         mask = (options or {}).get("reset_mask")
         self._look_outside()
@@ -92,21 +103,21 @@ class ShapedVectorEnv(Shaped, VectorWrapper):
         blank = np.zeros(self.num_envs if seen is observations else np.count_nonzero(chosen))
         return observations, self._with(infos, blank, {}, blank == 0)
 
-    def step(self, actions: Any) -> tuple[Any, np.ndarray, Any, Any, Info]:
+    def step(self, actions: Any) -> tuple[Any, np.ndarray, Any, Any, InfoDict]:
         observations, received, terminations, truncations, infos = self.env.step(actions)
         terminated, truncated = np.asarray(terminations, bool), np.asarray(truncations, bool)
         idle, ended = self._ended, terminated | truncated
-        reached, told, restarts = observations, infos, self._mode is AutoresetMode.NEXT_STEP
+        reached, step_infos, restarts = observations, infos, self._mode is AutoresetMode.NEXT_STEP
         if has_finals := self._mode is AutoresetMode.SAME_STEP and ended.any():
-            reached, told, starts = self._finals(observations, infos, ended)
+            reached, step_infos, starts = self._finals(observations, infos, ended)
         own = np.array(received, float).ravel()
         if self._batched.columns:
-            reported = _env_rewards(told, own) if self._stacked else own
-            results = reached, reported, terminated, truncated, told
+            reported = _env_rewards(step_infos, own) if self._stacked else own
+            results = reached, reported, terminated, truncated, step_infos
             self._batched.step(results, actions, idle if idle.any() else None, restarts)
         if self._by_copy or (total := np.add.reduce(own)) - total:
             rewards, own, terms = self._each_copy(
-                actions, own, reached, terminated, truncated, told
+                actions, own, reached, terminated, truncated, step_infos
             )
         else:
             terms = {ENV: self.shaping.env_weight * own}
@@ -162,15 +173,19 @@ class ShapedVectorEnv(Shaped, VectorWrapper):
         columns = {name: np.array([one.get(name, 0.0) for one in terms]) for name in names}
         return np.array(rewards), np.array([info["env_reward"] for info in explained]), columns
 
-    def _finals(self, observations: Any, infos: Info, ended: np.ndarray) -> tuple[Any, Any, Any]:
-        """Where copies have reset already: what they reached, and their new infos."""
+    def _finals(
+        self, observations: Any, infos: InfoDict, ended: np.ndarray
+    ) -> tuple[Any, Any, Any]:
+        """Returns the final observations, final infos and new infos of copies that have reset."""
         starts, who = split_infos(infos, len(ended)), ended.nonzero()[0].tolist()
-        told, last = [*starts], [starts[i].pop("final_obs") for i in who]
+        step_infos, last = [*starts], [starts[i].pop("final_obs") for i in who]
         for i in who:
-            told[i] = starts[i].pop("final_info", {})
-        return placed(self._observation_batch, observations, who, last), told, starts
+            step_infos[i] = starts[i].pop("final_info", {})
+        return placed(self._observation_batch, observations, who, last), step_infos, starts
 
-    def _of_all_copies(self, observations: Any, infos: Info, chosen: np.ndarray) -> tuple[Any, Any]:
+    def _of_all_copies(
+        self, observations: Any, infos: InfoDict, chosen: np.ndarray
+    ) -> tuple[Any, Any]:
         """A reset's results with a row for each copy. EnvPool gives only those that it reset."""
         if chosen.all() or len(rows_of(self._observation_batch, observations)) == len(chosen):
             return observations, infos
@@ -178,15 +193,15 @@ class ShapedVectorEnv(Shaped, VectorWrapper):
         own = split_infos(infos, int(np.count_nonzero(chosen)))
         return take(self._observation_batch, observations, rows), [own[row] for row in rows]
 
-    def _without_keys(self, infos: Info) -> Info:
+    def _without_keys(self, infos: InfoDict) -> InfoDict:
         return without_ours(infos) if self._stacked else set_aside(infos)
 
     def _with(
-        self, infos: Info, own: np.ndarray, terms: Mapping[str, np.ndarray], mask: np.ndarray
-    ) -> Info:
-        """`infos` with our keys, and a mask for every one."""
+        self, infos: InfoDict, own: np.ndarray, terms: Mapping[str, np.ndarray], mask: np.ndarray
+    ) -> InfoDict:
+        """`infos` with the shaping keys, and a mask for every one."""
         prefix = FLAT if self._flat_names else ""
-        columns: Info = {}
+        columns: InfoDict = {}
         for name in self._flat_names or terms:
             columns[prefix + name] = terms[name] if name in terms else np.zeros(len(own))
             columns[f"_{prefix}{name}"] = mask
@@ -198,12 +213,12 @@ class ShapedVectorEnv(Shaped, VectorWrapper):
         return {**infos, "env_reward": own, "_env_reward": mask, **columns}
 
 
-def _each(infos: Info | list[Info], count: int) -> list[Info]:
+def _each(infos: InfoDict | list[InfoDict], count: int) -> list[InfoDict]:
     return infos if isinstance(infos, list) else split_infos(infos, count)
 
 
-def _env_rewards(infos: Info | list[Info], received: np.ndarray) -> np.ndarray:
-    """The env's own rewards, as a wrapper of ours below reports them."""
+def _env_rewards(infos: InfoDict | list[InfoDict], received: np.ndarray) -> np.ndarray:
+    """The env's own rewards, as an inner shaping wrapper reports them."""
     if isinstance(infos, list):
         return reported_rewards(infos, received)
     return np.asarray(infos.get("env_reward", received), float)

@@ -8,7 +8,7 @@ import numpy as np
 from pettingzoo import AECEnv, ParallelEnv
 
 from reward_kernels.core.errors import InputError
-from reward_kernels.wrappers.computer import ByAgent, Info
+from reward_kernels.wrappers.computer import ByAgent, InfoDict
 from reward_kernels.wrappers.info_keys import is_ours
 from reward_kernels.wrappers.layering import layers
 from reward_kernels.wrappers.stack import shaped_layers
@@ -19,9 +19,10 @@ def as_parallel(env: Any) -> ParallelEnv:
 
     A Gymnasium env has the one agent None or, if its reward is a list, the agents 0 to n − 1.
 
-    >>> env = as_parallel(gym.make("CliffWalking-v1"))
-    >>> env.reset(seed=0)[0], env.step({None: 0})[1]
-    ({None: 36}, {None: -1})
+    Examples:
+        >>> env = as_parallel(gym.make("CliffWalking-v1"))
+        >>> env.reset(seed=0)[0], env.step({None: 0})[1]
+        ({None: 36}, {None: -1})
     """
     if isinstance(env, ParallelEnv):
         return env
@@ -73,8 +74,8 @@ def each(flag: Any, count: int) -> Any:
     return flag if type(flag) is not bool and np.ndim(flag) else [flag] * count
 
 
-def own_info(info: Info, agent: int) -> Info:
-    """The info that a shaped env's agents share, with our keys narrowed to one of them."""
+def own_info(info: InfoDict, agent: int) -> InfoDict:
+    """The info that a shaped env's agents share, with the shaping keys narrowed to one of them."""
     return {key: value[agent] if is_ours(key) else value for key, value in info.items()}
 
 
@@ -103,7 +104,7 @@ class _SingleView(_View):
     def action_space(self, agent: None) -> gym.Space:
         return self.env.action_space
 
-    def reset(self, seed: int | None = None, options: Info | None = None) -> tuple[Any, Any]:
+    def reset(self, seed: int | None = None, options: InfoDict | None = None) -> tuple[Any, Any]:
         obs, info = self.env.reset(seed=seed, options=options)
         self.agents = [None]
         return {None: obs}, {None: info}
@@ -128,7 +129,7 @@ class _ListView(_View):
     def action_space(self, agent: int) -> gym.Space:
         return self.env.action_space[agent]
 
-    def reset(self, seed: int | None = None, options: Info | None = None) -> tuple[Any, Any]:
+    def reset(self, seed: int | None = None, options: InfoDict | None = None) -> tuple[Any, Any]:
         obs, info = self.env.reset(seed=seed, options=options)
         self.agents = self.possible_agents[:]
         return dict(enumerate(obs)), dict.fromkeys(self.agents, info)

@@ -1,4 +1,4 @@
-"""Looking into Python code: whose it is, and what it names."""
+"""Inspecting Python code: which package defines it, and which names it uses."""
 
 import contextlib
 import site
@@ -52,7 +52,7 @@ def package_of(item: Any) -> str:
 
 
 def display_name(item: Any) -> str:
-    """What a message calls a function or a value."""
+    """Returns the name that messages use for a function or a value."""
     return getattr(item, "__name__", None) or repr(item)
 
 

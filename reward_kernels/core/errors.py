@@ -8,11 +8,35 @@ from pathlib import Path
 
 
 class InputError(ValueError):
-    """An argument, file or env that cannot be used. The message says what would do."""
+    """Raised for an argument, file or env that cannot be used. The message says how to fix it.
+
+    Examples:
+        >>> from reward_kernels import Range
+        >>> try:
+        ...     Range(1, 0)
+        ... except InputError as error:
+        ...     print(error)
+        Range(1, 0) is empty: low must be less than high.
+    """
 
 
 class TermError(InputError):
-    """A term's function raised, or returned something other than one finite number."""
+    """Raised when a term's function raises, or returns anything but one finite number.
+
+    Attributes:
+        term: The name of the term.
+
+    Examples:
+        >>> import gymnasium as gym
+        >>> from reward_kernels import Feature, Info, Reward, shape
+        >>> env = shape(gym.make("CartPole-v1"), Reward({"fast": Feature(Info("speed"))}))
+        >>> _ = env.reset(seed=0)
+        >>> try:
+        ...     env.step(0)
+        ... except TermError as error:
+        ...     print(error.term)
+        fast
+    """
 
     term = ""
 
@@ -63,7 +87,7 @@ def message_of(error: Exception) -> str:
 
 
 def describe(error: BaseException) -> str:
-    """An exception in words, followed by the frames below the last one of this package."""
+    """Formats an exception, with the traceback frames below this package's last frame."""
     frames = traceback.extract_tb(error.__traceback__)
     ours = [i for i, frame in enumerate(frames) if _is_ours(frame.filename)]
     theirs = frames[ours[-1] + 1 :] if ours else frames

@@ -1,4 +1,4 @@
-"""Reading and replacing text files, and checking the format version that each of ours states."""
+"""Reading and atomically replacing files, and checking their format versions."""
 
 import json
 import os
@@ -41,7 +41,7 @@ def write_json(path: StrPath, data: Any) -> None:
 
 
 def read_json(path: StrPath, newest: int) -> dict[str, Any]:
-    """A JSON file of ours whose format is at most `newest`."""
+    """Reads one of this package's JSON files, whose format must be at most `newest`."""
     try:
         data = json.loads(read_text(path))
     except json.JSONDecodeError as error:

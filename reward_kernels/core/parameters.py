@@ -1,4 +1,4 @@
-"""What a study may vary, and the checks that hold for a number and for a range of them."""
+"""The parameters of a search space, and checks that apply to numbers and ranges alike."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -13,15 +13,23 @@ Label = str | int | float | bool | None
 
 @dataclass(frozen=True)
 class Range:
-    """Any number from `low` to `high`, both included.
+    """A searched number between `low` and `high`, inclusive.
+
+    It can stand in place of any number in a reward, a kernel, a learner or an env's options.
 
     Args:
-        log: Search the logarithm, as suits a learning rate or a length scale. Both ends
-            must be above 0, or both below.
-        integer: Search whole numbers only.
+        low: The lowest value.
+        high: The highest value.
+        log: Whether to search on a log scale, as suits a learning rate or a length scale. Both ends
+            must then be above 0, or both below.
+        integer: Whether to search whole numbers only.
 
-    >>> Range(1e-4, 1e-2, log=True)
-    Range(0.0001, 0.01, log=True)
+    Raises:
+        InputError: If the range is empty, or is on a log scale and includes 0.
+
+    Examples:
+        >>> Range(1, 100, log=True).at(0.5)
+        10.0
     """
 
     low: float
@@ -44,12 +52,19 @@ class Range:
             )
 
     def for_optuna(self) -> "Range":
-        """This range or, since Optuna's log scale is positive, that of a negative one's sizes."""
+        """Returns this range, mirrored if it is a negative log range, which Optuna lacks."""
         is_mirrored = self.log and self.high < 0
         return replace(self, low=-self.high, high=-self.low) if is_mirrored else self
 
     def at(self, fraction: float) -> float:
-        """The number at `fraction` of the way from `low` to `high`, on this range's scale."""
+        """Interpolates between `low` and `high`, on this range's scale.
+
+        Args:
+            fraction: The fraction of the way from `low` to `high`.
+
+        Returns:
+            The number at that fraction.
+        """
         margin = 0.5 * self.integer
         low, high = self.low - margin, self.high + margin
         number = low * (high / low) ** fraction if self.log else low + fraction * (high - low)
@@ -57,7 +72,14 @@ class Range:
         return round(number) if self.integer else float(number)
 
     def share(self, number: float) -> float:
-        """The inverse of `at`."""
+        """Locates a number in the range. This is the inverse of `at`.
+
+        Args:
+            number: A number in the range.
+
+        Returns:
+            Its fraction of the way from `low` to `high`, on this range's scale.
+        """
         margin = 0.5 * self.integer
         low, high = self.low - margin, self.high + margin
         if self.log:
@@ -71,15 +93,25 @@ class Range:
 
 @dataclass(frozen=True, init=False)
 class Choice:
-    """One of several options: numbers, strings, kernels or anything else.
+    """A searched choice among several options: numbers, strings, kernels or anything else.
 
-    A study records the option's label. Numbers and strings are their own labels, other options
-    are numbered, and a mapping gives labels of your own.
+    A study records the option's label. Numbers and strings are their own labels, and other options
+    are numbered.
 
-    >>> Choice([64, 128]).labels
-    (64, 128)
-    >>> Choice({"small": [32], "large": [64, 64]})["large"]
-    [64, 64]
+    Args:
+        options: A list of options, or a mapping from labels of your own to options.
+
+    Attributes:
+        labels: The label of each option.
+
+    Raises:
+        InputError: If there are no options, or one is listed twice.
+
+    Examples:
+        >>> Choice([64, 128]).labels
+        (64, 128)
+        >>> Choice({"small": [32], "large": [64, 64]})["large"]
+        [64, 64]
     """
 
     options: tuple[Any, ...]

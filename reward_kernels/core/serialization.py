@@ -53,11 +53,12 @@ def encode(item: Any) -> Any:
 
 
 def decode(data: Any, functions: Mapping[str, Any] | None = None, path: str = "") -> Any:
-    """The inverse of `encode`. It imports what `data` names.
+    """Rebuilds the value that `encode` turned into `data`, importing what it names.
 
     Args:
+        data: The encoded value.
         functions: Replacements by path (``"closer.fn"``), or by term (``"closer"``) for its `fn`.
-        path: Where `data` lies, for messages.
+        path: The location of `data` in its file, for error messages.
     """
     return _Decoder(functions or {}).item(data, path)
 

@@ -48,11 +48,20 @@ class FrozenMap(dict[str, Any]):
 
 @dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))
 class Value:
-    """A frozen dataclass that prints readably, saves to JSON and can be searched.
+    """The base class of immutable objects that print readably, save to JSON and can be searched.
 
-    A subclass declares fields and validates them in `check`. Lists, arrays and dicts that it is
-    given become tuples and frozen maps. This package's classes are saved under `stored_as`,
-    by default the class's name; a user's are saved by import path.
+    A subclass is a frozen dataclass: it declares fields, and validates them in `check`. Any field
+    may hold a `Range` or a `Choice`. Lists, arrays and dicts are converted to tuples and frozen
+    maps. Built-in classes are saved under `stored_as`, which defaults to the class's name, and your
+    own classes are saved by import path.
+
+    Examples:
+        >>> class Beyond(Value):
+        ...     cell: float
+        ...     def __call__(self, s):
+        ...         return s.obs > self.cell
+        >>> Beyond(Range(0, 15)).parameters()
+        {'cell': Range(0, 15)}
     """
 
     stored: ClassVar[dict[str, type["Value"]]] = {}
@@ -74,14 +83,18 @@ class Value:
         self.check()
 
     def check(self) -> None:
-        """Raise `InputError` for a field that cannot be used."""
+        """Validates the fields. The constructor calls it, and a subclass overrides it.
+
+        Raises:
+            InputError: If a field is invalid.
+        """
 
     def arguments(self) -> dict[str, Any]:
-        """The keyword arguments that build this value again."""
+        """Returns the keyword arguments that would build an equal value."""
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
     def given(self) -> dict[str, Any]:
-        """The `arguments` that differ from their defaults."""
+        """Returns the `arguments` that differ from their defaults."""
         declared = self.__dataclass_fields__
         return {
             name: item
@@ -90,11 +103,32 @@ class Value:
         }
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with some arguments changed."""
+        """Makes a copy with some arguments changed.
+
+        Args:
+            **changes: New values for arguments of the constructor.
+
+        Returns:
+            The copy.
+
+        Raises:
+            InputError: If a new value is invalid.
+        """
         return type(self)(**{**self.arguments(), **changes})
 
     def parameters(self, prefix: str = "") -> dict[str, Parameter]:
-        """Everything that a study may vary here, by path. Empty for a concrete value."""
+        """Lists everything that a study may vary in this value.
+
+        Args:
+            prefix: A prefix for each name, such as ``"learner"``.
+
+        Returns:
+            Each `Range` and `Choice` by its dotted name, such as ``"closer.weight"``. An optional
+            term adds a choice named ``"NAME.used"``. The dict is empty for a concrete value.
+
+        Raises:
+            InputError: If two parameters have the same name.
+        """
         found: dict[str, Parameter] = {}
         for path, item in walk(self, prefix):
             if isinstance(item, Value) and getattr(item, "optional", False):
@@ -106,11 +140,29 @@ class Value:
         return found
 
     def resolve(self, pick: Pick, prefix: str = "") -> Self:
-        """The concrete value in which `pick(path, parameter)` has chosen each parameter in use."""
+        """Replaces each parameter with a value of your choice.
+
+        Args:
+            pick: A function of a parameter's name and its `Range` or `Choice`. It returns a number
+                or a choice's label, and is not called for the parameters of an unused term or
+                option.
+            prefix: A prefix for each name.
+
+        Returns:
+            A concrete value.
+        """
         return _resolve(self, prefix, pick)
 
     def sample(self, trial: "BaseTrial", prefix: str = "") -> Self:
-        """The concrete value that an Optuna trial suggests."""
+        """Replaces each parameter with the value that an Optuna trial suggests.
+
+        Args:
+            trial: The Optuna trial.
+            prefix: A prefix for each parameter's name in the trial.
+
+        Returns:
+            A concrete value.
+        """
         return self.resolve(suggested_by(trial), prefix)
 
     def __deepcopy__(self, memo: Any) -> Self:
@@ -133,7 +185,7 @@ def suggested_by(trial: "BaseTrial") -> Pick:
         if isinstance(parameter, Choice):
             return trial.suggest_categorical(path, parameter.labels)
         if (sizes := parameter.for_optuna()) is not parameter:
-            # A trial of one of our own studies holds the negative value itself.
+            # A trial of one of this package's studies holds the negative value itself.
             known = trial.params.get(path, 0)
             return known if known < 0 else -abs(cast(float, pick(path, sizes)))
         if parameter.integer:

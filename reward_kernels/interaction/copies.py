@@ -9,7 +9,7 @@ from gymnasium import spaces
 from reward_kernels.core.errors import InputError
 from reward_kernels.envs.making import EnvFactory, make
 from reward_kernels.interaction.slots import AllAgents, OneAgent, Others, takes_turns
-from reward_kernels.wrappers.computer import Info
+from reward_kernels.wrappers.computer import InfoDict
 from reward_kernels.wrappers.layering import layers
 
 
@@ -35,14 +35,14 @@ class Copies:
         self.spaces, self.agents = games[0].spaces, [game.agents for game in games]
         self._discrete = isinstance(self.spaces.actions.space, spaces.Discrete)
 
-    def reset(self, starts: Sequence[tuple[int | None, Info | None]]) -> Any:
+    def reset(self, starts: Sequence[tuple[int | None, InfoDict | None]]) -> Any:
         """Start each game from its seed and options, and return the slots' observations."""
         games = zip(self._games, starts, strict=True)
         return self.spaces.observations.stack(
             [obs for g, start in games for obs in g.reset(*start)]
         )
 
-    def step(self, actions: np.ndarray) -> tuple[Any, np.ndarray, np.ndarray, list[Info]]:
+    def step(self, actions: np.ndarray) -> tuple[Any, np.ndarray, np.ndarray, list[InfoDict]]:
         """The slots' observations, rewards, dones and infos after one action for each."""
         each, width = actions.tolist() if self._discrete else actions, len(self.agents[0])
         seen, rewards, dones, infos = self._games[0].step(each[:width])
@@ -55,7 +55,7 @@ class Copies:
         batch = self.spaces.observations.stack(seen)
         return batch, np.array(rewards, np.float32), np.array(dones, bool), infos
 
-    def reset_infos(self) -> list[Info]:
+    def reset_infos(self) -> list[InfoDict]:
         """The info with which each slot's episode began."""
         return [info for game in self._games for info in game.reset_infos]
 

@@ -12,11 +12,11 @@ from reward_kernels.interaction.padding import SharedSpaces, spaces_by_agent
 from reward_kernels.interaction.playing import Game, Turn
 from reward_kernels.interaction.slot_masks import SlotMasks, takes_masks
 from reward_kernels.rewards.steps import snapshot
-from reward_kernels.wrappers.computer import IDLE, TIME_LIMIT, ByAgent, Info
+from reward_kernels.wrappers.computer import IDLE, TIME_LIMIT, ByAgent, InfoDict
 from reward_kernels.wrappers.views import as_parallel, playing_on
 
 # Observations, rewards, dones and infos, with one entry per slot.
-Rows = tuple[list[Any], list[Any], list[bool], list[Info]]
+Rows = tuple[list[Any], list[Any], list[bool], list[InfoDict]]
 Others = Callable[..., Any]
 
 # An env is reset after so many steps without the slot's agent.
@@ -57,13 +57,13 @@ class AllAgents:
         self.env = at_once(env)
         self.spaces = SharedSpaces(spaces_by_agent(self.env))
         self.agents = self.spaces.agents
-        self.reset_infos: list[Info] = [{} for _ in self.agents]
+        self.reset_infos: list[InfoDict] = [{} for _ in self.agents]
         self._blank = self.spaces.observations.blank()
         self.present: list[int] = []
         self._seen: list[Any] = []
         self._masks = SlotMasks(self.spaces.own, self.env)
 
-    def reset(self, seed: int | None = None, options: Info | None = None) -> list[Any]:
+    def reset(self, seed: int | None = None, options: InfoDict | None = None) -> list[Any]:
         """Start an episode, and return each slot's observation."""
         observations, infos = self.env.reset(seed=seed, options=options)
         self.present, self._shown = [], (observations, infos)
@@ -136,13 +136,13 @@ class OneAgent:
         self.env = at_once(env)
         self.spaces = SharedSpaces(spaces_by_agent(self.env))
         self.agents = [self.spaces.agents[index]]
-        self.reset_infos: list[Info] = [{}]
+        self.reset_infos: list[InfoDict] = [{}]
         self._index, self._others = index, others
         self._actions: ByAgent = {}
         self._masks = SlotMasks(self.spaces.own, self.env)
         self._others_take_masks = takes_masks(others)
 
-    def reset(self, seed: int | None = None, options: Info | None = None) -> list[Any]:
+    def reset(self, seed: int | None = None, options: InfoDict | None = None) -> list[Any]:
         """Start an episode, and return what the agent sees at its first turn."""
         self._turns = self._own_turns(Game(self.env, seed, self._actions, options=options))
         return self._first_turn()
@@ -199,7 +199,7 @@ class OneAgent:
         )
 
 
-def _mark_end(info: Info, obs: Any, terminated: Any, truncated: Any) -> None:
+def _mark_end(info: InfoDict, obs: Any, terminated: Any, truncated: Any) -> None:
     """Note an episode's end. Where the env gave no last observation, `obs` is the one before."""
     info["terminal_observation"] = snapshot(obs)
     info[TIME_LIMIT] = bool(truncated and not terminated)

@@ -11,7 +11,7 @@ from gymnasium.vector.utils import batch_space, concatenate, create_empty_array
 from reward_kernels.core.errors import InputError
 from reward_kernels.envs.masks import MaskMethod
 from reward_kernels.wrappers.batches import rows_of, split_infos
-from reward_kernels.wrappers.computer import Info
+from reward_kernels.wrappers.computer import InfoDict
 from reward_kernels.wrappers.layering import layers
 
 
@@ -61,7 +61,7 @@ class VectorCopies:
         out: Any = create_empty_array(space, self.count)
         return concatenate(space, actions, out)
 
-    def masks(self, observations: Any, infos: Info) -> list[list[Any]]:
+    def masks(self, observations: Any, infos: InfoDict) -> list[list[Any]]:
         """The masks of each copy, as `masks_in` lists them, or an empty list if none has any."""
         columns: list[Any] = []
         if isinstance(observations, dict) and "action_mask" in observations:
@@ -109,14 +109,16 @@ class FirstCopy(gym.Env):
         if method := self.copies.method:
             self.action_masks = lambda: method()[0]
 
-    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+    def reset(
+        self, *, seed: int | None = None, options: InfoDict | None = None
+    ) -> tuple[Any, InfoDict]:
         copies = self.copies
         seed, self.env = copies.seeded(seed), copies.env
         observations, infos = self.env.reset(seed=seed, options=options)
         self._masks = copies.masks(observations, infos)
         return copies.each(observations)[0], split_infos(infos, copies.count)[0]
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, InfoDict]:
         copies, actions = self.copies, [action] * self.copies.count
         for i, masks in enumerate(self._masks):
             if i and masks:

@@ -12,7 +12,7 @@ from reward_kernels.core.values import Value
 from reward_kernels.envs.making import EnvFactory, make
 from reward_kernels.interaction.task import agents_of
 from reward_kernels.learners.opponents import Lineup, Opponents, as_opponents
-from reward_kernels.wrappers.computer import ByAgent, Info
+from reward_kernels.wrappers.computer import ByAgent, InfoDict
 from reward_kernels.wrappers.views import by_agent, playing_on
 
 
@@ -83,7 +83,7 @@ class _Seats:
 
 
 class _AtOnce(_Seats, BaseParallelWrapper):
-    def reset(self, seed: int | None = None, options: Info | None = None) -> tuple[Any, Any]:
+    def reset(self, seed: int | None = None, options: InfoDict | None = None) -> tuple[Any, Any]:
         self._begin(seed)
         self._seen, self._infos = self.env.reset(seed=seed, options=options)
         self._acting, self._moves = list(self.env.agents), dict[Hashable, Any]()
@@ -116,7 +116,7 @@ class _InTurns(_Seats, BaseWrapper):
         # With the opponents' moves hidden, a cycle of turns is no longer one step of all agents.
         self.metadata = {**getattr(env, "metadata", {}), "is_parallelizable": False}
 
-    def reset(self, seed: int | None = None, options: Info | None = None) -> None:
+    def reset(self, seed: int | None = None, options: InfoDict | None = None) -> None:
         self._begin(seed)
         self.env.reset(seed=seed, options=options)
         self._reply(dict(self.env.rewards), waits=True)

@@ -8,7 +8,7 @@ from pettingzoo import AECEnv
 from pettingzoo.utils import BaseParallelWrapper, BaseWrapper
 
 from reward_kernels.learners.run import EpisodeLog
-from reward_kernels.wrappers.computer import Info
+from reward_kernels.wrappers.computer import InfoDict
 from reward_kernels.wrappers.views import by_agent, playing_on
 
 
@@ -40,7 +40,7 @@ class _Recorder:
 
 
 class _RecordedParallel(_Recorder, BaseParallelWrapper):
-    def reset(self, seed: int | None = None, options: Info | None = None) -> tuple[Any, Any]:
+    def reset(self, seed: int | None = None, options: InfoDict | None = None) -> tuple[Any, Any]:
         observations, infos = self.env.reset(seed=seed, options=options)
         for agent, obs in observations.items():
             self._check(obs, infos.get(agent), agent)
@@ -60,7 +60,7 @@ class _RecordedParallel(_Recorder, BaseParallelWrapper):
 
 
 class _RecordedTurns(_Recorder, BaseWrapper):
-    def reset(self, seed: int | None = None, options: Info | None = None) -> None:
+    def reset(self, seed: int | None = None, options: InfoDict | None = None) -> None:
         self.env.reset(seed=seed, options=options)
         obs, *_, info = self.env.last()
         self._check(obs, info, self.env.agent_selection)

@@ -12,7 +12,7 @@ from reward_kernels.core.errors import InputError, term_failed
 from reward_kernels.mdp.watch import Watch
 from reward_kernels.rewards.arguments import functions_in, inherits_batch_form
 from reward_kernels.rewards.batch import BatchInputs
-from reward_kernels.rewards.clock import Clock
+from reward_kernels.rewards.clock import ScheduleClock
 from reward_kernels.rewards.term import Function, NeedsLiveEnv, Numbers, Term
 
 REMEMBERS = "has memory or draws random numbers"
@@ -68,7 +68,9 @@ def checked_formula(term: Term, inputs: BatchInputs) -> Numbers:
 
     def alone(row: int) -> tuple[float, float]:
         left = iter(answers)
-        at = clock and Clock(*(_entry(getattr(clock, name), row) for name in clock.__slots__))
+        at = clock and ScheduleClock(
+            *(_entry(getattr(clock, name), row) for name in clock.__slots__)
+        )
         one = BatchInputs(lambda fn: _entry(next(left), row), _entry(memory, row), at)
         return term.formula(one), one.memory or 0.0
 

@@ -1,4 +1,4 @@
-"""What a term's function takes: a `State` or a `Transition`, and one or a batch."""
+"""Detects whether a term's function takes a `State` or a `Transition`, and takes batches."""
 
 import functools
 import inspect
@@ -21,11 +21,12 @@ _STATE_NAMES = ("s", "state")
 _BATCH_FORMS = ("combine", "batched")
 
 
-def argument_of(fn: Any) -> Kind:
-    """What `fn` takes, or None where that is not known.
+def argument_of(fn: Function) -> Kind:
+    """Returns the class that `fn` takes, or None if that is unknown.
 
-    It follows from an attribute `reads`, from the annotation of the argument, or from its name,
-    ``s`` or ``state``. The name does not count in code that uses what only a transition has.
+    The class is taken from an attribute `reads`, from the annotation of the argument, or from the
+    argument's name, ``s`` or ``state``. The name is ignored if the code uses a field that only a
+    transition has.
     """
     if hasattr(fn, "reads"):
         return fn.reads
@@ -38,28 +39,28 @@ def argument_of(fn: Any) -> Kind:
 
 
 def of_transitions(fn: Function) -> Function:
-    """`fn` as a function of a transition. One of a state is shown the state reached."""
-    # Our kernels and readers are rebuilt in every trial, and say what they read or take either.
+    """Adapts `fn` to take a transition. A function of a state is given the state reached."""
+    # Built-in functions are rebuilt in every trial, and declare what they take, so skip inspection.
     kind = getattr(fn, "reads", None) if is_built_in(fn) else argument_of(fn)
     return AtNextState(fn) if kind is State else fn
 
 
 def check_reads(name: str, term: Term) -> None:
-    """Refuse a term of states that holds a function of a transition's observation."""
+    """Refuses a term that reads states but has a function of a transition's observation."""
     if term.reads is not State:
         return
     for fn in functions_in(term):
         code = None if is_built_in(fn) else _code_of(fn)
         if code and "obs" in code.co_names and _annotation(_first_parameter(fn)) == "Transition":
             raise InputError(
-                f"The term {name!r} shows its functions the State reached, but {display_name(fn)} "
+                f"The term {name!r} gives its functions the State reached, but {display_name(fn)} "
                 "takes a Transition, whose obs is the one before the step. Make it a function of "
                 "a State, or use it in a Feature."
             )
 
 
-def functions_in(value: Any) -> Iterator[Function]:
-    """Every function that a term holds, at any depth."""
+def functions_in(value: object) -> Iterator[Function]:
+    """Yields every function that a term holds, at any depth."""
     if callable(value):
         yield value
     if isinstance(value, Value):
@@ -70,20 +71,20 @@ def functions_in(value: Any) -> Iterator[Function]:
 
 
 def may_read_rewards(term: Term) -> bool:
-    """Whether a term might read `Transition.rewards`, as any code but this package's could."""
+    """Returns whether a term might read `Transition.rewards`, as any user's code could."""
     if term.reads is not Transition and not term.gate:
         return False
     return term.compares or not all(map(is_built_in, [term.unscheduled(), *functions_in(term)]))
 
 
-def inherits_batch_form(fn: Any) -> bool:
-    """Whether a user's class replaces a function's form for one step or for a batch, not both."""
+def inherits_batch_form(fn: Function) -> bool:
+    """Returns whether a user's subclass overrides only one of the single-step and batch forms."""
     kind: type = type(fn)
     return not is_built_in(fn) and _has_two_owners(kind)
 
 
-def is_built_in(item: Any) -> bool:
-    """Whether a term or a function is one of this package's values."""
+def is_built_in(item: object) -> bool:
+    """Returns whether a term or a function is a `Value` that this package defines."""
     return isinstance(item, Value) and bool(item.stored_as)
 
 
@@ -125,7 +126,7 @@ def _forwarded(name: str) -> Any:
 
 
 class _NextState(State):
-    """It reads each field when asked, since a table must learn which a function needs."""
+    """The state after a transition. Fields are read lazily, so a table sees which are used."""
 
     __slots__ = ("_transition",)
     obs = _forwarded("next_obs")
@@ -135,7 +136,7 @@ class _NextState(State):
         self._transition = transition
 
 
-def _first_parameter(fn: Any) -> inspect.Parameter | None:
+def _first_parameter(fn: Function) -> inspect.Parameter | None:
     bound = getattr(fn, "keywords", ())
     try:
         parameters = inspect.signature(fn).parameters.values()
@@ -145,11 +146,11 @@ def _first_parameter(fn: Any) -> inspect.Parameter | None:
 
 
 def _annotation(parameter: inspect.Parameter | None) -> str:
-    """The one class of ours that annotates `parameter`, "both", or "" if none does."""
+    """Returns "State", "Transition", "both" or "", according to the parameter's annotation."""
     named = set(re.findall(r"\b(State|Transition)\b", str(parameter and parameter.annotation)))
     return "both" if len(named) > 1 else "".join(named)
 
 
-def _code_of(fn: Any) -> CodeType | None:
+def _code_of(fn: Function) -> CodeType | None:
     fn = inspect.unwrap(fn.func if isinstance(fn, functools.partial) else fn)
     return getattr(fn, "__code__", None) or getattr(type(fn).__call__, "__code__", None)

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from reward_kernels.rewards.clock import Clock
+from reward_kernels.rewards.clock import ScheduleClock
 from reward_kernels.rewards.steps import State, as_key
 from reward_kernels.rewards.term import Function, NeedsLiveEnv, Numbers, Term, shaping
 
@@ -13,33 +13,33 @@ from reward_kernels.rewards.term import Function, NeedsLiveEnv, Numbers, Term, s
 class Batch(Protocol):
     """Many transitions, or many states.
 
-    A function with a method `combine(read)`, as a kernel has, is not called row by row: it is
-    given `read`, which returns the answers of any of its parts as one array, and computes its own
-    from those. So a study can vary a kernel without reading the positions again.
+    A function with a method `combine(read)`, such as a kernel, is not called row by row. It is
+    given `read`, which returns the values of any of its parts as one array, and computes its own
+    values from those. A study can therefore vary a kernel without reading the positions again.
     """
 
     def read(self, fn: Function) -> np.ndarray:
-        """`fn` of each row, as finite numbers."""
+        """Returns the value of `fn` for each row, as finite numbers."""
 
     def select(self, chosen: np.ndarray) -> "Batch":
-        """The rows where `chosen` is true."""
+        """Returns the rows where `chosen` is true."""
 
 
 class Places(Protocol):
     """A term's memory for each agent and each place."""
 
     def take(self, who: Any, reached: Any) -> tuple[np.ndarray, Any]:
-        """What these agents remember of the places reached, and a key for `put`."""
+        """Returns these agents' memory of the places reached, and a key for `put`."""
 
     def put(self, key: Any, memory: Numbers) -> None:
-        """Replace what `take` gave."""
+        """Replaces the memory that `take` returned."""
 
     def forget(self, who: Any) -> None:
-        """Give these agents their initial memory again."""
+        """Resets these agents' memory to its initial value."""
 
 
 class Numbering:
-    """A function that numbers the distinct answers of `where`, in the order met."""
+    """A function that numbers the distinct values of `where`, in order of first appearance."""
 
     def __init__(self, where: Function) -> None:
         self.where = where
@@ -53,7 +53,10 @@ class BatchInputs:
     """The `Inputs` of a formula on many steps.
 
     Args:
-        select: Gives some of the rows, where they can be read apart from the others.
+        read: Returns a function's value for each row.
+        memory: The term's memory for each row.
+        clock: The clocks of the rows' agents.
+        select: Returns some of the rows, if they can be read separately from the others.
     """
 
     def __init__(
@@ -87,12 +90,12 @@ class BatchInputs:
 
 
 def run_formula(term: Term, inputs: BatchInputs) -> Numbers:
-    """The term's formula, as it is. A caller that checks users' formulas passes its own."""
+    """Applies the term's formula. A caller that verifies users' formulas replaces this."""
     return term.formula(inputs)
 
 
 def check_has_formula(term: Term) -> None:
-    """Raise `NeedsLiveEnv` for a term that only a payer can compute."""
+    """Raises `NeedsLiveEnv` for a term that only a `Payer` can compute."""
     if term.payer:
         raise NeedsLiveEnv("is computed one step at a time")
 
@@ -103,8 +106,11 @@ class BatchComputer:
     `who` is a slice or an index array that names the agent of each row.
 
     Args:
+        term: The term.
+        gamma: The learner's discount factor.
+        size: The number of agents.
         places: The store of a memory that has a `place`.
-        run: What applies the formula.
+        run: The function that applies the formula.
     """
 
     def __init__(
@@ -123,13 +129,15 @@ class BatchComputer:
         self.gate = term.gate
         self.clock: Any = None
         if term.reads_clock:
-            self.clock = Clock(*(np.full(size, first) for first in (0, -1, not self.gate, 0)))
+            self.clock = ScheduleClock(
+                *(np.full(size, first) for first in (0, -1, not self.gate, 0))
+            )
             self._last = np.zeros((2, size), int)
         # The states that the agents are in, for reading Φ again when the clock is moved.
         self._present: list[tuple[Any, Batch]] = []
 
     def restart(self, who: Any) -> None:
-        """Start these agents' episodes, all but reading Φ."""
+        """Resets these agents' clocks and memory for a new episode, without reading Φ."""
         if self.clock:
             clock = self.clock[who]
             clock.begin_episode()
@@ -140,7 +148,7 @@ class BatchComputer:
                 self._places.forget(who)
 
     def begin(self, who: Any, starts: Batch) -> None:
-        """Start these agents' episodes."""
+        """Starts these agents' episodes."""
         self.restart(who)
         if self.term.is_potential:
             self.before[who] = self._formula(who, starts, starts)
@@ -154,10 +162,9 @@ class BatchComputer:
         terminated: np.ndarray,
         starting: np.ndarray | None = None,
     ) -> Numbers:
-        """The reward of each row, or one for all.
+        """Returns the reward of each row, or one reward for all.
 
-        Args:
-            starting: For a potential, the rows that only show the state after a `restart`.
+        For a potential, `starting` marks the rows that only hold the state after a `restart`.
         """
         term, clock = self.term, self.clock
         if clock:
@@ -181,7 +188,7 @@ class BatchComputer:
         return reward
 
     def end_episodes(self, who: Any, transitions: Batch, ended: np.ndarray) -> None:
-        """Count the successes of the episodes that `ended`, for a term with a gate."""
+        """Counts the successes of the episodes that `ended`, for a term with a gate."""
         if self.gate and ended.any():
             who = self._everyone[who][ended]
             clock = self.clock[who]
@@ -189,12 +196,12 @@ class BatchComputer:
             self.clock[who] = clock
 
     def last_clock(self, agent: int) -> tuple[int, int]:
-        """An agent's steps and episodes before its latest step."""
+        """Returns an agent's steps and episodes before its latest step."""
         steps, episodes = self._last[:, agent].tolist()
         return steps, episodes
 
     def move_to(self, agent: int, steps: int, episodes: int) -> None:
-        """Go on as if an agent had completed this many steps and episodes."""
+        """Continues as if an agent had completed this many steps and episodes."""
         clock = self.clock[agent]
         clock.move_to(steps, episodes)
         self.clock[agent] = clock

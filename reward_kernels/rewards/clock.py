@@ -1,4 +1,4 @@
-"""How far an agent's training has come, for the terms that change with it."""
+"""An agent's progress through training, for the terms that follow a schedule."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ _EPISODES = 20
 
 
 def succeeded(last: Transition) -> bool:
-    """An episode's success flag or, if it has none, whether it ended by itself with a reward."""
+    """Returns an episode's success flag or, without one, whether it terminated with a reward."""
     for key in SUCCESS_KEYS:
         if key in last.info:
             return bool(last.info[key])
@@ -23,10 +23,11 @@ def succeeded(last: Transition) -> bool:
 
 
 class Gate(NamedTuple):
-    """A clock waits until the fraction `level` of the last 20 episodes have been successes.
+    """The condition that starts a clock: a success rate over the last 20 episodes.
 
     Attributes:
-        succeeded: A function of an episode's last `Transition`.
+        level: The success rate to reach, from 0 to 1.
+        succeeded: A function of an episode's last `Transition` that tells whether it was a success.
     """
 
     level: float
@@ -34,14 +35,14 @@ class Gate(NamedTuple):
 
 
 @dataclass(slots=True)
-class Clock:
-    """An agent's counts, or arrays of them for many agents.
+class ScheduleClock:
+    """An agent's step and episode counts, or arrays of them for many agents.
 
     Attributes:
-        steps: Its steps since the clock started, the present one included.
-        episodes: Its episodes since then, before the present one.
         running: Whether the clock has started. Without a `Gate` it always has.
         successes: The outcomes of the latest episodes, as bits.
+        steps: The steps since the clock started, including the current one.
+        episodes: The episodes since the clock started, excluding the current one.
     """
 
     steps: Any = 0
@@ -50,23 +51,23 @@ class Clock:
     successes: Any = 0
 
     def begin_episode(self) -> None:
-        """Count the start of an episode."""
+        """Counts the start of an episode."""
         self.episodes = self.episodes + (self.running | (self.episodes < 0))
 
     def end_episode(self, gate: Gate, success: Any) -> None:
-        """Count an episode's outcome, which may start the clock."""
+        """Counts an episode's outcome, which may start the clock."""
         self.successes = (2 * self.successes + (success != 0)) % 2**_EPISODES
         passed = np.bitwise_count(self.successes) >= gate.level * _EPISODES - 1e-9
         self.running = self.running | (passed if np.ndim(passed) else bool(passed))
 
     def move_to(self, steps: int, episodes: int) -> None:
-        """Go on as if one agent had completed this many steps and episodes."""
+        """Continues as if one agent had completed this many steps and episodes."""
         self.steps, self.episodes = steps, episodes - (self.episodes < 0)
         self.running = self.running or steps > 0
 
-    def __getitem__(self, who: Any) -> "Clock":
-        return Clock(*(getattr(self, name)[who] for name in self.__slots__))
+    def __getitem__(self, who: Any) -> "ScheduleClock":
+        return ScheduleClock(*(getattr(self, name)[who] for name in self.__slots__))
 
-    def __setitem__(self, who: Any, clock: "Clock") -> None:
+    def __setitem__(self, who: Any, clock: "ScheduleClock") -> None:
         for name in self.__slots__:
             getattr(self, name)[who] = getattr(clock, name)

@@ -13,7 +13,7 @@ from reward_kernels.core.parameters import Tunable, check_function, check_number
 from reward_kernels.core.values import FUNCTION, Value
 from reward_kernels.rewards.arguments import Kind, argument_of
 from reward_kernels.rewards.readers import Reader
-from reward_kernels.rewards.steps import Transition, as_numbers, read
+from reward_kernels.rewards.steps import State, Transition, as_numbers, read
 from reward_kernels.rewards.term import Function, Numbers
 
 _LOG_AT_MARGIN = math.log(0.1)
@@ -22,15 +22,16 @@ _LOG_AT_MARGIN = math.log(0.1)
 class ActionRate(Reader):
     """The squared change of action, summed over its entries. It is 0 in an episode's first step.
 
-    As a `Feature` with a negative weight, it makes a policy smooth.
+    Use it in a `Feature` with a negative weight to make a policy smooth.
 
-    >>> move = Transition(0, [0.5, 1.0], 0.0, 0, False, False, {}, previous_action=[0.0, -1.0])
-    >>> ActionRate()(move)
-    4.25
+    Examples:
+        >>> move = Transition(0, [0.5, 1], 0.0, 0, False, False, {}, previous_action=[0, -1])
+        >>> ActionRate()(move)
+        4.25
     """
 
     def __call__(self, transition: Transition) -> Numbers:
-        # A vector env has an action for every row, which spares it from splitting the batch.
+        # A vector env has an earlier action for every row, so its batch need not be split.
         if (latest := getattr(transition, "latest_action", None)) is not None:
             return _squared_distance(transition.action, latest, True) * (transition.step > 1)
         if (previous := transition.previous_action) is None:
@@ -51,24 +52,26 @@ def _squared_distance(one: Any, other: Any, is_batch: bool) -> Numbers:
 
 
 class Tolerance(Value):
-    """1 where `fn` lies within `bounds`, falling smoothly outside them.
+    """A function that is 1 where `fn` lies within `bounds`, and falls smoothly outside them.
 
     At a distance d from the bounds it is ``0.1 ** ((d / margin) ** 2)``, the Gaussian form of the
     DeepMind Control Suite's rewards (Tassa et al. 2018).
 
     Args:
         fn: A function of the `State` or of the `Transition`.
-        bounds: The lowest and the highest value that count in full. None or an infinity leaves a
-            side open.
-        margin: The distance at which it has fallen to 0.1. With 0, it is 0 outside the bounds.
+        bounds: The lowest and the highest value that give 1. None or an infinity leaves a side
+            open.
+        margin: The distance from the bounds at which the value is 0.1. With 0, the value is 0
+            everywhere outside the bounds.
 
     Raises:
         InputError: If the bounds are reversed, or the margin is negative.
 
-    >>> from reward_kernels import Info, State
-    >>> upright = Tolerance(Info("height"), bounds=(1.2, None), margin=0.5)
-    >>> [round(upright(State(0, {"height": height})), 3) for height in (1.5, 1.2, 0.7)]
-    [1.0, 1.0, 0.1]
+    Examples:
+        >>> from reward_kernels import Info, State
+        >>> upright = Tolerance(Info("height"), bounds=(1.2, None), margin=0.5)
+        >>> [round(upright(State(0, {"height": height})), 3) for height in (1.5, 1.2, 0.7)]
+        [1.0, 1.0, 0.1]
     """
 
     fn: Function = field(metadata=FUNCTION)
@@ -92,14 +95,21 @@ class Tolerance(Value):
 
     @cached_property
     def reads(self) -> Kind:
-        """What `fn` takes."""
+        """Whether `fn` takes a `State` or a `Transition`, or None if that is unknown."""
         return argument_of(self.fn)
 
-    def __call__(self, step: Any) -> float:
+    def __call__(self, step: State | Transition) -> float:
         return float(self._of(read(self.fn, step)))
 
     def combine(self, read: Callable[[Function], np.ndarray]) -> np.ndarray:
-        """The values of many steps, where `read(fn)` gives the answer of `fn` for each."""
+        """Evaluates the tolerance on a batch of steps.
+
+        Args:
+            read: Returns a function's values for the whole batch, as an array.
+
+        Returns:
+            An array with one value for each step.
+        """
         values = self.fn.combine(read) if hasattr(self.fn, "combine") else read(self.fn)
         return self._of(as_numbers(self.fn, values))
 

@@ -1,4 +1,4 @@
-"""Terms that reward an arrival, and less each time that the agent comes back."""
+"""Bonuses for reaching a state, which decay with each visit."""
 
 from dataclasses import field
 from typing import ClassVar
@@ -11,7 +11,7 @@ from reward_kernels.rewards.term import Function, Inputs, Memory, Numbers, Weigh
 
 
 class Fading(Weighted):
-    """Adds ``weight * fn(state) * decay ** n`` on an agent's arrival after n earlier ones."""
+    """Adds ``weight * fn(state) * decay ** n`` for reaching a state after n earlier visits."""
 
     reads = State
     per_episode: ClassVar[bool]
@@ -26,7 +26,7 @@ class Fading(Weighted):
 
     @property
     def memory(self) -> Memory:  # type: ignore[override]
-        """The fraction that is left at each `place`, kernel's position or observation."""
+        """The fraction of the bonus that is left at each place."""
         place = self.place or getattr(self.fn, "place", None) or Observation()
         return Memory(1.0, self.per_episode, place)
 
@@ -41,36 +41,64 @@ class Fading(Weighted):
 
 
 class Bonus(Fading):
-    """GOV-REK's arrival bonus (Rana, Oesterle and Brinkmann 2024).
+    """GOV-REK's bonus for reaching a state (Rana, Oesterle and Brinkmann 2024).
 
-    It adds ``weight * fn(state)`` on arrival. Each arrival multiplies that state's value by
-    `decay` until the episode ends, so 0 adds once and 1 never fades. Unlike a `Potential`, a bonus
-    can change the optimal policy: an agent may wander or stall to collect it.
+    It adds ``weight * fn(state)`` on arrival. Each visit multiplies that state's bonus by `decay`
+    until the episode ends. Unlike a `Potential`, a bonus can change the optimal policy: an agent
+    may wander or stall to collect it.
 
     Args:
         fn: A function of the `State` reached.
-        weight: What multiplies it.
-        decay: What an arrival leaves of that place's bonus, from 0 to 1.
-        place: A function of the state that says which arrivals count as the same. By default it
-            is a kernel's position, or else the observation.
+        weight: The weight of the bonus.
+        decay: The fraction of a state's bonus that is left after a visit. With 0 the bonus is given
+            once per episode, and with 1 it never decays.
+        place: A function of the state. States for which it returns the same value share one bonus.
+            By default it is a kernel's position, or else the observation.
+        optional: Whether a study may switch the term off.
 
-    >>> from reward_kernels import Constant
-    >>> Bonus(Constant(), weight=0.1, decay=0.5)
-    Bonus(Constant(), weight=0.1, decay=0.5)
+    Raises:
+        InputError: If `fn` is not a function, or `decay` is not between 0 and 1.
+
+    Examples:
+        >>> import gymnasium as gym
+        >>> from reward_kernels import Constant, Reward, shape
+        >>> reward = Reward({"visit": Bonus(Constant(), decay=0.5)})
+        >>> env = shape(gym.make("FrozenLake-v1", is_slippery=False), reward)
+        >>> _ = env.reset(seed=0)
+        >>> [env.step(action)[1] for action in (2, 0, 2)]  # Right, back, and right again.
+        [1.0, 1.0, 0.5]
     """
 
     per_episode = True
 
 
 class Novelty(Fading):
-    """A `Bonus` that is never refilled: it fades over the whole of training.
+    """An exploration bonus that decays with each visit to a state, over the whole training run.
 
-    It remembers every place seen, so give a coarse `place` where observations are continuous.
-    Its arguments are those of `Bonus`.
+    It is a `Bonus` that is not restored between episodes. It remembers every place visited, so give
+    a coarse `place` where observations are continuous.
 
-    >>> from reward_kernels import Constant
-    >>> Novelty(Constant(), weight=0.1, decay=0.9)
-    Novelty(Constant(), weight=0.1, decay=0.9)
+    Args:
+        fn: A function of the `State` reached.
+        weight: The weight of the bonus.
+        decay: The fraction of a state's bonus that is left after a visit, from 0 to 1.
+        place: A function of the state. States for which it returns the same value share one bonus.
+            By default it is a kernel's position, or else the observation.
+        optional: Whether a study may switch the term off.
+
+    Raises:
+        InputError: If `fn` is not a function, or `decay` is not between 0 and 1.
+
+    Examples:
+        >>> import gymnasium as gym
+        >>> from reward_kernels import Constant, Reward, shape
+        >>> reward = Reward({"new": Novelty(Constant(), decay=0.5)})
+        >>> env = shape(gym.make("FrozenLake-v1", is_slippery=False), reward)
+        >>> for episode in range(2):
+        ...     _ = env.reset(seed=0)
+        ...     print(env.step(2)[1])
+        1.0
+        0.5
     """
 
     per_episode = False

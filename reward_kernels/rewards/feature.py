@@ -19,13 +19,23 @@ class Feature(Weighted):
     A sum of optional features is the reward space of Grunitzki (2018), equations 4.6 and 5.13.
 
     Args:
-        fn: A function of the `Transition`. One of a `State` is shown the state reached.
-        weight: What multiplies it.
+        fn: A function of the `Transition`. A function of a `State` is given the state reached.
+        weight: The weight of the feature. A negative weight makes it a penalty.
+        optional: Whether a study may switch the term off.
 
-    >>> def fell(t):
-    ...     return t.terminated and t.reward == 0
-    >>> Feature(fell, weight=-0.1)
-    Feature(fell, weight=-0.1)
+    Raises:
+        InputError: If `fn` is not a function, or `weight` is not a finite number or a range.
+
+    Examples:
+        >>> import gymnasium as gym
+        >>> from reward_kernels import Reward, shape
+        >>> def fell(t):
+        ...     return t.terminated and t.reward == 0
+        >>> reward = Reward({"fell": Feature(fell, weight=-0.1)})
+        >>> env = shape(gym.make("FrozenLake-v1", is_slippery=False), reward)
+        >>> _ = env.reset(seed=0)
+        >>> [env.step(action)[1] for action in (2, 1)]  # Right, then down into a hole.
+        [0.0, -0.1]
     """
 
     @cached_property
@@ -37,16 +47,22 @@ class Feature(Weighted):
 
 
 class FirstActive(Term):
-    """The reward of the first feature that is not 0, and no other (Grunitzki 2018, equation 5.12).
+    """Adds the reward of only the first feature that is not 0 (Grunitzki 2018, equation 5.12).
 
     Args:
         features: Features by name, in order of precedence.
-        otherwise: The reward when none is active, as for the event of a feature switched off.
+        otherwise: The reward when no feature is active. It also applies to the event of a feature
+            that a study has switched off.
         scale: A function of the transition that multiplies the reward.
+        optional: Whether a study may switch the term off.
 
-    >>> from reward_kernels import Event
-    >>> FirstActive({"home": Feature(Event("home"))}, otherwise=-0.1)
-    FirstActive({'home': Feature(Event('home'))}, otherwise=-0.1)
+    Raises:
+        InputError: If `features` does not map names to `Feature` terms.
+
+    Examples:
+        >>> from reward_kernels import Event
+        >>> FirstActive({"home": Feature(Event("home"))}, otherwise=-0.1)
+        FirstActive({'home': Feature(Event('home'))}, otherwise=-0.1)
     """
 
     features: Mapping[str, Feature] = field(metadata=NAMED)
@@ -93,7 +109,7 @@ class FirstActive(Term):
 
 
 class Difference(Term):
-    """Rewards what an agent added to the whole: ``weight * (G(z) − G(z without the agent))``.
+    """Rewards an agent's contribution to the team: ``weight * (G(z) − G(z without the agent))``.
 
     This is the difference reward of Wolpert and Tumer (Grunitzki 2018, equation 5.11).
 
@@ -101,14 +117,19 @@ class Difference(Term):
         total: G(z), as a function of the transition. By default the env supplies it, in each
             agent's ``info["global_reward"]``.
         without: G without `t.agent`. By default, that agent's ``info["counterfactual_reward"]``.
-        weight: What multiplies the difference.
+        weight: The weight of the difference.
+        optional: Whether a study may switch the term off.
 
-    >>> def helpers(t):
-    ...     return sum(t.actions.values())
-    >>> def other_helpers(t):
-    ...     return helpers(t) - t.action
-    >>> Difference(helpers, other_helpers)
-    Difference(total=helpers, without=other_helpers)
+    Raises:
+        InputError: If `total` or `without` is not a function.
+
+    Examples:
+        >>> def helpers(t):
+        ...     return sum(t.actions.values())
+        >>> def other_helpers(t):
+        ...     return helpers(t) - t.action
+        >>> Difference(helpers, other_helpers)
+        Difference(total=helpers, without=other_helpers)
     """
 
     total: Function = field(default=Info("global_reward"), metadata=FUNCTION)

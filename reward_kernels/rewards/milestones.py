@@ -16,16 +16,21 @@ class Once(Weighted):
     It can change the optimal policy, but an agent cannot collect it twice.
 
     Args:
-        fn: A function of the `State`. Any answer but 0 or False counts as true.
-        weight: The reward.
+        fn: A function of the `State`. Any value but 0 or False counts as true.
+        weight: The size of the reward.
+        optional: Whether a study may switch the term off.
 
-    >>> import gymnasium as gym
-    >>> from reward_kernels import Reward, shape
-    >>> left_home = Once(lambda s: s.obs != 0, weight=5)
-    >>> env = shape(gym.make("FrozenLake-v1", is_slippery=False), Reward({"left": left_home}))
-    >>> _ = env.reset(seed=0)
-    >>> [env.step(action)[1] for action in (2, 0, 2)]
-    [5.0, 0.0, 0.0]
+    Raises:
+        InputError: If `fn` is not a function, or `weight` is not a finite number or a range.
+
+    Examples:
+        >>> import gymnasium as gym
+        >>> from reward_kernels import Reward, shape
+        >>> reward = Reward({"left_home": Once(lambda s: s.obs != 0, weight=5)})
+        >>> env = shape(gym.make("FrozenLake-v1", is_slippery=False), reward)
+        >>> _ = env.reset(seed=0)
+        >>> [env.step(action)[1] for action in (2, 0, 2)]
+        [5.0, 0.0, 0.0]
     """
 
     reads = State
@@ -40,26 +45,29 @@ class Once(Weighted):
 class Stages(Term):
     """A potential over the stages that have been reached, in order, in this episode.
 
-    With k stages reached, Φ = ``weight * (k + progress)``, where `progress` is that towards the
-    next stage. A stage counts only once those before it do, and then for the rest of the episode.
-    Like any potential, it keeps optimal policies.
+    With k stages reached, Φ = ``weight * (k + progress)``, where `progress` measures the way to the
+    next stage. A stage counts only after all earlier stages, and then for the rest of the episode.
+    Like any potential-based term, it preserves optimal policies.
 
     Args:
         stages: For each stage in order, a function of the `State` that holds once it is reached.
-        weight: What each stage adds to Φ.
+        weight: The amount that each stage adds to Φ.
         progress: For some of the stages, a function of the `State` that rises from 0 to 1 on the
-            way there. Answers outside that range are clipped.
+            way to that stage. Values outside that range are clipped.
+        optional: Whether a study may switch the term off.
 
     Raises:
         InputError: If there is no stage, or `progress` names an unknown one.
 
-    >>> import gymnasium as gym
-    >>> from reward_kernels import Reward, shape
-    >>> task = Stages({"right": lambda s: s.obs == 2, "down": lambda s: s.obs == 6})
-    >>> env = shape(gym.make("FrozenLake-v1", is_slippery=False), Reward({"task": task}), gamma=1)
-    >>> _ = env.reset(seed=0)
-    >>> [env.step(action)[1] for action in (2, 2, 1)]
-    [0.0, 1.0, 1.0]
+    Examples:
+        >>> import gymnasium as gym
+        >>> from reward_kernels import Reward, shape
+        >>> task = Stages({"right": lambda s: s.obs == 2, "down": lambda s: s.obs == 6})
+        >>> lake = gym.make("FrozenLake-v1", is_slippery=False)
+        >>> env = shape(lake, Reward({"task": task}), gamma=1)
+        >>> _ = env.reset(seed=0)
+        >>> [env.step(action)[1] for action in (2, 2, 1)]
+        [0.0, 1.0, 1.0]
     """
 
     reads = State
@@ -90,7 +98,7 @@ class Stages(Term):
 
     @property
     def memory(self) -> Memory:  # type: ignore[override]
-        """How many stages have been reached."""
+        """The number of stages reached."""
         return Memory(values=len(self.stages) + 1)
 
     def formula(self, inputs: Inputs) -> Numbers:

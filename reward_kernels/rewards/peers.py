@@ -23,8 +23,9 @@ def below_mean(rewards: np.ndarray) -> np.ndarray:
 def ahead(rewards: np.ndarray) -> np.ndarray:
     """For each i, Σⱼ max(rᵢ − rⱼ, 0) / (n − 1), from one sort.
 
-    >>> ahead(np.array([4.0, 0.0, 1.0])).tolist()
-    [3.5, 0.0, 0.5]
+    Examples:
+        >>> ahead(np.array([4.0, 0.0, 1.0])).tolist()
+        [3.5, 0.0, 0.5]
     """
     order, count = rewards.argsort(), len(rewards)
     ranked, leads = rewards[order], np.zeros(count)
@@ -43,13 +44,13 @@ _RULES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 }
 
 
-class Comparison(Reader):
-    """How an agent's reward compares with its team's. A formula gives it to `Inputs.compare`.
+class PeerComparison(Reader):
+    """A rule that compares an agent's reward with its team's, for `Inputs.compare`.
 
     Args:
         rule: "below_mean", "ahead" or "behind".
         team: The agents that are compared, as a key of `per_agent`; None for all. Others get 0.
-        smoothing: Compare the traces e = smoothing * e + r in place of the rewards.
+        smoothing: If not 0, the traces e = smoothing * e + r are compared in place of the rewards.
     """
 
     reads = Transition
@@ -66,13 +67,13 @@ class Comparison(Reader):
         return joint_rewards(transition).compared(self, transition.agent)
 
     def members(self, agents: Collection[Hashable]) -> np.ndarray | None:
-        """Whether each agent is in the team; None if there is no team."""
+        """Returns whether each agent is in the team, or None if there is no team."""
         if self.team is None:
             return None
         return np.array([matches(self.team, agent) for agent in agents], bool)
 
     def of_all(self, rewards: np.ndarray, members: np.ndarray | None) -> np.ndarray:
-        """The rule's answer for each agent."""
+        """Returns the rule's value for each agent."""
         if members is None:
             return _RULES[self.rule](rewards)
         answers = np.zeros(len(rewards))
@@ -82,13 +83,15 @@ class Comparison(Reader):
 
 
 class JointRewards(Mapping[Hashable, float]):
-    """The env's own reward for each agent that took part in a step, worked out when it is read.
+    """The env's own reward for each agent that took part in a step, computed on first use.
 
     The agents' transitions share one, so that n agents cost one comparison and not n.
 
     Args:
+        agents: The agents that took part.
         received: The rewards by agent, or in the order of `agents`.
-        infos: The infos in the same form, if a wrapper of ours below reports the env's own rewards.
+        infos: The infos in the same form, if an inner shaping wrapper reports the env's own
+            rewards.
     """
 
     def __init__(self, agents: Collection[Hashable], received: Any, infos: Any = None) -> None:
@@ -106,8 +109,8 @@ class JointRewards(Mapping[Hashable, float]):
     def __repr__(self) -> str:
         return repr(self._rewards)
 
-    def compared(self, comparison: Comparison, agent: Hashable) -> float:
-        """The comparison's rule, applied to these rewards, for one agent."""
+    def compared(self, comparison: PeerComparison, agent: Hashable) -> float:
+        """Applies the comparison's rule to these rewards, and returns one agent's value."""
         key = comparison.rule, comparison.team
         if (answers := self._derived.get(key)) is None:
             rewards = self._rewards
@@ -117,7 +120,7 @@ class JointRewards(Mapping[Hashable, float]):
         return answers[agent]
 
     def smoothed(self, traces: Mapping[Hashable, float], smoothing: float) -> "JointRewards":
-        """The `traces` of the step before, times `smoothing`, plus these rewards."""
+        """Returns the previous step's `traces` times `smoothing`, plus these rewards."""
         if (key := (id(traces), smoothing)) not in self._derived:
             now = [smoothing * traces.get(agent, 0.0) + r for agent, r in self._rewards.items()]
             # Holding the traces keeps their id from being used again.
@@ -141,7 +144,7 @@ class JointRewards(Mapping[Hashable, float]):
 
 
 def joint_rewards(transition: Transition) -> JointRewards:
-    """The transition's `rewards`, which a comparison cannot do without."""
+    """Returns the transition's `rewards`, or raises `InputError` if the env has none."""
     if transition.rewards is None:
         raise InputError(
             "it compares the rewards of several agents, and this env shows only one agent's. If "
@@ -151,15 +154,15 @@ def joint_rewards(transition: Transition) -> JointRewards:
 
 
 def env_reward(reward: Any, agent: Hashable) -> float:
-    """What an env returned to `agent`, as a float. Anything but one finite number is refused."""
+    """Converts the env's reward for `agent` to a float, if it is one finite number."""
     try:
         number = float(reward)
     except (TypeError, ValueError):
         if getattr(reward, "size", None) != 1:
             raise InputError(
-                f"The env returned {reward!r}, where one number was due. A Gymnasium env may "
-                "return a list if its observation and action spaces are Tuples with one entry for "
-                "each agent."
+                f"The env returned the reward {reward!r}, which is not one number. A Gymnasium env "
+                "may return a list if its observation and action spaces are Tuples with one entry "
+                "for each agent."
             ) from None
         number = float(reward.item())
     if not math.isfinite(number):

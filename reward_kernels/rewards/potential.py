@@ -11,21 +11,31 @@ from reward_kernels.rewards.term import Inputs, Numbers, Weighted
 
 
 class Potential(Weighted):
-    """With Φ = ``weight * fn(state) + offset``, adds γΦ(s') − Φ(s).
+    """Potential-based shaping: adds γΦ(s') − Φ(s), where Φ = ``weight * fn(state) + offset``.
 
-    It keeps optimal policies and Nash equilibria. Φ is 0 after termination, where `fn` is not
-    called, and is kept at a time limit, through which learners bootstrap. Keep Φ positive where
-    an episode can end badly: a negative Φ rewards dying while the learner is still naive.
+    It preserves optimal policies and Nash equilibria (Ng, Harada and Russell 1999). After
+    termination Φ is 0 and `fn` is not called. At a time limit Φ is kept, because learners bootstrap
+    through it. Keep Φ positive where an episode can end badly: early in training, a negative Φ
+    rewards the agent for ending the episode.
 
     Args:
         fn: A function of the `State`.
-        weight: What multiplies it.
-        offset: What is added to that. It acts like an initial Q value (Wiewiora 2003).
+        weight: The weight of `fn` in Φ.
+        offset: A constant that is added to Φ. It acts like an initial Q-value (Wiewiora 2003).
+        optional: Whether a study may switch the term off.
 
-    >>> def closeness(s):
-    ...     return s.obs / 15
-    >>> Potential(closeness, weight=2.0, offset=1.0)
-    Potential(closeness, weight=2.0, offset=1.0)
+    Raises:
+        InputError: If `fn` is not a function, or `weight` or `offset` is not a finite number or a
+            range.
+
+    Examples:
+        >>> import gymnasium as gym
+        >>> from reward_kernels import Reward, shape
+        >>> reward = Reward({"column": Potential(lambda s: s.obs % 4)})
+        >>> env = shape(gym.make("FrozenLake-v1", is_slippery=False), reward, gamma=0.5)
+        >>> _ = env.reset(seed=0)
+        >>> [env.step(action)[1] for action in (2, 0)]  # Right, then back.
+        [0.5, -1.0]
     """
 
     reads = State

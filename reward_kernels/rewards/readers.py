@@ -14,7 +14,7 @@ F = TypeVar("F", bound=Callable[[Any], Any])
 
 
 def batched(fn: F) -> F:
-    """Mark a function as one that also takes many agents' steps at once.
+    """Marks a function as one that also takes a batch of many agents' or copies' steps.
 
     On a vector env or a population it is called once a step, with an array in place of each
     number, and returns an array with a row for each, or one number for all. Elsewhere it is called
@@ -24,11 +24,12 @@ def batched(fn: F) -> F:
         fn: A function of a `State` or a `Transition`.
 
     Returns:
-        `fn` itself, unless it is a bound method, which cannot be marked.
+        `fn` itself or, for a bound method, a marked wrapper of it.
 
-    >>> @batched
-    ... def crowding(t):
-    ...     return t.info["flow"] ** 2
+    Examples:
+        >>> @batched
+        ... def crowding(t):
+        ...     return t.info["flow"] ** 2
     """
     marked: Any = functools.partial(fn) if inspect.ismethod(fn) else fn
     marked.batched = True
@@ -36,16 +37,24 @@ def batched(fn: F) -> F:
 
 
 class Reader(Value):
-    """A function that is a value, and that takes one step or a batch alike."""
+    """The base class of the built-in functions that take one step or a batch alike."""
 
     batched: ClassVar[bool] = True
 
 
 class Info(Reader):
-    """The number under `key` in the info. Without a `default`, a missing key is an error.
+    """A function that reads a number from the info of a state or a transition.
 
-    >>> Info("speed")(State(obs=0, info={"speed": 1.5}))
-    1.5
+    Args:
+        key: The info key.
+        default: The value when the key is missing. With None, a missing key is an error.
+
+    Raises:
+        InputError: When it is called, if the key is missing and there is no default.
+
+    Examples:
+        >>> Info("speed")(State(obs=0, info={"speed": 1.5}))
+        1.5
     """
 
     key: str
@@ -60,10 +69,15 @@ class Info(Reader):
 
 
 class Event(Reader):
-    """Whether the info names this event under `key`.
+    """A function that tells whether the info names a given event: ``info[key] == name``.
 
-    >>> Event("home")(State(obs=0, info={"event": "home"}))
-    True
+    Args:
+        name: The event to detect.
+        key: The info key under which the env names events.
+
+    Examples:
+        >>> Event("home")(State(obs=0, info={"event": "home"}))
+        True
     """
 
     name: Label
@@ -74,7 +88,12 @@ class Event(Reader):
 
 
 class Constant(Reader):
-    """1 everywhere. As a `Feature` with a negative weight, it is a cost per step."""
+    """A function that is 1 everywhere. In a `Feature` with a negative weight, it is a step cost.
+
+    Examples:
+        >>> Constant()(State(obs=0, info={}))
+        1.0
+    """
 
     def __call__(self, step: State | Transition) -> float:
         return 1.0

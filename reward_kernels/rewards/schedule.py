@@ -11,7 +11,7 @@ from reward_kernels.core.errors import InputError, unknown
 from reward_kernels.core.parameters import Tunable, check_function, check_number, extremes
 from reward_kernels.core.values import FUNCTION
 from reward_kernels.rewards.arguments import of_transitions
-from reward_kernels.rewards.clock import Clock, Gate
+from reward_kernels.rewards.clock import Gate, ScheduleClock
 from reward_kernels.rewards.single import FormulaPayer
 from reward_kernels.rewards.steps import State, Transition, read
 from reward_kernels.rewards.term import Function, Inputs, Numbers, Term
@@ -27,7 +27,7 @@ _UNITS = ("steps", "episodes", "fraction")
 
 
 class _ScheduledPayer(FormulaPayer):
-    """Runs the schedule of a term that has a payer of its own."""
+    """Applies a schedule to a term that has its own `Payer`."""
 
     def __init__(self, term: "Scheduled", gamma: Any) -> None:
         super().__init__(term, gamma)
@@ -47,39 +47,44 @@ class _ScheduledPayer(FormulaPayer):
 
 
 def _inner(trait: str) -> Any:
-    """A trait that a schedule has from its term."""
+    """Returns a property that forwards a trait of the scheduled term."""
     return property(lambda self: getattr(self.term, trait, getattr(Term, trait)))
 
 
 class Scheduled(Term):
-    """`term`, times a factor that moves from `start` to `end` and then stays.
+    """Multiplies a term by a factor that moves from `start` to `end` during training.
 
-    Of a potential, Φ is scaled and not the reward, so optimal policies are kept throughout (Devlin
-    and Kudenko 2012). Each agent in each copy of the env has its own counts.
+    For a potential, Φ is scaled rather than the reward, so optimal policies are preserved
+    throughout (Devlin and Kudenko 2012). Each agent in each copy of the env counts its own steps
+    and episodes.
 
     Args:
-        term: Any term but another schedule.
-        start: The factor until the move begins.
-        end: The factor once it is over.
-        steps: How many steps the move takes.
-        episodes: How many episodes it takes, in place of `steps`.
-        fraction: What fraction of the whole training it takes, in place of either. The built-in
-            learners and `ShapingCallback` know that length, whatever the number of copies.
-        delay: How long to wait before the move, in the same unit.
-        curve: "linear", "cosine", "exponential" (quick at first), "step" (all at the end), or a
-            function from the fraction of the length to the fraction of the way.
-        success: Wait first until this fraction of the last 20 episodes have been successes. With
-            no length, the factor is `end` from the next episode on.
-        succeeded: A function of an episode's last `Transition` that tells a success. By default
-            its ``is_success`` or ``success`` or, without those, a positive reward at termination.
+        term: The term to scale. It cannot be another schedule.
+        start: The factor before the schedule begins.
+        end: The factor after the schedule ends.
+        steps: The length of the schedule in steps.
+        episodes: The length in episodes, in place of `steps`.
+        fraction: The length as a fraction of the training run, in place of either. The built-in
+            learners and `ShapingCallback` convert it, whatever the number of copies.
+        delay: The wait before the schedule begins, in the same unit as its length.
+        curve: ``"linear"``, ``"cosine"``, ``"exponential"`` (fastest at first), ``"step"`` (all at
+            the end), or a function that maps the elapsed fraction of the length to the fraction of
+            the way from `start` to `end`.
+        success: If given, the schedule first waits until this fraction of the last 20 episodes were
+            successes. With no length, the factor is `end` from the next episode on.
+        succeeded: A function of an episode's last `Transition` that tells whether it was a success.
+            The default reads ``is_success`` or ``success`` from the info or, without those, looks
+            for a positive reward at termination.
+        optional: Whether a study may switch the term off.
 
     Raises:
         InputError: If there is no length or more than one, or the curve is unknown.
 
-    >>> from reward_kernels import Constant, Feature
-    >>> fading = Scheduled(Feature(Constant()), steps=1000, delay=500)
-    >>> [fading.factor(steps) for steps in (400, 750, 2000)]
-    [1.0, 0.75, 0.0]
+    Examples:
+        >>> from reward_kernels import Constant, Feature
+        >>> fading = Scheduled(Feature(Constant()), steps=1000, delay=500)
+        >>> [fading.factor(steps) for steps in (400, 750, 2000)]
+        [1.0, 0.75, 0.0]
     """
 
     reads = _inner("reads")
@@ -124,7 +129,7 @@ class Scheduled(Term):
             check_number("success", self.success, above=0, high=1)
         check_function("succeeded", self.succeeded, optional=True)
         if self.succeeded is not None and self.success is None:
-            raise InputError("succeeded is read only with success, the level to wait for.")
+            raise InputError("succeeded is used only with success, the success rate to wait for.")
 
     @property
     def payer(self) -> Any:  # type: ignore[override]
@@ -141,7 +146,18 @@ class Scheduled(Term):
         return any(term.needs_gamma for term in extremes(self.term))
 
     def factor(self, count: Numbers) -> Numbers:
-        """The factor after `count` steps or episodes."""
+        """Evaluates the schedule.
+
+        Args:
+            count: The number of steps or episodes so far, or an array of such numbers.
+
+        Returns:
+            The factor that multiplies the term.
+
+        Raises:
+            InputError: If the length is a `fraction` that has not been converted to steps or
+                episodes.
+        """
         if self.fraction and np.any(count > 0):
             raise InputError(
                 "its schedule runs over a fraction of training, whose length is not known here. "
@@ -158,8 +174,15 @@ class Scheduled(Term):
             way = read(self.curve, x)
         return (1 - way) * self.start + way * self.end
 
-    def factor_at(self, clock: Clock) -> Numbers:
-        """The factor of a step's reward, which is that at its start, or of the Φ it reaches."""
+    def factor_at(self, clock: ScheduleClock) -> Numbers:
+        """Evaluates the schedule for an agent's current step.
+
+        Args:
+            clock: The agent's step and episode counts.
+
+        Returns:
+            The factor at the start of the step or, for a potential, at the state that it reaches.
+        """
         steps = clock.steps - (not self.is_potential)
         return self.factor(steps if self.steps or self.fraction else clock.episodes)
 

@@ -3,8 +3,8 @@
 from collections.abc import Hashable
 from typing import Any
 
-from reward_kernels.rewards.clock import Clock
-from reward_kernels.rewards.peers import Comparison, joint_rewards
+from reward_kernels.rewards.clock import ScheduleClock
+from reward_kernels.rewards.peers import PeerComparison, joint_rewards
 from reward_kernels.rewards.steps import State, Transition, as_key, as_number, read
 from reward_kernels.rewards.term import Function, Payer, Term, shaping
 
@@ -12,25 +12,29 @@ _NO_TRACES: tuple[Any, Any] = None, {}
 
 
 def payer_for(term: Term, gamma: float | None) -> Payer:
-    """What computes `term` for one agent."""
+    """Returns the `Payer` that computes `term` for one agent."""
     if term.payer or term.memory or term.reads_clock:
         return (term.payer or FormulaPayer)(term, gamma)
     return (_PlainPotentialPayer if term.is_potential else _PlainPayer)(term, gamma)
 
 
 class FormulaPayer(Payer):
-    """The `Inputs` of a formula on one step, and the keeper of its memory, its clock and Φ.
+    """Runs a formula one step at a time. It is the formula's `Inputs`, and keeps its state.
 
     Attributes:
-        before: Φ of the present state. It is kept, never recomputed, so that a potential may
-            change in training (Devlin and Kudenko 2012).
+        before: Φ of the present state. It is kept, never recomputed, so that a potential may change
+            in training (Devlin and Kudenko 2012).
         last_clock: The clock's counts before the latest step.
     """
 
     def __init__(self, term: Term, gamma: float | None) -> None:
         super().__init__(term, gamma)
         self._gate = term.gate
-        self.clock, self.last_clock, self.before = Clock(running=not self._gate), (0, 0), 0.0
+        self.clock, self.last_clock, self.before = (
+            ScheduleClock(running=not self._gate),
+            (0, 0),
+            0.0,
+        )
         self.memory: Any = None
         self._shown: Any = None
         self._remembered: dict[Hashable, float] = {}
@@ -50,7 +54,7 @@ class FormulaPayer(Payer):
         """See `Inputs`."""
         return self.read(fn) if needed else 0.0
 
-    def compare(self, comparison: Comparison) -> float:
+    def compare(self, comparison: PeerComparison) -> float:
         """See `Inputs`."""
         if not (smoothing := comparison.smoothing):
             return self.read(comparison)
@@ -83,7 +87,7 @@ class FormulaPayer(Payer):
         return shaping(before, value, self.gamma)
 
     def move_to(self, steps: int, episodes: int) -> None:
-        """Go on as if this many steps and episodes were complete."""
+        """Continues as if this many steps and episodes were complete."""
         self.clock.move_to(steps, episodes)
         if self._is_potential and self._shown is not None:
             self.before = self._formula(self._shown)
@@ -107,7 +111,7 @@ class _PlainPayer(FormulaPayer):
 
 
 class _PlainPotentialPayer(FormulaPayer):
-    """The same for a potential. A call of `shaping` would cost more than the sum."""
+    """The same for a potential. It inlines `shaping`, whose call costs more than the sum."""
 
     def pay(self, transition: Transition, reached: State, terminated: bool) -> float:
         self._shown, before = reached, self.before

@@ -1,4 +1,4 @@
-"""Terms by which an agent cares about the other agents' rewards."""
+"""Terms that make an agent's reward depend on the other agents' rewards."""
 
 from collections.abc import Mapping
 from dataclasses import field
@@ -7,7 +7,7 @@ from typing import Self
 
 from reward_kernels.core.errors import InputError
 from reward_kernels.core.parameters import Tunable, check_number, extremes
-from reward_kernels.rewards.peers import Comparison
+from reward_kernels.rewards.peers import PeerComparison
 from reward_kernels.rewards.term import Inputs, Numbers, Term
 
 
@@ -38,17 +38,19 @@ class TeamReward(Social):
 
     Args:
         weight: 0 leaves each agent its own reward, and 1 gives them all the mean.
-        team: The agents that share, as a name, a pattern or several joined by ``|``. Any other
-            agent gets 0 from this term. By default, all that take part in the step.
+        team: The agents that share rewards, as a name, a pattern or several joined by ``|``. Any
+            other agent gets 0 from this term. The default is all agents that take part in the step.
+        optional: Whether a study may switch the term off.
 
     Raises:
-        InputError: If an argument is not of that kind.
+        InputError: If `weight` is not a finite number or a range, or `team` is not a string.
 
-    >>> from reward_kernels import Reward, envs, shape
-    >>> env = shape(envs.dilemma.parallel_env(agents=2), Reward({"team": TeamReward(0.5)}))
-    >>> _ = env.reset()
-    >>> env.step({"agent_0": 1, "agent_1": 0})[1]  # The env gives 0.5 and 3.
-    {'agent_0': 1.125, 'agent_1': 2.375}
+    Examples:
+        >>> from reward_kernels import Reward, envs, shape
+        >>> env = shape(envs.dilemma.parallel_env(agents=2), Reward({"team": TeamReward(0.5)}))
+        >>> _ = env.reset()
+        >>> env.step({"agent_0": 1, "agent_1": 0})[1]  # The env gives 0.5 and 3.
+        {'agent_0': 1.125, 'agent_1': 2.375}
     """
 
     weight: Tunable = 1.0
@@ -58,8 +60,8 @@ class TeamReward(Social):
         check_number("weight", self.weight)
 
     @cached_property
-    def _below_mean(self) -> Comparison:
-        return Comparison("below_mean", self.team)
+    def _below_mean(self) -> PeerComparison:
+        return PeerComparison("below_mean", self.team)
 
     def formula(self, inputs: Inputs) -> Numbers:
         return self.weight * inputs.compare(self._below_mean)
@@ -82,16 +84,18 @@ class Inequity(Social):
             where rewards are sparse, so that agents who take turns at a reward count as equal.
         team: The agents that are compared, as a name, a pattern or several joined by ``|``. Any
             other agent gets 0 from this term. By default, all that take part in the step.
+        optional: Whether a study may switch the term off.
 
     Raises:
-        InputError: If an argument is not of that kind.
+        InputError: If `smoothing` is not between 0 and 1, or `team` is not a string.
 
-    >>> from reward_kernels import Reward, envs, shape
-    >>> fair = Reward({"fair": Inequity(envy=1, guilt=0.5)})
-    >>> env = shape(envs.dilemma.parallel_env(agents=2), fair)
-    >>> _ = env.reset()
-    >>> env.step({"agent_0": 1, "agent_1": 0})[1]  # The env gives 0.5 and 3.
-    {'agent_0': -2.0, 'agent_1': 1.75}
+    Examples:
+        >>> from reward_kernels import Reward, envs, shape
+        >>> fair = Reward({"fair": Inequity(envy=1, guilt=0.5)})
+        >>> env = shape(envs.dilemma.parallel_env(agents=2), fair)
+        >>> _ = env.reset()
+        >>> env.step({"agent_0": 1, "agent_1": 0})[1]  # The env gives 0.5 and 3.
+        {'agent_0': -2.0, 'agent_1': 1.75}
     """
 
     envy: Tunable = 0.0
@@ -105,8 +109,8 @@ class Inequity(Social):
         check_number("smoothing", self.smoothing, low=0, high=1)
 
     @cached_property
-    def _gaps(self) -> list[Comparison]:
-        return [Comparison(rule, self.team, self.smoothing) for rule in ("behind", "ahead")]
+    def _gaps(self) -> list[PeerComparison]:
+        return [PeerComparison(rule, self.team, self.smoothing) for rule in ("behind", "ahead")]
 
     def formula(self, inputs: Inputs) -> Numbers:
         behind, ahead = self._gaps

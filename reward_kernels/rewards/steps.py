@@ -1,4 +1,4 @@
-"""What a term's function is shown, and how its answer is read."""
+"""The arguments of a term's function, and the validation of what it returns."""
 
 import contextlib
 import copy
@@ -16,15 +16,21 @@ from reward_kernels.core.errors import InputError, NotFiniteError
 
 @dataclass(slots=True, eq=False)
 class State:
-    """Where an agent stands: the argument of a `Potential`'s or a `Bonus`'s function.
+    """One agent's state: the argument of a `Potential`'s or a `Bonus`'s function.
 
     Attributes:
         obs: The agent's observation.
-        info: The info that came with it.
-        agent: The agent's name; None in a single-agent env.
-        env: The live env under the wrapper.
-        step: The steps that the agent has taken in the episode: 0 after a reset.
+        info: The info that came with the observation.
+        agent: The agent's name, or None in a single-agent env.
+        env: The live env inside the shaping wrapper.
+        step: The number of steps that the agent has taken in the episode. It is 0 after a reset.
         is_batch: Whether each field is an array with a row for each of many states.
+
+    Examples:
+        >>> def height(s: State) -> float:
+        ...     return s.obs[1]
+        >>> height(State(obs=[0.0, 1.5], info={}))
+        1.5
     """
 
     obs: Any
@@ -40,17 +46,29 @@ class Transition:
     """One step of one agent: the argument of a `Feature`'s function.
 
     Attributes:
+        obs: The agent's observation before the step.
+        action: The action that the agent took.
         reward: The env's own reward for the step.
+        next_obs: The agent's observation after the step.
+        terminated: Whether the step reached a terminal state.
+        truncated: Whether the episode was cut short after the step, as by a time limit.
         info: The info that came with `next_obs`.
-        agent: The agent's name; None in a single-agent env.
-        env: The live env under the wrapper, after the step.
-        actions: With several agents, each one's action in this step or, where they take turns,
-            its latest.
-        previous_action: The agent's action before this one; None in an episode's first step.
-        step: The steps that the agent has taken in the episode, this one included.
-        rewards: With several agents, the env's own reward for each that took part in this step or,
-            where they take turns, from this agent's move to its next turn.
+        agent: The agent's name, or None in a single-agent env.
+        env: The live env inside the shaping wrapper, after the step.
+        actions: In a multi-agent env, each agent's action in this step. If the agents take turns,
+            it holds each one's latest action.
+        previous_action: The agent's previous action, or None in an episode's first step.
+        step: The number of steps that the agent has taken in the episode, including this one.
+        rewards: In a multi-agent env, the env's own reward for each agent that took part in this
+            step. If the agents take turns, it covers the time from this agent's move to its next
+            turn.
         is_batch: Whether each field is an array with a row for each of many transitions.
+
+    Examples:
+        >>> def progress(t: Transition) -> float:
+        ...     return t.next_obs - t.obs
+        >>> progress(Transition(3, 1, 0.0, 5, terminated=False, truncated=False, info={}))
+        2
     """
 
     obs: Any
@@ -70,7 +88,7 @@ class Transition:
 
 
 def withheld(error: type[BaseException], *args: str) -> Any:
-    """A field of a `State` or a `Transition` that raises `error` when it is read."""
+    """Returns a field of a `State` or a `Transition` that raises `error` when it is read."""
 
     def refuse(shown: Any) -> NoReturn:
         raise error(*args)
@@ -79,17 +97,17 @@ def withheld(error: type[BaseException], *args: str) -> Any:
 
 
 def variant(kind: type, **members: Any) -> Any:
-    """A subclass of `State` or `Transition` in which `members` replace some fields."""
+    """Returns a subclass of `State` or `Transition` in which `members` replace some fields."""
     return type(kind.__name__, (kind,), {"__slots__": (), **members})
 
 
 class JointAction(dict[Any, Any]):
-    """Every agent's action in one step, which all their transitions share and nobody changes."""
+    """Every agent's action in one step. Their transitions share it, so it must not be changed."""
 
     __slots__ = ("_answers",)
 
     def read_once(self, reader: Callable[[Any], float]) -> float:
-        """`reader` of these actions, so that n agents cost one pass and not n."""
+        """Applies `reader` to these actions and caches the value, so n agents cost one pass."""
         if not hasattr(self, "_answers"):
             self._answers: dict[Any, float] = {}
         if (answer := self._answers.get(reader)) is None:
@@ -113,7 +131,7 @@ _IMMUTABLE = _NUMBERS | {str, bytes, type(None)}
 
 
 def as_number(fn: Callable[[Any], Any], answer: Any) -> float:
-    """The `answer` of `fn` as a float. Anything but one finite number is refused."""
+    """Converts the value that `fn` returned to a float, if it is one finite number."""
     if type(answer) in _NUMBERS or _is_scalar(answer):
         number = float(answer)
         if math.isfinite(number):
@@ -122,7 +140,7 @@ def as_number(fn: Callable[[Any], Any], answer: Any) -> float:
 
 
 def as_array(fn: Callable[[Any], Any], answers: list[Any]) -> np.ndarray:
-    """The `answers` of `fn` as an array of floats. A part of a kernel may answer with vectors."""
+    """Converts the values that `fn` returned to floats. A kernel's part may return vectors."""
     with contextlib.suppress(ValueError):
         if (array := np.array(answers)).dtype.kind in "biuf":
             return array.astype(float, copy=False)
@@ -130,7 +148,7 @@ def as_array(fn: Callable[[Any], Any], answers: list[Any]) -> np.ndarray:
 
 
 def as_numbers(fn: Callable[[Any], Any], answers: np.ndarray) -> np.ndarray:
-    """The `answers` of `fn`. Anything but one finite number for each row is refused."""
+    """Checks that `fn` returned one finite number for each row, and returns those numbers."""
     if answers.ndim > 1:
         raise not_a_number(fn, answers[0])
     # A sum is finite only if all its parts are, and is the quickest test of that.
@@ -141,12 +159,12 @@ def as_numbers(fn: Callable[[Any], Any], answers: np.ndarray) -> np.ndarray:
 
 
 def read(fn: Callable[[Any], Any], shown: Any) -> float:
-    """What `fn` answers for `shown`, `as_number`."""
+    """Calls `fn` on a state or a transition, and checks that it returns one finite number."""
     return as_number(fn, fn(shown))
 
 
 def not_a_number(fn: Callable[[Any], Any], answer: Any) -> InputError:
-    """The error for a function whose answer is not one finite number."""
+    """Returns the error for a function that did not return one finite number."""
     what = f"an array of shape {answer.shape}" if getattr(answer, "shape", ()) else str(answer)
     kind = NotFiniteError if _is_scalar(answer) else InputError
     return kind(f"{display_name(fn)} returned {what}; it must return one finite number.")
@@ -157,7 +175,7 @@ def _is_scalar(answer: Any) -> bool:
 
 
 def snapshot(item: Any) -> Any:
-    """A copy of an observation, action or info that the env's next step cannot change."""
+    """Copies an observation, action or info, so that the env's next step cannot change it."""
     kind = type(item)
     if kind in _IMMUTABLE:
         return item
@@ -171,7 +189,7 @@ def snapshot(item: Any) -> Any:
 
 
 def as_key(item: Any) -> Hashable:
-    """A hashable stand-in for an observation: equal observations have equal keys."""
+    """Returns a hashable key for an observation. Equal observations have equal keys."""
     if type(item) in _IMMUTABLE:
         return item
     if isinstance(item, np.ndarray):

@@ -1,4 +1,4 @@
-"""What a term is: one formula, the memory that it declares, and its traits."""
+"""The base class of reward terms: one formula, the memory that it declares, and its traits."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import field
@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 from reward_kernels.core.parameters import Tunable, check_flag, check_function, check_number
 from reward_kernels.core.values import FUNCTION, Value
-from reward_kernels.rewards.clock import Clock, Gate
+from reward_kernels.rewards.clock import Gate, ScheduleClock
 from reward_kernels.rewards.steps import State, Transition
 
 Function = Callable[[Any], Any]
@@ -15,20 +15,26 @@ Numbers = Any
 
 
 class NeedsLiveEnv(BaseException):
-    """A table or a batch cannot stand in for the live env; the argument says why.
+    """Raised where a table or a batch cannot stand in for the live env. The argument says why.
 
-    It is no `Exception`, so that a user's ``except Exception`` cannot hide it.
+    It does not derive from `Exception`, so that a user's ``except Exception`` cannot hide it.
     """
 
 
 class Memory(NamedTuple):
-    """The number that a term remembers for each agent in each copy of the env.
+    """Declares the number that a term remembers for each agent in each copy of the env.
 
     Args:
-        initial: What it is at first.
-        per_episode: Whether each episode starts from `initial` again.
-        place: A function of the state reached. If given, each of its answers has its own number.
-        values: If it is always a whole number from 0 to below this, tabular Q stays compiled.
+        initial: The value of the memory at the start.
+        per_episode: Whether the memory is reset to `initial` at the start of each episode.
+        place: A function of the state reached. If given, the term remembers a separate number for
+            each value that it returns.
+        values: The number of values that the memory can take, if it is always a whole number from 0
+            to ``values - 1``. Declaring it keeps tabular Q-learning on the compiled backend.
+
+    Examples:
+        >>> Memory(values=2)  # A flag that is cleared in each episode.
+        Memory(initial=0.0, per_episode=True, place=None, values=2)
     """
 
     initial: float = 0.0
@@ -38,32 +44,69 @@ class Memory(NamedTuple):
 
 
 class Inputs(Protocol):
-    """What a formula is given, for one step or for many.
+    """The argument of `Term.formula`, which stands for one step or for many.
 
     Attributes:
-        memory: What the term remembers. The formula assigns to it what it is to remember next.
-        clock: How far training has come, for a term that `reads_clock`.
+        memory: The term's memory. The formula updates it by assigning to this attribute.
+        clock: The agent's steps and episodes so far, for a term that sets `reads_clock`.
     """
 
     memory: Numbers
-    clock: Clock
+    clock: ScheduleClock
 
     def read(self, fn: Function) -> Numbers:
-        """`fn` of the transition or of the state reached, whichever the term `reads`."""
+        """Evaluates a function on the transition, or on the state reached if the term `reads` it.
+
+        Args:
+            fn: A function of a `Transition` or a `State`.
+
+        Returns:
+            The function's value: a number for one step, or an array for many.
+        """
 
     def read_where(self, needed: Numbers, fn: Function) -> Numbers:
-        """`read`, for a function that may fail where it is not `needed`. There it is any number."""
+        """Evaluates a function that may fail on the steps where its value is not needed.
+
+        Args:
+            needed: Whether the value is needed, for each step.
+            fn: A function of a `Transition` or a `State`.
+
+        Returns:
+            The function's value where it is needed, and an arbitrary number elsewhere.
+        """
 
     def compare(self, comparison: Any) -> Numbers:
-        """A `Comparison` of the agent's env reward with the others', for a term that `compares`."""
+        """Compares the agent's env reward with the other agents', for a term that `compares`.
+
+        Args:
+            comparison: A `PeerComparison`, which names the rule and the team.
+
+        Returns:
+            The rule's value for the agent.
+        """
 
 
 class Payer:
-    """Computes one term for one agent, step by step, and holds what the term remembers.
+    """Computes one term for one agent, one step at a time, in arbitrary Python code.
+
+    Subclass it and set `Term.payer` for logic that cannot be written as a formula. Each training
+    run creates a new instance for each agent in each copy of the env.
 
     Args:
-        term: The term. It may be replaced between steps; what is remembered stays.
-        gamma: The learner's discount.
+        term: The term. It may be replaced between steps, as `set_weights` does.
+        gamma: The learner's discount factor.
+
+    Examples:
+        >>> class StepCounter(Payer):
+        ...     def begin(self, state):
+        ...         self.steps = 0
+        ...     def pay(self, transition, reached, terminated):
+        ...         self.steps += 1
+        ...         return -0.5 * self.steps
+        >>> counter = StepCounter(term=None, gamma=0.99)
+        >>> counter.begin(State(obs=0, info={}))
+        >>> [counter.pay(None, None, False) for _ in range(2)]
+        [-0.5, -1.0]
     """
 
     def __init__(self, term: Any, gamma: Any) -> None:
@@ -71,40 +114,56 @@ class Payer:
         self.gamma = gamma
 
     def begin(self, state: State) -> None:
-        """Start an episode in `state`."""
+        """Starts an episode.
+
+        Args:
+            state: The agent's first state.
+        """
 
     def pay(self, transition: Transition, reached: State, terminated: bool) -> float:
-        """The reward for one step. Only what the term `reads` is given; the other may be None."""
+        """Computes the term's reward for one step.
+
+        Args:
+            transition: The step. It may be None if the term `reads` states.
+            reached: The state after the step. It may be None if the term `reads` transitions.
+            terminated: Whether the step ended the episode, other than by a time limit.
+
+        Returns:
+            The shaping reward.
+        """
         raise NotImplementedError
 
 
 class Term(Value):
-    """One named part of a reward. A subclass writes `formula`, or else names a `payer`.
+    """The base class of reward terms. A subclass defines `formula`, or else sets `payer`.
 
-    A formula is arithmetic that serves a number and an array alike, so the same code runs on one
-    step, on a batch and on a table. A payer is any Python code, and runs one step at a time.
+    A formula is arithmetic that works on numbers and arrays alike, so the same code runs on one
+    step, on a batch and on a table. A `Payer` is arbitrary Python code, and runs one step at a
+    time.
 
     Args:
-        optional: Let a study switch the term off.
+        optional: Whether a study may switch the term off.
 
     Attributes:
-        reads: Whether its functions take the `Transition` or the `State` reached.
-        payer: A subclass of `Payer`, which then takes the place of the formula.
+        reads: Whether the term's functions take the `Transition` or the `State` reached.
+        payer: A subclass of `Payer` that computes the term in place of the formula.
         memory: What the formula remembers between steps, if anything.
         reads_clock: Whether the formula reads ``inputs.clock``.
         compares: Whether the formula calls ``inputs.compare``.
-        gate: The success that its clock waits for, if any.
+        gate: The success rate that the term's clock waits for before it starts, if any.
         is_potential: Whether the formula gives Φ of a state, so that the reward is γΦ(s') − Φ(s).
 
-    >>> from reward_kernels import Constant, QLearning, Reward, train
-    >>> class Impatience(Term):
-    ...     memory = Memory()
-    ...     def formula(self, inputs):
-    ...         inputs.memory = inputs.memory + inputs.read(Constant())
-    ...         return -inputs.memory
-    >>> learner = QLearning(episodes=1, max_length=3)
-    >>> train("CliffWalking-v1", Reward({"wait": Impatience()}), learner).terms["wait"].tolist()
-    [-6.0]
+    Examples:
+        >>> from reward_kernels import Constant, QLearning, Reward, train
+        >>> class Impatience(Term):
+        ...     memory = Memory()
+        ...     def formula(self, inputs):
+        ...         inputs.memory = inputs.memory + inputs.read(Constant())
+        ...         return -inputs.memory
+        >>> learner = QLearning(episodes=1, max_length=3)
+        >>> run = train("CliffWalking-v1", Reward({"wait": Impatience()}), learner)
+        >>> run.terms["wait"].tolist()
+        [-6.0]
     """
 
     reads: ClassVar[type[State] | type[Transition]] = Transition
@@ -119,7 +178,7 @@ class Term(Value):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        # A payer computes the whole reward, so nothing is known of it but that it may need γ.
+        # A Payer computes the whole reward, so the only trait that still applies is needing γ.
         if isinstance(cls.payer, type):
             if cls.is_potential:
                 cls.needs_gamma = True  # type: ignore[assignment, method-assign]
@@ -129,48 +188,82 @@ class Term(Value):
         check_flag("optional", self.optional)
 
     def formula(self, inputs: Inputs) -> Numbers:
-        """The reward or, for a potential, Φ."""
+        """Computes the term's reward or, for a potential, Φ.
+
+        Args:
+            inputs: Gives access to the step, the term's memory and its clock.
+
+        Returns:
+            A number for one step, or an array with an entry for each step of a batch.
+        """
         raise NotImplementedError(f"{type(self).__name__} needs a formula or a payer.")
 
     @property
     def needs_gamma(self) -> bool:
-        """Whether `shape` must be given the learner's discount."""
+        """Whether `shape` must be given the learner's discount factor."""
         return self.is_potential
 
     def lasting_weight(self, recurring: bool = True) -> float:
-        """The factor by which the term counts towards the optimal policy at the end of training.
+        """Returns the factor by which the term affects the optimal policy at the end of training.
 
         Args:
-            recurring: Whether the env's states are met again and again.
+            recurring: Whether the env's states are visited repeatedly, so that a novelty bonus
+                fades.
+
+        Returns:
+            0 for a potential or a term that fades out, and 1 for a term that stays at full weight.
         """
         return float(not self.is_potential)
 
     def over_training(self, unit: str, length: float) -> Self:
-        """This term in a training of `length` "steps" or "episodes" for each agent and copy."""
+        """Converts a schedule's `fraction` of training into steps or episodes.
+
+        Args:
+            unit: ``"steps"`` or ``"episodes"``.
+            length: The length of training in that unit, for each agent in each copy of the env.
+
+        Returns:
+            The converted term, or this term if it has no such schedule.
+        """
         return self
 
     def unscheduled(self) -> "Term":
-        """The term at its full weight, with no schedule."""
+        """Returns the term at its full weight, with no schedule."""
         return self
 
     def offsets(self) -> list[float]:
-        """The extremes of a searched constant in Φ, which acts like an initial Q value."""
+        """Returns the extremes of a searched constant in Φ, which acts like an initial Q-value."""
         return []
 
     def teams(self) -> list[str]:
-        """The patterns of agents that the term names, each of which must match some agent."""
+        """Returns the agent patterns that the term names, each of which must match some agent."""
         return []
 
     def weights(self, name: str) -> list[str]:
-        """The names under which `reweighed` takes the weights of this term, which has `name`."""
+        """Lists the weights of this term that `set_weights` can change.
+
+        Args:
+            name: The term's name in its `Reward`.
+
+        Returns:
+            The names of the weights, as `reweighed` takes them.
+        """
         return [name] if hasattr(self, "weight") else []
 
     def reweighed(self, name: str, weights: Mapping[str, float]) -> Self:
-        """This term, which has `name`, with those of `weights` that are its own."""
+        """Changes the weights of this term.
+
+        Args:
+            name: The term's name in its `Reward`.
+            weights: New weights by name. Those of other terms are ignored.
+
+        Returns:
+            A term with the new weights.
+        """
         return self.replace(weight=weights[name]) if name in weights else self
 
     def size(self) -> int:
-        """How many features this term counts as, for the objective `terms`."""
+        """Returns the number of features that this term counts as in the objective ``terms``."""
         return 1
 
     def arguments(self) -> dict[str, Any]:
@@ -180,7 +273,7 @@ class Term(Value):
 
 
 class Weighted(Term):
-    """The base of the terms that multiply one function by a weight."""
+    """The base class of the terms that multiply one function by a weight."""
 
     fn: Function = field(metadata=FUNCTION)
     weight: Tunable = 1.0
@@ -192,5 +285,5 @@ class Weighted(Term):
 
 
 def shaping(before: Numbers, after: Numbers, gamma: float) -> Numbers:
-    """F = γΦ(s') − Φ(s) (Ng, Harada and Russell 1999), where Φ(s') is 0 after termination."""
+    """Returns F = γΦ(s') − Φ(s) (Ng, Harada and Russell 1999). Φ(s') is 0 after termination."""
     return gamma * after - before

@@ -11,7 +11,7 @@ from reward_kernels.interaction.network_spaces import NetworkSpaces
 from reward_kernels.interaction.vector import VectorCopies
 from reward_kernels.learners.ppo.collecting import Collector, Player, PolicySlots
 from reward_kernels.learners.run import EpisodeLog
-from reward_kernels.wrappers.computer import Info
+from reward_kernels.wrappers.computer import InfoDict
 
 
 class VectorCollector(Collector):
@@ -63,7 +63,7 @@ class VectorCollector(Collector):
                 group.set_masks(self._indices, found)
 
     def _end(
-        self, player: Player, ended: np.ndarray, terminated: np.ndarray, infos: Info, found: Any
+        self, player: Player, ended: np.ndarray, terminated: np.ndarray, infos: InfoDict, found: Any
     ) -> None:
         """Close the episodes that have `ended`, and prepare the next step as the mode needs."""
         vector, (group,), who = self._vector, self.groups, ended.nonzero()[0].tolist()

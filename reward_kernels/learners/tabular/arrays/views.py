@@ -13,7 +13,7 @@ from reward_kernels.core.errors import InputError
 from reward_kernels.envs.population import PopulationEnv, Step, entries, per_row, select, split
 from reward_kernels.mdp.purity import EDITS, unrepeatable
 from reward_kernels.mdp.watch import Watch
-from reward_kernels.rewards.peers import Comparison, JointRewards
+from reward_kernels.rewards.peers import JointRewards, PeerComparison
 from reward_kernels.rewards.steps import State, Transition, as_array, as_key, variant, withheld
 from reward_kernels.rewards.term import Function, NeedsLiveEnv
 
@@ -69,7 +69,7 @@ class Scene:
     def numbers(self) -> dict[Hashable, int]:
         return {name: number for number, name in enumerate(self.env.possible_agents)}
 
-    def compared(self, comparison: Comparison) -> np.ndarray:
+    def compared(self, comparison: PeerComparison) -> np.ndarray:
         """The comparison's answer for each of those who act."""
         rewards = self.step.rewards[self.rows]
         if smoothing := comparison.smoothing:
@@ -309,7 +309,7 @@ class PopulationTransitions(PopulationRows, Transition):
         agents, actions = self._scene.before
         return self._own(actions[agents.searchsorted(self._scene.agents)]).astype(np.int64)
 
-    def compared(self, comparison: Comparison) -> np.ndarray:
+    def compared(self, comparison: PeerComparison) -> np.ndarray:
         """The comparison's answer for each row."""
         return self._own(self._scene.compared(comparison))
 
