@@ -36,17 +36,23 @@ FAMILIES = {family.__name__: family for group in GROUPS.values() for family in g
 
 
 class AnyKernel(Kernel, stored_as="kernels.Any"):
-    """A search space of whole families, each with its declared ranges. A sample is a plain kernel.
+    """A search space over kernel families and their parameters. A sample is a plain kernel.
 
     Args:
-        position: How to read the position, and its box.
+        position: The function that reads the position, and its box.
         anchor: A fixed point or a function of the state. By default it is searched over the box.
-        families: Names of families or of groups ("gradients", "radial", "surfaces"). Those
-            that do not fit the position's dimension are left out.
+        families: Names of families or of groups ("gradients", "radial", "surfaces"). Those that do
+            not fit the position's dimension are left out.
+        stage: A function of the step. Where it is false, the kernel is 0.
         family: The choice among the families' spaces. It is built from the other arguments.
 
-    >>> list(AnyKernel(Position.grid(8, 8), [7, 7], ["Linear", "InverseRadial"]).parameters())
-    ['family', 'family.InverseRadial.length_scale', 'family.InverseRadial.norm']
+    Raises:
+        InputError: If a family is unknown, or none fits the position's dimensions.
+
+    Examples:
+        >>> space = AnyKernel(Position.grid(8, 8), [7, 7], ["Linear", "InverseRadial"])
+        >>> list(space.parameters())
+        ['family', 'family.InverseRadial.length_scale', 'family.InverseRadial.norm']
     """
 
     position: Position
@@ -71,7 +77,7 @@ class AnyKernel(Kernel, stored_as="kernels.Any"):
             named += GROUPS.get(name) or [FAMILIES[name]]
         if not named:
             raise InputError(f"families is empty: name some of {', '.join([*GROUPS, *FAMILIES])}.")
-        # Where none fits, building the first says why.
+        # If none fits, building the first raises an error that says why.
         return [cls for cls in named if cls.fits(self.position.dims)] or named
 
     def readers(self) -> Iterator[tuple[Role, Any, Any]]:

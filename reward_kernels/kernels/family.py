@@ -35,7 +35,7 @@ class Family(Kernel, stored_as="kernels.Family"):
         check_number("seed", self.seed, low=0, high=2**63, integer=True)
 
     def ranges(self) -> dict[str, Any]:
-        """The range that this kernel declares for each parameter."""
+        """Returns the search range that this kernel declares for each parameter."""
         return {"sigma": Range(0.0, 1.0), "noise": Range(0.0, 0.1)}
 
     def space(self, *names: str) -> Self:

@@ -26,17 +26,20 @@ class KernelFunction(Value, stored_as="kernels.Function"):
     def check(self) -> None:
         check_function("stage", self.stage, optional=True)
 
-    def __call__(self, step: Any) -> float:
+    def __call__(self, step: State | Transition) -> float:
         reading = Quantities()
         reading.source = step
         return self._on_step(reading)
 
     def combine(self, read: Read) -> np.ndarray:
-        """The values of a batch of steps.
+        """Evaluates the kernel on a batch of steps.
 
         Args:
-            read: Gives the answers of one of the kernel's readers, as an array with a row for each
+            read: Returns the values of one of the kernel's readers, as an array with a row for each
                 step. It is called once for each distinct reader.
+
+        Returns:
+            An array with one value for each step.
         """
         reading = Quantities()
         reading.source = read
@@ -62,7 +65,7 @@ class KernelFunction(Value, stored_as="kernels.Function"):
         return next(iter(parts)) if len(parts) == 1 else Place(tuple(parts))
 
     def readers(self) -> Iterator[tuple[Role, Any, Any]]:
-        """A tuple (role, function, kernel that holds it) for each function that is read."""
+        """Yields (role, function, owning kernel) for each function that the kernel reads."""
         for part in self._inner:
             yield from part.readers()
         if self.stage is not None:
@@ -133,9 +136,9 @@ class KernelFunction(Value, stored_as="kernels.Function"):
 
 
 class Place(Value, stored_as="kernels.Place"):
-    """The answers of several readers, as one tuple."""
+    """A function that returns the values of several readers as one tuple."""
 
     readers: tuple[Function, ...] = field(metadata=FUNCTION)
 
-    def __call__(self, step: Any) -> tuple[Any, ...]:
+    def __call__(self, step: State | Transition) -> tuple[Any, ...]:
         return tuple([reader(step) for reader in self.readers])

@@ -13,13 +13,24 @@ from reward_kernels.kernels.spatial import Spatial
 
 
 class Linear(Spatial, stored_as="kernels.Linear"):
-    """κ = 1 − Manhattan distance to the anchor / the box's Manhattan diameter.
+    """A linear gradient: κ = 1 − Manhattan distance to the anchor / the box's diameter.
 
-    The anchor is by default the box's highest corner.
+    Args:
+        position: The function that reads the position, and its box.
+        anchor: A fixed point, or a function of the state. The default is the box's highest corner.
+        stage: A function of the step. Where it is false, the kernel is 0.
+        sigma: σ, whose square scales κ.
+        noise: The upper bound of the uniform noise ξ, which is fixed for each position.
+        seed: The seed of the noise.
+        normalise: Whether to stretch κ to run from 0 to 1 over the box.
 
-    >>> from reward_kernels.kernels import Position
-    >>> Linear(Position.grid(3, 3)).over([[0, 0], [0, 1], [2, 2]]).tolist()
-    [0.0, 0.25, 1.0]
+    Raises:
+        InputError: If an argument is invalid, or does not fit the position's dimensions.
+
+    Examples:
+        >>> from reward_kernels.kernels import Position
+        >>> Linear(Position.grid(3, 3)).over([[0, 0], [0, 1], [2, 2]]).tolist()
+        [0.0, 0.25, 1.0]
     """
 
     def default_anchor(self) -> np.ndarray:
@@ -37,12 +48,24 @@ class Irregular(Linear, stored_as="kernels.Irregular"):
     """A `Linear` gradient with a different slope on each side of a diagonal through the anchor.
 
     Args:
+        position: The function that reads the position, and its box.
+        anchor: A fixed point, or a function of the state. The default is the box's highest corner.
         ratio: The slope where the first coordinate has further to go than the others have on
             average, over the slope elsewhere. Each is measured as a fraction of its side.
+        stage: A function of the step. Where it is false, the kernel is 0.
+        sigma: σ, whose square scales κ.
+        noise: The upper bound of the uniform noise ξ, which is fixed for each position.
+        seed: The seed of the noise.
+        normalise: Whether to stretch κ to run from 0 to 1 over the box.
 
-    >>> from reward_kernels.kernels import Position
-    >>> Irregular(Position.grid(3, 3), ratio=2, normalise=False).over([[0, 2], [2, 0]]).tolist()
-    [0.5, 0.75]
+    Raises:
+        InputError: If an argument is invalid, or does not fit the position's dimensions.
+
+    Examples:
+        >>> from reward_kernels.kernels import Position
+        >>> slope = Irregular(Position.grid(3, 3), ratio=2, normalise=False)
+        >>> slope.over([[0, 2], [2, 0]]).tolist()
+        [0.5, 0.75]
     """
 
     min_dims = 2
@@ -68,14 +91,25 @@ class Irregular(Linear, stored_as="kernels.Irregular"):
 
 
 class Split(Spatial, stored_as="kernels.Split"):
-    """κ falls in proportion to the distance from a diagonal through the anchor.
+    """A ridge: κ falls in proportion to the distance from a diagonal through the anchor.
 
     Args:
-        direction: The diagonal's direction; by default, from the lowest corner to the highest.
+        position: The function that reads the position, and its box.
+        anchor: A fixed point, or a function of the state. The default is the middle of the box.
+        direction: The diagonal's direction. The default is from the lowest corner to the highest.
+        stage: A function of the step. Where it is false, the kernel is 0.
+        sigma: σ, whose square scales κ.
+        noise: The upper bound of the uniform noise ξ, which is fixed for each position.
+        seed: The seed of the noise.
+        normalise: Whether to stretch κ to run from 0 to 1 over the box.
 
-    >>> from reward_kernels.kernels import Position
-    >>> Split(Position.grid(3, 3)).over([[0, 0], [0, 1], [0, 2]]).round(2).tolist()
-    [1.0, 0.5, 0.0]
+    Raises:
+        InputError: If an argument is invalid, or does not fit the position's dimensions.
+
+    Examples:
+        >>> from reward_kernels.kernels import Position
+        >>> Split(Position.grid(3, 3)).over([[0, 0], [0, 1], [0, 2]]).round(2).tolist()
+        [1.0, 0.5, 0.0]
     """
 
     min_dims = 2

@@ -28,15 +28,16 @@ from reward_kernels.rewards.term import Function
 
 
 class Cooperators(Value, stored_as="kernels.Cooperators"):
-    """The fraction of agents that play `action`.
+    """A function of a transition: the fraction of agents that play `action`.
 
     Args:
         action: The action that counts as cooperation.
         of: Reads the joint action from a transition. By default it is `t.actions` or, where one
             policy moves every agent, `t.action`.
 
-    >>> Cooperators()(Transition(0, [1, 0, 1, 1], 0.0, 0, False, False, {}))
-    0.75
+    Examples:
+        >>> Cooperators()(Transition(0, [1, 0, 1, 1], 0.0, 0, False, False, {}))
+        0.75
     """
 
     action: int = 1
@@ -59,16 +60,20 @@ class Cooperators(Value, stored_as="kernels.Cooperators"):
 
 
 class Flattened(Value, stored_as="kernels.Flattened"):
-    """The joint action's index among all joint actions, over the last index.
+    """A function of a transition: the joint action's index, scaled to run from 0 to 1.
 
-    The first agent is the leading digit. Agents are in the order of their names, 2 before 10.
+    The first agent's action is the leading digit. Agents are sorted by name, with 2 before 10.
 
     Args:
         actions: How many actions each agent has.
         of: Reads the joint action from a transition, as in `Cooperators`.
 
-    >>> Flattened()(Transition(0, [0, 1, 0, 1], 0.0, 0, False, False, {})) == 5 / 15
-    True
+    Raises:
+        InputError: If `actions` is less than 2.
+
+    Examples:
+        >>> Flattened()(Transition(0, [0, 1, 0, 1], 0.0, 0, False, False, {})) == 5 / 15
+        True
     """
 
     actions: int = 2
@@ -98,8 +103,9 @@ class Played(Reader, stored_as="kernels.Played"):
     Args:
         action: The action to look for.
 
-    >>> Played(1)(Transition(0, 1, 0.0, 0, False, False, {}))
-    True
+    Examples:
+        >>> Played(1)(Transition(0, 1, 0.0, 0, False, False, {}))
+        True
     """
 
     action: Tunable
@@ -120,15 +126,18 @@ class Joint(Family, stored_as="kernels.Joint"):
     zero_mean: Tunable = field(default=False, kw_only=True)
 
     def formula(self, u: np.ndarray) -> np.ndarray:
-        """κ, from 0 to 1, at each point of the axis.
+        """Computes κ on the joint-action axis.
 
         Args:
             u: The points, each from 0 to 1.
+
+        Returns:
+            κ at each point, from 0 to 1.
         """
         raise NotImplementedError
 
     def mean(self) -> float:
-        """The mean of `formula` over the axis."""
+        """Returns the mean of `formula` over the axis."""
         raise NotImplementedError
 
     def check(self) -> None:
@@ -171,10 +180,22 @@ class Joint(Family, stored_as="kernels.Joint"):
 
 
 class JointLinear(Joint, stored_as="kernels.JointLinear"):
-    """κ = u.
+    """A kernel that rises linearly along the joint-action axis u: κ = u.
 
-    >>> JointLinear(zero_mean=True).over([0, 0.5, 1]).tolist()
-    [-0.5, 0.0, 0.5]
+    Args:
+        joint: A function that maps a transition's joint action to u, from 0 to 1.
+        stage: A function of the step. Where it is false, the kernel is 0.
+        sigma: σ, whose square scales κ.
+        noise: The upper bound of the uniform noise ξ, which is fixed for each u.
+        seed: The seed of the noise.
+        zero_mean: Whether to subtract κ's mean over the axis. Otherwise κ is never negative.
+
+    Raises:
+        InputError: If an argument is invalid.
+
+    Examples:
+        >>> JointLinear(zero_mean=True).over([0, 0.5, 1]).tolist()
+        [-0.5, 0.0, 0.5]
     """
 
     def formula(self, u: np.ndarray) -> np.ndarray:
@@ -185,14 +206,26 @@ class JointLinear(Joint, stored_as="kernels.JointLinear"):
 
 
 class JointPeriodic(Joint, stored_as="kernels.JointPeriodic"):
-    """κ = (1 + cos 2π(u − peak) / period) / 2. Times a `JointLinear`, its peaks rise.
+    """A wave along the joint-action axis u: κ = (1 + cos 2π(u − peak) / period) / 2.
+
+    Multiply it by a `JointLinear` for peaks that rise with u.
 
     Args:
+        joint: A function that maps a transition's joint action to u, from 0 to 1.
         period: The distance between two peaks on the axis.
         peak: A point of the axis at which κ is 1.
+        stage: A function of the step. Where it is false, the kernel is 0.
+        sigma: σ, whose square scales κ.
+        noise: The upper bound of the uniform noise ξ, which is fixed for each u.
+        seed: The seed of the noise.
+        zero_mean: Whether to subtract κ's mean over the axis. Otherwise κ is never negative.
 
-    >>> JointPeriodic(period=0.5).over([0.5, 0.75, 1]).tolist()
-    [1.0, 0.0, 1.0]
+    Raises:
+        InputError: If an argument is invalid.
+
+    Examples:
+        >>> JointPeriodic(period=0.5).over([0.5, 0.75, 1]).tolist()
+        [1.0, 0.0, 1.0]
     """
 
     period: Tunable = 0.5

@@ -1,4 +1,4 @@
-"""What every kernel offers, and the sums and products that its operators build."""
+"""The base class of kernels, and the sums and products that its operators build."""
 
 import operator
 from collections.abc import Iterator, Mapping
@@ -24,25 +24,38 @@ FORMAT = 1
 
 
 class Kernel(KernelFunction):
-    """A governance kernel (Rana, Oesterle and Brinkmann 2024): a term's `fn` with a shape.
+    """The base class of governance kernels (Rana, Oesterle and Brinkmann 2024).
 
+    A kernel is a function with a shape, such as a hill or a slope, for use as a term's `fn`.
     Kernels over states suit `Potential` and `Bonus`, and kernels over the joint action suit
     `Feature`. They combine with ``+`` and ``*``, with each other and with numbers.
 
     Args:
         stage: A function of the step. Where it is false, the kernel is 0.
+
+    Examples:
+        >>> from reward_kernels.kernels import Linear, Position
+        >>> kernel = 2 * Linear(Position.grid(5)) + 1
+        >>> kernel.over([0, 2, 4]).tolist()
+        [1.0, 2.0, 3.0]
     """
 
     def over(
         self, points: ArrayLike, *, held: Mapping[Function, Any] | None = None, agent: Any = None
     ) -> np.ndarray:
-        """The values at positions, one a row, or at points of the joint-action axis.
+        """Evaluates the kernel at many positions, or at points of the joint-action axis.
 
         Args:
-            points: The positions, or the points of the axis.
-            held: Answers for the kernel's readers. By default every stage is on, and an anchor
-                that follows the state lies in the middle of the box.
-            agent: Whose kernel to take from a `PerAgent`; by default the first.
+            points: The positions, one per row, or the points of the axis.
+            held: Fixed values for the functions that the kernel reads. By default every stage is
+                on, and an anchor that follows the state lies in the middle of the box.
+            agent: The agent whose kernel to take from a `PerAgent`. The default is the first.
+
+        Returns:
+            An array with one value for each point.
+
+        Raises:
+            InputError: If the kernel is a search space, or the points have the wrong dimensions.
         """
         check_concrete(self)
         rows = np.asarray(points, dtype=float)
@@ -64,31 +77,47 @@ class Kernel(KernelFunction):
         return self.combine(read)
 
     def when(self, stage: Function) -> "Kernel":
-        """This kernel where `stage` is true, and 0 elsewhere.
+        """Restricts the kernel to a stage of the task.
 
         Args:
             stage: A function of the step. A stage that the kernel already has must hold too.
+
+        Returns:
+            A kernel that equals this one where `stage` is true, and is 0 elsewhere.
         """
         return self.replace(stage=stage) if self.stage is None else Sum((self,), stage=stage)
 
     def normalised(self) -> "Kernel":
-        """This kernel, moved and scaled so that its `bounds` are 0 and 1."""
+        """Returns this kernel, shifted and scaled so that its `bounds` are 0 and 1."""
         return Normalised(self)
 
     def space(self, *names: str) -> Self:
-        """A search space: each shape parameter that was left out becomes its declared range.
+        """Builds a search space from the ranges that the kernel declares.
 
         Args:
-            names: Search just these parameters. "sigma" and "noise" are searched only if named.
+            *names: The parameters to search. The default is each shape parameter that was left at
+                its default. ``"sigma"`` and ``"noise"`` are searched only if named.
+
+        Returns:
+            A kernel in which those parameters are ranges or choices.
+
+        Raises:
+            InputError: If a name is not a parameter of the kernel.
         """
         raise NotImplementedError
 
     def plot(self, *, held: Mapping[Function, Any] | None = None, agent: Any = None) -> "Figure":
-        """A heat map, slices of a volume, or a curve.
+        """Draws the kernel as a curve, a heat map, or slices of a volume.
 
         Args:
-            held: Answers for the kernel's readers, as in `over`.
-            agent: Whose kernel to draw from a `PerAgent`; by default the first.
+            held: Fixed values for the functions that the kernel reads, as in `over`.
+            agent: The agent whose kernel to draw from a `PerAgent`. The default is the first.
+
+        Returns:
+            The Matplotlib figure.
+
+        Raises:
+            InputError: If the kernel is a search space.
         """
         from reward_kernels.kernels.plotting import plot
 
@@ -96,7 +125,7 @@ class Kernel(KernelFunction):
         return plot(self, held, agent)
 
     def save(self, path: files.StrPath) -> None:
-        """Write this kernel as JSON. Users' functions are saved by import path.
+        """Writes this kernel as JSON. Your own functions are saved by import path.
 
         Args:
             path: The file to write.
@@ -105,11 +134,14 @@ class Kernel(KernelFunction):
 
     @staticmethod
     def load(path: files.StrPath, *, functions: Mapping[str, Function] | None = None) -> "Kernel":
-        """Read a saved kernel.
+        """Reads a saved kernel. This imports the functions that the file names.
 
         Args:
             path: A file that `save` wrote.
             functions: Readers to use in place of the saved ones, by path, as in `Reward.load`.
+
+        Returns:
+            The kernel.
 
         Raises:
             InputError: If the file holds no kernel, or a reader cannot be imported.
@@ -146,7 +178,14 @@ class Composite(Kernel, stored_as="kernels.Composite"):
 
     @classmethod
     def of(cls, *parts: Any) -> Kernel:
-        """`parts` joined, with no brackets around those that this operator already joins."""
+        """Joins kernels and numbers, flattening those that this operator already joins.
+
+        Args:
+            *parts: The kernels and numbers.
+
+        Returns:
+            The joined kernel, or `NotImplemented` if a part is of another type.
+        """
         if not all(isinstance(part, Kernel | Real | Parameter) for part in parts):
             return NotImplemented
         groups = [p.parts if type(p) is cls and p.stage is None else (p,) for p in parts]
@@ -199,15 +238,20 @@ class Composite(Kernel, stored_as="kernels.Composite"):
 
 
 class Sum(Composite, stored_as="kernels.Sum"):
-    """Kernels superposed: what ``+`` builds.
+    """A sum of kernels and numbers, which the ``+`` operator builds.
 
     Args:
         parts: The kernels and numbers to add.
+        stage: A function of the step. Where it is false, the kernel is 0.
 
-    >>> from reward_kernels.kernels import JointLinear, JointPeriodic
-    >>> both = JointLinear() + 0.5 * JointPeriodic()
-    >>> both, both.bounds
-    (JointLinear() + 0.5 * JointPeriodic(), (0.0, 1.5))
+    Raises:
+        InputError: If no part is a kernel, or kernels over states and over actions are mixed.
+
+    Examples:
+        >>> from reward_kernels.kernels import JointLinear, JointPeriodic
+        >>> both = JointLinear() + 0.5 * JointPeriodic()
+        >>> both, both.bounds
+        (JointLinear() + 0.5 * JointPeriodic(), (0.0, 1.5))
     """
 
     symbol = "+"
@@ -215,14 +259,19 @@ class Sum(Composite, stored_as="kernels.Sum"):
 
 
 class Product(Composite, stored_as="kernels.Product"):
-    """Kernels multiplied: what ``*`` builds.
+    """A product of kernels and numbers, which the ``*`` operator builds.
 
     Args:
         parts: The kernels and numbers to multiply.
+        stage: A function of the step. Where it is false, the kernel is 0.
 
-    >>> from reward_kernels.kernels import JointLinear
-    >>> (JointLinear() * JointLinear()).over([0.5]).tolist()
-    [0.25]
+    Raises:
+        InputError: If no part is a kernel, or kernels over states and over actions are mixed.
+
+    Examples:
+        >>> from reward_kernels.kernels import JointLinear
+        >>> (JointLinear() * JointLinear()).over([0.5]).tolist()
+        [0.25]
     """
 
     symbol = "*"
@@ -230,14 +279,19 @@ class Product(Composite, stored_as="kernels.Product"):
 
 
 class Normalised(Kernel, stored_as="kernels.Normalised"):
-    """A kernel whose bounds are mapped to 0 and 1: what `Kernel.normalised` builds.
+    """A kernel rescaled so that its bounds are 0 and 1, which `Kernel.normalised` builds.
 
     Args:
         kernel: The kernel to rescale.
+        stage: A function of the step. Where it is false, the kernel is 0.
 
-    >>> from reward_kernels.kernels import JointLinear
-    >>> (4 * JointLinear() + 1).normalised().over([0, 0.5, 1]).tolist()
-    [0.0, 0.5, 1.0]
+    Raises:
+        InputError: If `kernel` is not a kernel.
+
+    Examples:
+        >>> from reward_kernels.kernels import JointLinear
+        >>> (4 * JointLinear() + 1).normalised().over([0, 0.5, 1]).tolist()
+        [0.0, 0.5, 1.0]
     """
 
     kernel: Kernel

@@ -14,6 +14,7 @@ from reward_kernels.kernels.arithmetic import total
 from reward_kernels.kernels.function import Role
 from reward_kernels.kernels.kernel import Kernel, check_alike, check_kernel, readers_of
 from reward_kernels.kernels.sharing import Quantity, SharingPlan
+from reward_kernels.rewards.steps import State, Transition
 from reward_kernels.rewards.term import Function
 
 
@@ -28,7 +29,7 @@ class IsAgent(Value, stored_as="kernels.IsAgent"):
         """Whether it takes a batch, which it does unless a user's function reads the name."""
         return self.who is None
 
-    def __call__(self, step: Any) -> Any:
+    def __call__(self, step: State | Transition) -> Any:
         agent = step.agent if self.who is None else self.who(step)
         if step.is_batch:
             return np.array([self._is_named(one) for one in agent.tolist()], dtype=bool)
@@ -46,13 +47,18 @@ class PerAgent(Kernel, stored_as="kernels.PerAgent"):
     Args:
         kernels: Each agent's kernel, by the agent's name.
         who: Reads the agent's name, where one policy moves several. By default, `step.agent`.
+        stage: A function of the step. Where it is false, the kernel is 0.
 
-    >>> from reward_kernels import State
-    >>> from reward_kernels.kernels import Linear, Position
-    >>> line = Position.grid(5)
-    >>> apart = PerAgent({"left": Linear(line, anchor=[0]), "right": Linear(line, anchor=[4])})
-    >>> apart(State(obs=1, info={}, agent="left")), apart(State(obs=1, info={}, agent="right"))
-    (0.75, 0.25)
+    Raises:
+        InputError: If `kernels` is empty, or mixes kernels over states and over actions.
+
+    Examples:
+        >>> from reward_kernels import State
+        >>> from reward_kernels.kernels import Linear, Position
+        >>> line = Position.grid(5)
+        >>> apart = PerAgent({"left": Linear(line, anchor=[0]), "right": Linear(line, anchor=[4])})
+        >>> [apart(State(obs=1, info={}, agent=agent)) for agent in ("left", "right")]
+        [0.75, 0.25]
     """
 
     _is_unconditional = False

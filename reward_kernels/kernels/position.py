@@ -23,10 +23,14 @@ class Position(Value, stored_as="kernels.Position"):
     Args:
         fn: A function of a state that returns the coordinates.
         high: The highest value of each coordinate.
-        low: The lowest: one number for all, or one for each.
+        low: The lowest value: one number for all coordinates, or one for each.
 
-    >>> Position(Entries([0, 2]), high=[2.4, 0.2], low=[-2.4, -0.2]).dims
-    2
+    Raises:
+        InputError: If `low` and `high` differ in length, or do not enclose a box.
+
+    Examples:
+        >>> Position(Entries([0, 2]), high=[2.4, 0.2], low=[-2.4, -0.2]).dims
+        2
     """
 
     fn: Function = field(metadata=FUNCTION)
@@ -50,13 +54,20 @@ class Position(Value, stored_as="kernels.Position"):
 
     @staticmethod
     def grid(*shape: int) -> "Position":
-        """The cell of a grid whose observation numbers the cells row by row, as FrozenLake's does.
+        """Builds the position of a grid whose observation numbers the cells row by row.
 
         Args:
-            shape: The number of cells along each side.
+            *shape: The number of cells along each side.
 
-        >>> Position.grid(8, 8).fn(State(obs=10, info={}))
-        (1, 2)
+        Returns:
+            A position whose coordinates are the cell's row and column, as in FrozenLake.
+
+        Raises:
+            InputError: If a side has fewer than two cells.
+
+        Examples:
+            >>> Position.grid(8, 8).fn(State(obs=10, info={}))
+            (1, 2)
         """
         return Position(Cell(shape), [side - 1 for side in shape])
 
@@ -84,13 +95,17 @@ class Position(Value, stored_as="kernels.Position"):
 
 
 class Cell(Reader, stored_as="kernels.Cell"):
-    """The coordinates of a numbered cell in a grid. A batch gives a row for each state.
+    """A function of a state: the coordinates of the grid cell that the observation numbers.
 
     Args:
         shape: The number of cells along each side.
 
-    >>> Cell([4, 12])(State(obs=36, info={}))
-    (3, 0)
+    Raises:
+        InputError: If a side has fewer than two cells.
+
+    Examples:
+        >>> Cell([4, 12])(State(obs=36, info={}))
+        (3, 0)
     """
 
     shape: tuple[int, ...]
@@ -121,14 +136,18 @@ class Cell(Reader, stored_as="kernels.Cell"):
 
 
 class Entries(Reader, stored_as="kernels.Entries"):
-    """Some entries of a flat observation, as floats. A batch gives a row for each state.
+    """A function of a state: some entries of a flat observation, as floats.
 
     Args:
         indices: The entries to read, in order.
         key: The part to read them from, in a dict or tuple observation.
 
-    >>> Entries([0, 2])(State(obs=[0.5, 0.0, -0.1, 0.0], info={}))
-    (0.5, -0.1)
+    Raises:
+        InputError: If `indices` is not a list of whole numbers.
+
+    Examples:
+        >>> Entries([0, 2])(State(obs=[0.5, 0.0, -0.1, 0.0], info={}))
+        (0.5, -0.1)
     """
 
     indices: tuple[int, ...]

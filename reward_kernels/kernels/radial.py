@@ -44,22 +44,40 @@ class Radial(Spatial, stored_as="kernels.Radial"):
         return self.profile(distance, self._length)
 
     def profile(self, distance: np.ndarray, length: float) -> np.ndarray:
-        """κ at each distance.
+        """Computes κ from the distance to the anchor.
 
         Args:
-            distance: d, as a number or an array.
+            distance: The distance d, as a number or an array.
             length: The length scale l.
+
+        Returns:
+            κ at each distance.
         """
         raise NotImplementedError
 
 
 class SquaredExponential(Radial, stored_as="kernels.SquaredExponential"):
-    """κ = exp(−d² / 2l²).
+    """A Gaussian hill: κ = exp(−d² / 2l²), where d is the distance from the anchor.
 
-    >>> from reward_kernels.kernels import Position
-    >>> hill = SquaredExponential(Position.grid(8, 8), anchor=[7, 7], length_scale=4)
-    >>> hill.over([[0, 0], [4, 4], [7, 7]]).round(2).tolist()
-    [0.0, 0.55, 1.0]
+    Args:
+        position: The function that reads the position, and its box.
+        anchor: A fixed point, or a function of the state. The default is the middle of the box.
+        length_scale: l. The default is half of the box's longest side.
+        stage: A function of the step. Where it is false, the kernel is 0.
+        sigma: σ, whose square scales κ.
+        noise: The upper bound of the uniform noise ξ, which is fixed for each position.
+        seed: The seed of the noise.
+        normalise: Whether to stretch κ to run from 0 to 1 over the box.
+        norm: 2 for Euclidean distance, or 1 for Manhattan distance.
+
+    Raises:
+        InputError: If an argument is invalid, or does not fit the position's dimensions.
+
+    Examples:
+        >>> from reward_kernels.kernels import Position
+        >>> hill = SquaredExponential(Position.grid(8, 8), anchor=[7, 7], length_scale=4)
+        >>> hill.over([[0, 0], [4, 4], [7, 7]]).round(2).tolist()
+        [0.0, 0.55, 1.0]
     """
 
     def profile(self, distance: np.ndarray, length: float) -> np.ndarray:
@@ -67,14 +85,28 @@ class SquaredExponential(Radial, stored_as="kernels.SquaredExponential"):
 
 
 class RationalQuadratic(Radial, stored_as="kernels.RationalQuadratic"):
-    """κ = (1 + d² / 2αl²)^−α: the smaller α is, the longer the tail.
+    """A hill with a long tail: κ = (1 + d² / 2αl²)^−α, at distance d from the anchor.
 
     Args:
-        alpha: α, which is positive.
+        position: The function that reads the position, and its box.
+        anchor: A fixed point, or a function of the state. The default is the middle of the box.
+        length_scale: l. The default is half of the box's longest side.
+        alpha: α, which must be positive. A smaller value gives a longer tail.
+        stage: A function of the step. Where it is false, the kernel is 0.
+        sigma: σ, whose square scales κ.
+        noise: The upper bound of the uniform noise ξ, which is fixed for each position.
+        seed: The seed of the noise.
+        normalise: Whether to stretch κ to run from 0 to 1 over the box.
+        norm: 2 for Euclidean distance, or 1 for Manhattan distance.
 
-    >>> from reward_kernels.kernels import Position
-    >>> RationalQuadratic(Position.grid(9), [0], 1, alpha=0.5, normalise=False).over([0]).tolist()
-    [1.0]
+    Raises:
+        InputError: If an argument is invalid, or does not fit the position's dimensions.
+
+    Examples:
+        >>> from reward_kernels.kernels import Position
+        >>> hill = RationalQuadratic(Position.grid(9), [0], 1, alpha=1, normalise=False)
+        >>> hill.over([0, 2, 4]).round(2).tolist()
+        [1.0, 0.33, 0.11]
     """
 
     alpha: Tunable = 1.0
@@ -91,11 +123,26 @@ class RationalQuadratic(Radial, stored_as="kernels.RationalQuadratic"):
 
 
 class InverseRadial(Radial, stored_as="kernels.InverseRadial"):
-    """κ = 1 / (1 + d / l), which is steepest at the anchor.
+    """A peak that is steepest at the anchor: κ = 1 / (1 + d / l), at distance d from it.
 
-    >>> from reward_kernels.kernels import Position
-    >>> InverseRadial(Position.grid(9), [0], 1, normalise=False).over([0, 1, 3]).tolist()
-    [1.0, 0.5, 0.25]
+    Args:
+        position: The function that reads the position, and its box.
+        anchor: A fixed point, or a function of the state. The default is the middle of the box.
+        length_scale: l. The default is half of the box's longest side.
+        stage: A function of the step. Where it is false, the kernel is 0.
+        sigma: σ, whose square scales κ.
+        noise: The upper bound of the uniform noise ξ, which is fixed for each position.
+        seed: The seed of the noise.
+        normalise: Whether to stretch κ to run from 0 to 1 over the box.
+        norm: 2 for Euclidean distance, or 1 for Manhattan distance.
+
+    Raises:
+        InputError: If an argument is invalid, or does not fit the position's dimensions.
+
+    Examples:
+        >>> from reward_kernels.kernels import Position
+        >>> InverseRadial(Position.grid(9), [0], 1, normalise=False).over([0, 1, 3]).tolist()
+        [1.0, 0.5, 0.25]
     """
 
     def profile(self, distance: np.ndarray, length: float) -> np.ndarray:
@@ -103,15 +150,27 @@ class InverseRadial(Radial, stored_as="kernels.InverseRadial"):
 
 
 class Periodic(Radial, stored_as="kernels.Periodic"):
-    """κ = exp(−2 sin²(πd / p) / l²): rings around the anchor.
+    """Rings around the anchor: κ = exp(−2 sin²(πd / p) / l²), at distance d from it.
 
     Args:
-        length_scale: l has no unit here, and is 1 by default. A smaller one gives thinner rings.
-        period: p, by default half of the box's longest side.
+        position: The function that reads the position, and its box.
+        anchor: A fixed point, or a function of the state. The default is the middle of the box.
+        length_scale: l, which has no unit here and defaults to 1. Less gives thinner rings.
+        period: p. The default is half of the box's longest side.
+        stage: A function of the step. Where it is false, the kernel is 0.
+        sigma: σ, whose square scales κ.
+        noise: The upper bound of the uniform noise ξ, which is fixed for each position.
+        seed: The seed of the noise.
+        normalise: Whether to stretch κ to run from 0 to 1 over the box.
+        norm: 2 for Euclidean distance, or 1 for Manhattan distance.
 
-    >>> from reward_kernels.kernels import Position
-    >>> Periodic(Position.grid(9), anchor=[0], period=4).over([0, 2, 4]).round(2).tolist()
-    [1.0, 0.0, 1.0]
+    Raises:
+        InputError: If an argument is invalid, or does not fit the position's dimensions.
+
+    Examples:
+        >>> from reward_kernels.kernels import Position
+        >>> Periodic(Position.grid(9), anchor=[0], period=4).over([0, 2, 4]).round(2).tolist()
+        [1.0, 0.0, 1.0]
     """
 
     period: Tunable = None
@@ -133,15 +192,28 @@ class Periodic(Radial, stored_as="kernels.Periodic"):
 
 
 class LocallyPeriodic(Periodic, stored_as="kernels.LocallyPeriodic"):
-    """κ = exp(−2 sin²(πd / p) / l²) exp(−d² / 2l²): rings that fade with distance.
+    """Rings that fade with distance d: κ = exp(−2 sin²(πd / p) / l²) exp(−d² / 2l²).
 
     Args:
-        length_scale: l, by default half of the box's longest side.
+        position: The function that reads the position, and its box.
+        anchor: A fixed point, or a function of the state. The default is the middle of the box.
+        length_scale: l. The default is half of the box's longest side.
+        period: p. The default is half of the box's longest side.
+        stage: A function of the step. Where it is false, the kernel is 0.
+        sigma: σ, whose square scales κ.
+        noise: The upper bound of the uniform noise ξ, which is fixed for each position.
+        seed: The seed of the noise.
+        normalise: Whether to stretch κ to run from 0 to 1 over the box.
+        norm: 2 for Euclidean distance, or 1 for Manhattan distance.
 
-    >>> from reward_kernels.kernels import Position
-    >>> fading = LocallyPeriodic(Position.grid(9), [0], 2, period=2, normalise=False)
-    >>> fading.over([0, 1, 2]).round(2).tolist()
-    [1.0, 0.54, 0.61]
+    Raises:
+        InputError: If an argument is invalid, or does not fit the position's dimensions.
+
+    Examples:
+        >>> from reward_kernels.kernels import Position
+        >>> fading = LocallyPeriodic(Position.grid(9), [0], 2, period=2, normalise=False)
+        >>> fading.over([0, 1, 2]).round(2).tolist()
+        [1.0, 0.54, 0.61]
     """
 
     def ranges(self) -> dict[str, Any]:

@@ -25,12 +25,26 @@ class DimensionError(InputError):
 
 
 class Spatial(Family, stored_as="kernels.Spatial"):
-    """A kernel over states. A new family needs only `formula`.
+    """The base class of kernels over states: σ²κ + ξ. A new family only needs `formula`.
 
     Args:
-        position: How to read the position, and its box.
-        anchor: A fixed point, or a function of the state for an anchor that follows it.
-        normalise: Stretch κ to run from 0 to 1 over the box. Otherwise it is the bare formula.
+        position: The function that reads the position, and its box.
+        anchor: A fixed point, or a function of the state. The default is the middle of the box.
+        stage: A function of the step. Where it is false, the kernel is 0.
+        sigma: σ, whose square scales κ.
+        noise: The upper bound of the uniform noise ξ, which is fixed for each position.
+        seed: The seed of the noise.
+        normalise: Whether to stretch κ to run from 0 to 1 over the box.
+
+    Raises:
+        InputError: If an argument is invalid, or does not fit the position's dimensions.
+
+    Examples:
+        >>> class Cone(Spatial):
+        ...     def formula(self, offset):
+        ...         return 1 - np.linalg.norm(offset, axis=1) / 4
+        >>> Cone(Position.grid(5), anchor=[0]).over([0, 1, 4]).tolist()
+        [1.0, 0.75, 0.0]
     """
 
     min_dims: ClassVar[int] = 1
@@ -41,10 +55,13 @@ class Spatial(Family, stored_as="kernels.Spatial"):
     normalise: bool = field(default=True, kw_only=True)
 
     def formula(self, offset: np.ndarray) -> np.ndarray:
-        """κ, from 0 to 1, for each row of position minus anchor.
+        """Computes κ from the position minus the anchor.
 
         Args:
             offset: An array with a row for each point and a column for each coordinate.
+
+        Returns:
+            κ for each row, from 0 to 1.
         """
         return self._by_coordinate(list(offset.T))
 
@@ -56,15 +73,18 @@ class Spatial(Family, stored_as="kernels.Spatial"):
         raise NotImplementedError
 
     def default_anchor(self) -> np.ndarray:
-        """The anchor where none is given."""
+        """Returns the anchor that is used if none is given."""
         return self.position.middle
 
     @classmethod
     def fits(cls, dims: int) -> bool:
-        """Whether the formula has a meaning in this many dimensions.
+        """Checks whether the formula is defined in a number of dimensions.
 
         Args:
             dims: The number of coordinates.
+
+        Returns:
+            True if it is.
         """
         return cls.min_dims <= dims <= (cls.max_dims or dims)
 
@@ -121,7 +141,7 @@ class Spatial(Family, stored_as="kernels.Spatial"):
 
     @cached_property
     def _extent(self) -> tuple[float, float]:
-        """The least and the most that the formula gives, over the offsets that can occur."""
+        """The formula's minimum and maximum over the offsets that can occur."""
         if callable(self.anchor):
             low, high = -self.position.sides, self.position.sides
         else:
@@ -135,7 +155,7 @@ class Spatial(Family, stored_as="kernels.Spatial"):
         return self._coordinates(self.position.fn, plan)
 
     def _coordinates(self, reader: Any, plan: SharingPlan) -> Quantity:
-        """The answer of `reader`, checked: a list of numbers or, in a batch, of arrays."""
+        """The validated value of `reader`: a list of numbers or, in a batch, of arrays."""
         answer, dims = plan.answer(reader), self.position.dims
 
         def of_batch(reading: Quantities) -> list[np.ndarray]:
