@@ -16,19 +16,26 @@ MULTIPLIER = 3.0
 
 
 class Dilemma(Population):
-    """Each round, agent i defects (0) or cooperates (1), for 3 vᵢ × cooperating fraction − aᵢ.
+    """A repeated public-goods game, in which each agent defects (0) or cooperates (1).
+
+    In each round, agent i gets 3 vᵢ × the fraction of agents that cooperate − its action aᵢ.
 
     Args:
-        agents: How many play.
-        heterogeneous: Every second agent values the pot twice as much: its v is 2, not 1.
-        sparse: Give the public reward only when all agents cooperate.
+        agents: The number of agents.
+        heterogeneous: Whether every second agent values the public good twice as much (v = 2).
+        sparse: Whether to give the public reward only when all agents cooperate.
         rounds: The round at which an episode is truncated.
-        observe_share: Show ``[own last action, last number of cooperators]``, not the first alone.
+        observe_share: Whether an agent observes the last number of cooperators as well as its own
+            last action.
 
-    >>> env = parallel_env(agents=4)
-    >>> _ = env.reset()
-    >>> env.step({"agent_0": 1, "agent_1": 1, "agent_2": 0, "agent_3": 0})[1]
-    {'agent_0': 0.5, 'agent_1': 2.0, 'agent_2': 1.5, 'agent_3': 3.0}
+    Raises:
+        InputError: If an argument is invalid, or the agents would not fit in memory.
+
+    Examples:
+        >>> env = parallel_env(agents=4)
+        >>> _ = env.reset()
+        >>> env.step({"agent_0": 1, "agent_1": 1, "agent_2": 0, "agent_3": 0})[1]
+        {'agent_0': 0.5, 'agent_1': 2.0, 'agent_2': 1.5, 'agent_3': 3.0}
     """
 
     metadata: ClassVar[dict[str, Any]] = {
@@ -87,10 +94,42 @@ class Dilemma(Population):
 
 
 def parallel_env(**options: Any) -> PopulationEnv:
-    """The game as a PettingZoo Parallel env. See `Dilemma` for the options."""
+    """Builds the social dilemma, with simultaneous actions.
+
+    Args:
+        **options: The arguments of `Dilemma`: `agents`, `heterogeneous`, `sparse`, `rounds` and
+            `observe_share`.
+
+    Returns:
+        A PettingZoo Parallel env.
+
+    Raises:
+        InputError: If an option is invalid.
+
+    Examples:
+        >>> parallel_env(agents=2).possible_agents
+        ['agent_0', 'agent_1']
+    """
     return PopulationEnv(Dilemma(**options))
 
 
 def env(**options: Any) -> AECEnv:
-    """The game as a PettingZoo AEC env."""
+    """Builds the social dilemma for PettingZoo's turn-based interface.
+
+    Args:
+        **options: The arguments of `Dilemma`: `agents`, `heterogeneous`, `sparse`, `rounds` and
+            `observe_share`.
+
+    Returns:
+        A PettingZoo AEC env.
+
+    Raises:
+        InputError: If an option is invalid.
+
+    Examples:
+        >>> game = env(agents=2)
+        >>> game.reset(seed=0)
+        >>> game.agent_selection
+        'agent_0'
+    """
     return parallel_to_aec(parallel_env(**options))

@@ -12,7 +12,7 @@ from reward_kernels.envs.masks import MaskMethod, with_mask
 from reward_kernels.rewards.steps import as_key, snapshot
 from reward_kernels.rewards.term import NeedsLiveEnv
 
-# A step that draws a random number is repeated this often, up to a total over all steps.
+# A step that draws a random number is repeated this many times, up to a total over all steps.
 _REPEATS, _REPEATS_IN_ALL = 20, 20_000
 
 
@@ -79,8 +79,8 @@ class Declared:
     """The `Dynamics` of a `Finite` env, found by stepping the env itself.
 
     Args:
-        env: What declares the state.
-        layers: The whole env, outermost first, which is what is stepped.
+        env: The env or wrapper that declares the state.
+        layers: The layers of the env, outermost first. The outermost is stepped.
         agents: Its agents; ``[None]`` for a single-agent Gymnasium env.
         time_limit: The step at which it truncates.
     """
@@ -196,5 +196,5 @@ def false_declaration(env: Any, evidence: str) -> InputError:
     return InputError(
         f"{type(env).__name__}'s declaration of its state is false: {evidence}. The env must be "
         "deterministic, state_key must hold all that decides a step and an observation, and "
-        "restore_state must restore it. Mend them, or remove state_key to learn on the live env."
+        "restore_state must restore it. Fix them, or remove state_key to learn on the live env."
     )

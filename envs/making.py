@@ -23,7 +23,7 @@ _REGISTRIES: tuple[Any, ...] = gym.registry, pettingzoo.parallel_registry, petti
 
 
 class Env(Value):
-    """An env factory that can be saved: an id or an import path, and its keyword arguments.
+    """An env factory that can be saved: an id or an import path, with keyword arguments.
 
     An id is looked up in Gymnasium, then among PettingZoo's Parallel envs, then its AEC envs.
     ``module:Id`` imports the module first, and ``module:function`` calls the function.
@@ -31,14 +31,16 @@ class Env(Value):
 
     Args:
         id: The env's id or import path.
-        options: Its keyword arguments. `tune` searches those that hold a `Range` or a `Choice`,
-            and scores every candidate on the env with those arguments left out.
+        options: Its keyword arguments. `tune` searches those that hold a `Range` or a `Choice`, and
+            scores every candidate on the env with those arguments left out.
 
     Raises:
-        InputError: If an argument is not of that kind.
+        InputError: If `id` is not a string or `options` is not a dict. Calling the factory raises
+            it if the id is unknown.
 
-    >>> Env("FrozenLake-v1", {"is_slippery": False})().spec.kwargs["is_slippery"]
-    False
+    Examples:
+        >>> Env("FrozenLake-v1", {"is_slippery": False})().spec.kwargs["is_slippery"]
+        False
     """
 
     id: str
@@ -49,11 +51,11 @@ class Env(Value):
             raise InputError(f"An env is an id and a table of options, got {self!r}.")
 
     def searched(self) -> list[str]:
-        """The names of the options that hold a `Range` or a `Choice`."""
+        """Returns the names of the options that hold a `Range` or a `Choice`."""
         return [name for name, one in self.options.items() if Env("", {name: one}).parameters()]
 
     def without_searched(self) -> "Env":
-        """The env on which a study scores its candidates: the searched options are left out."""
+        """Returns the env on which a study scores candidates, without the searched options."""
         searched = self.searched()
         return self.replace(options={k: v for k, v in self.options.items() if k not in searched})
 
@@ -111,7 +113,7 @@ class Registrations:
     """The env ids of this process, to be pickled and restored in another."""
 
     def __init__(self) -> None:
-        # They are pickled one by one, so that one's failure spoils no other.
+        # They are pickled one by one, so that one failure does not affect the others.
         self._pickles: dict[tuple[int, str], bytes] = {}
         self._specs: dict[tuple[int, str], Any] = {}
         for number, registry in enumerate(_REGISTRIES):
@@ -120,7 +122,7 @@ class Registrations:
                     self._pickles[number, name] = cloudpickle.dumps(spec)
 
     def restore(self) -> bool:
-        """Register each id as it was, and tell whether any had been registered otherwise since."""
+        """Restores each id's registration, and returns whether any had changed since."""
         # A package that is imported later registers its ids again, each with this warning.
         warnings.filterwarnings("ignore", ".*Overriding environment")
         while self._pickles:

@@ -26,7 +26,7 @@ class MaskMethod:
 
     @staticmethod
     def of(layers: Iterable[Any]) -> "MaskMethod | None":
-        """That of the outermost of an env's `layers` that has one."""
+        """Returns the method of the outermost of an env's `layers` that has one."""
         for layer in layers:
             defined = "action_masks" in vars(layer) or hasattr(type(layer), "action_masks")
             if defined and callable(layer.action_masks):

@@ -19,11 +19,12 @@ _MOST_AGENTS = 2**31 - 1
 def check_fits(
     agents: float, choices: np.ndarray, advice: Callable[[int], str] | None = None
 ) -> None:
-    """Refuse `agents` with a Q table each, if they need over half of the memory.
+    """Refuses a number of agents whose Q-tables would need over half of the memory.
 
     Args:
+        agents: The number of agents.
         choices: Each state's number of actions.
-        advice: Given the most agents that would fit, names the setting that gives so few.
+        advice: A function that, given the most agents that would fit, says which option to change.
     """
     states, actions = int(np.count_nonzero(choices)), int(choices.max())
     each = _BYTES_PER_AGENT + 8 * states * (actions + 2)

@@ -1,4 +1,4 @@
-"""Envs of many like agents that step as arrays, and the PettingZoo view on them."""
+"""Envs with many similar agents that step as arrays, and their PettingZoo interface."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
@@ -19,20 +19,25 @@ ByAgent = dict[Any, Any]
 
 
 class Step:
-    """What a step of a population gives. Each argument has one entry per row.
+    """The result of one step of a `Population`. Each argument has one entry per row.
 
     Args:
         states: The state reached.
         rewards: The env's own reward, or one number for all rows.
-        terminated: Whether the agent's episode ended by itself, or one flag for all rows.
-        truncated: Likewise, whether it was cut off.
-        info: Arrays by key. What is not an array holds for all rows.
+        terminated: Whether the agent reached a terminal state, or one flag for all rows.
+        truncated: Whether the agent's episode was cut short, or one flag for all rows.
+        info: Arrays by key. A value that is not an array applies to all rows.
         rows: The row of each agent that acted. Agents with the same outcome may share a row, which
-            is then shaped once; every row must be some agent's. By default each has its own.
+            is then shaped once. Every row must belong to some agent. By default each agent has its
+            own row.
         counts: The number of agents in each shared row, if the env knows it already.
 
-    >>> Step([0, 1], rewards=[-2.0, -1.0], terminated=True, rows=[0, 0, 1]).terminated
-    array([ True,  True])
+    Raises:
+        InputError: If an argument has the wrong number of entries.
+
+    Examples:
+        >>> Step([0, 1], rewards=[-2.0, -1.0], terminated=True, rows=[0, 0, 1]).terminated
+        array([ True,  True])
     """
 
     __slots__ = ("counts", "info", "rewards", "rows", "states", "terminated", "truncated")
@@ -80,18 +85,19 @@ class Population:
         time_limit: The most steps of an episode, if there is a limit. `step` enforces it.
         metadata: PettingZoo's metadata. ``"metrics"`` lists the info keys that a run records.
 
-    >>> class Minority(Population):
-    ...     size, choices = 101, [2]
-    ...     def reset(self, seed=None):
-    ...         return np.zeros(self.size, int), {}
-    ...     def step(self, agents, actions):
-    ...         crowd = np.bincount(actions)[actions]
-    ...         return Step(np.zeros_like(agents), crowd <= self.size // 2, terminated=True)
-    >>> env = PopulationEnv(Minority())
-    >>> _ = env.reset()
-    >>> rewards = env.step({agent: int(agent < 40) for agent in env.agents})[1]
-    >>> rewards[0], rewards[100]
-    (1.0, 0.0)
+    Examples:
+        >>> class Minority(Population):
+        ...     size, choices = 101, [2]
+        ...     def reset(self, seed=None):
+        ...         return np.zeros(self.size, int), {}
+        ...     def step(self, agents, actions):
+        ...         crowd = np.bincount(actions)[actions]
+        ...         return Step(np.zeros_like(agents), crowd <= self.size // 2, terminated=True)
+        >>> env = PopulationEnv(Minority())
+        >>> _ = env.reset()
+        >>> rewards = env.step({agent: int(agent < 40) for agent in env.agents})[1]
+        >>> rewards[0], rewards[100]
+        (1.0, 0.0)
     """
 
     size: int
@@ -100,35 +106,67 @@ class Population:
     metadata: ClassVar[dict[str, Any]] = {}
 
     def reset(self, seed: int | None = None) -> tuple[np.ndarray, Columns]:
-        """Start an episode. Returns each agent's state, and the info with one row per agent."""
+        """Starts an episode.
+
+        Args:
+            seed: The seed of the env's random numbers, or None to continue their sequence.
+
+        Returns:
+            Each agent's state, and the info with one row per agent.
+        """
         raise NotImplementedError
 
     def step(self, agents: np.ndarray, actions: np.ndarray) -> Step:
-        """Let `agents`, all who are still in the episode in rising order, take `actions`.
+        """Advances the episode by one step.
 
-        Both arrays are the caller's: do not keep or change them.
+        Both arrays belong to the caller, so do not keep or change them.
+
+        Args:
+            agents: The numbers of all agents that are still in the episode, in ascending order.
+            actions: The action of each of those agents.
+
+        Returns:
+            Their next states, rewards, flags and infos.
         """
         raise NotImplementedError
 
     def names(self) -> Sequence[Hashable]:
-        """What PettingZoo and rewards call the agents. By default, their numbers."""
+        """Returns the agents' names for PettingZoo and for rewards. By default, their numbers."""
         return range(self.size)
 
     def observe(self, states: np.ndarray) -> np.ndarray:
-        """What agents in `states` observe, one row each. Different states must look different."""
+        """Converts states to observations. Different states must give different observations.
+
+        Args:
+            states: An array of state numbers.
+
+        Returns:
+            An array with one observation per row. The default is the states themselves.
+        """
         return states
 
     def observation_space(self) -> spaces.Space[Any]:
-        """The space of one agent's observation."""
+        """Returns the space of one agent's observation."""
         return spaces.Discrete(len(self.choices))
 
 
 class PopulationEnv(ParallelEnv):
     """A `Population` as a PettingZoo Parallel env.
 
-    `QLearning` steps the population itself, unless this env has been wrapped. Where states differ
-    in their number of actions, each info has an ``"action_mask"``, and for learners that ignore it
-    an action past a state's last wraps around.
+    `QLearning` steps the population directly, unless this env has been wrapped. If states differ in
+    their number of actions, each info has an ``"action_mask"``. For learners that ignore the mask,
+    out-of-range actions wrap around.
+
+    Args:
+        population: The population.
+
+    Raises:
+        InputError: If its `size` or `choices` is invalid, or it would not fit in memory.
+
+    Examples:
+        >>> from reward_kernels.envs.dilemma import Dilemma
+        >>> PopulationEnv(Dilemma(agents=2)).reset(seed=0)[0]
+        {'agent_0': 0, 'agent_1': 0}
     """
 
     render_mode = None
@@ -158,6 +196,7 @@ class PopulationEnv(ParallelEnv):
 
     @cached_property
     def possible_agents(self) -> list[Any]:
+        """The names of all agents."""
         return list(self.population.names())
 
     def observation_space(self, agent: Hashable) -> spaces.Space[Any]:
@@ -193,14 +232,29 @@ class PopulationEnv(ParallelEnv):
         return observations, rewards, terminated, truncated, infos
 
     def render(self) -> None:
-        """A population draws nothing."""
+        """Does nothing, since a population has no picture."""
 
     def observations(self, states: np.ndarray) -> np.ndarray:
-        """What agents in `states` are shown."""
+        """Converts states to observations of the observation space's dtype.
+
+        Args:
+            states: An array of state numbers.
+
+        Returns:
+            An array with one observation per row.
+        """
         return self.population.observe(states).astype(self._observation_space.dtype)
 
     def masked(self, info: Columns, states: np.ndarray) -> Columns:
-        """`info` with the action masks of `states`, if the population has masks."""
+        """Adds action masks to an info, if states differ in their number of actions.
+
+        Args:
+            info: Arrays by key, with one row per state.
+            states: An array of state numbers.
+
+        Returns:
+            The info, with ``"action_mask"`` if there are masks.
+        """
         return info if self._masks is None else {**info, "action_mask": self._masks[states]}
 
     def _chosen(self, actions: ByAgent) -> np.ndarray:

@@ -22,7 +22,7 @@ _COLOURS = np.array(
 
 
 def checked_mode(render_mode: str | None) -> str | None:
-    """`render_mode`, if a delivery can be drawn so."""
+    """Returns `render_mode`, or raises `InputError` if it is not supported."""
     if render_mode not in (None, *METADATA["render_modes"]):
         raise unknown("render_mode", render_mode, METADATA["render_modes"])
     return render_mode

@@ -7,7 +7,7 @@ import numpy as np
 from pettingzoo import AECEnv, ParallelEnv
 
 from reward_kernels.envs.delivery.drawing import checked_mode, draw
-from reward_kernels.envs.delivery.game import METADATA, DeliveryGame
+from reward_kernels.envs.delivery.game import METADATA, DeliveryGame, StateKey
 from reward_kernels.envs.delivery.setting import Setting
 
 AGENTS = {"agent_1": 1, "agent_2": 2}
@@ -28,25 +28,33 @@ class _Delivery:
         self.state_space = self.game.state_space()
 
     def state(self) -> np.ndarray:
-        """The full state, which the grid hides in part."""
+        """Returns the full state, including what the grid observation does not show."""
         return self.game.full_state(self.game.rules.turn(self.game.state))
 
-    def render(self) -> Any:
+    def render(self) -> str | np.ndarray | None:
         return draw(self.game, self.render_mode)
 
     def close(self) -> None:
-        """There is nothing to release."""
+        """Does nothing, since the env holds no resources."""
 
 
 class CentralisedDelivery(_Delivery, gym.Env):
-    """One policy moves both agents, each in its turn. The options are those of `Setting`.
+    """Package delivery as a Gymnasium env, in which one policy moves both agents in turn.
 
-    >>> env = CentralisedDelivery(order="relay", render_mode="ansi")
-    >>> _ = env.reset(seed=0)
-    >>> for action in (2, 2, 1):
-    ...     obs, reward, terminated, truncated, info = env.step(action)
-    >>> env.render().split()
-    ['.....', '.....', '.A..2', '.....', '....G']
+    Args:
+        render_mode: ``"ansi"``, ``"rgb_array"`` or None.
+        **options: The arguments of `Setting`.
+
+    Raises:
+        InputError: If an option is unknown or invalid, or the layout cannot be solved.
+
+    Examples:
+        >>> env = CentralisedDelivery(order="relay", render_mode="ansi")
+        >>> _ = env.reset(seed=0)
+        >>> for action in (2, 2, 1):
+        ...     obs, reward, terminated, truncated, info = env.step(action)
+        >>> env.render().split()
+        ['.....', '.....', '.A..2', '.....', '....G']
     """
 
     def __init__(self, *, render_mode: str | None = None, **options: Any) -> None:
@@ -55,12 +63,19 @@ class CentralisedDelivery(_Delivery, gym.Env):
         self.action_space = self.game.action_space()
 
     def rules_key(self) -> Setting:
+        """Returns a value that is equal only for envs with the same rules."""
         return self.game.setting
 
-    def state_key(self) -> Any:
+    def state_key(self) -> StateKey:
+        """Returns the full state as a hashable key, from which a transition table is built."""
         return self.game.key()
 
-    def restore_state(self, key: Any) -> None:
+    def restore_state(self, key: StateKey) -> None:
+        """Restores a state, with a step count of 0.
+
+        Args:
+            key: A key that `state_key` returned.
+        """
         self.game.restore(key)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
@@ -97,6 +112,14 @@ class _Decentralised(_Delivery):
         return self.action_spaces[agent]
 
     def observe(self, agent: str) -> np.ndarray:
+        """Computes an agent's observation.
+
+        Args:
+            agent: ``"agent_1"`` or ``"agent_2"``.
+
+        Returns:
+            The grid or the full state, as the option `observation` selects.
+        """
         return self.game.observe(AGENTS[agent])
 
     def _start(self, seed: int | None) -> None:
@@ -113,21 +136,39 @@ class _Decentralised(_Delivery):
 
 
 class ParallelDelivery(_Decentralised, ParallelEnv):
-    """Each agent acts on its own observation. Only the action of the agent in turn is played.
+    """Package delivery as a PettingZoo Parallel env.
 
-    >>> env = ParallelDelivery()
-    >>> observations, infos = env.reset(seed=0)
-    >>> observations["agent_2"][-1].tolist(), infos["agent_2"]["position"]
-    ([2, 0, 0, 0, 0], (2, 4))
+    Each agent acts on its own observation. Only the action of the agent whose turn it is takes
+    effect.
+
+    Args:
+        render_mode: ``"ansi"``, ``"rgb_array"`` or None.
+        **options: The arguments of `Setting`.
+
+    Raises:
+        InputError: If an option is unknown or invalid, or the layout cannot be solved.
+
+    Examples:
+        >>> env = ParallelDelivery()
+        >>> observations, infos = env.reset(seed=0)
+        >>> observations["agent_2"][-1].tolist(), infos["agent_2"]["position"]
+        ([2, 0, 0, 0, 0], (2, 4))
     """
 
     def rules_key(self) -> Setting:
+        """Returns a value that is equal only for envs with the same rules."""
         return self.game.setting
 
-    def state_key(self) -> Any:
+    def state_key(self) -> StateKey:
+        """Returns the full state as a hashable key, from which a transition table is built."""
         return self.game.key()
 
-    def restore_state(self, key: Any) -> None:
+    def restore_state(self, key: StateKey) -> None:
+        """Restores a state, with a step count of 0.
+
+        Args:
+            key: A key that `state_key` returned.
+        """
         self.game.restore(key)
         self.agents = list(AGENTS)
 
@@ -145,13 +186,21 @@ class ParallelDelivery(_Decentralised, ParallelEnv):
 
 
 class TurnBasedDelivery(_Decentralised, AECEnv):
-    """Each agent acts on its own observation, and is asked only in its turn.
+    """Package delivery as a PettingZoo AEC env, in which each agent has its own observation.
 
-    >>> env = TurnBasedDelivery()
-    >>> env.reset(seed=0)
-    >>> env.step(2)
-    >>> env.agent_selection
-    'agent_2'
+    Args:
+        render_mode: ``"ansi"``, ``"rgb_array"`` or None.
+        **options: The arguments of `Setting`.
+
+    Raises:
+        InputError: If an option is unknown or invalid, or the layout cannot be solved.
+
+    Examples:
+        >>> env = TurnBasedDelivery()
+        >>> env.reset(seed=0)
+        >>> env.step(2)
+        >>> env.agent_selection
+        'agent_2'
     """
 
     def reset(self, seed: int | None = None, options: Any = None) -> None:
@@ -185,15 +234,57 @@ class TurnBasedDelivery(_Decentralised, AECEnv):
 
 
 def gym_env(**options: Any) -> CentralisedDelivery:
-    """The centralised task, as a Gymnasium env. See `Setting` for the options."""
+    """Builds the centralised delivery task.
+
+    Args:
+        **options: The arguments of `Setting`, and `render_mode`.
+
+    Returns:
+        A Gymnasium env.
+
+    Raises:
+        InputError: If an option is unknown or invalid, or the layout cannot be solved.
+
+    Examples:
+        >>> gym_env(size=5).action_space
+        Discrete(4)
+    """
     return CentralisedDelivery(**options)
 
 
 def parallel_env(**options: Any) -> ParallelDelivery:
-    """The decentralised task, as a PettingZoo Parallel env."""
+    """Builds the decentralised delivery task, with simultaneous actions.
+
+    Args:
+        **options: The arguments of `Setting`, and `render_mode`.
+
+    Returns:
+        A PettingZoo Parallel env.
+
+    Raises:
+        InputError: If an option is unknown or invalid, or the layout cannot be solved.
+
+    Examples:
+        >>> parallel_env(size=5).possible_agents
+        ['agent_1', 'agent_2']
+    """
     return ParallelDelivery(**options)
 
 
 def env(**options: Any) -> TurnBasedDelivery:
-    """The decentralised task, as a PettingZoo AEC env."""
+    """Builds the decentralised delivery task, with agents that take turns.
+
+    Args:
+        **options: The arguments of `Setting`, and `render_mode`.
+
+    Returns:
+        A PettingZoo AEC env.
+
+    Raises:
+        InputError: If an option is unknown or invalid, or the layout cannot be solved.
+
+    Examples:
+        >>> env(world="drone").action_space("agent_1")
+        Discrete(6)
+    """
     return TurnBasedDelivery(**options)

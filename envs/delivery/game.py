@@ -19,6 +19,8 @@ from reward_kernels.envs.delivery.rules import (
 from reward_kernels.envs.delivery.setting import Setting
 from reward_kernels.rewards.term import NeedsLiveEnv
 
+StateKey = tuple[Layout, DeliveryState]
+
 PACKAGE, GOAL, BLOCKER = 3, 4, 5
 METADATA: dict[str, Any] = {
     "name": "delivery_v0",
@@ -30,7 +32,7 @@ METADATA: dict[str, Any] = {
 
 
 class DeliveryGame:
-    """The rules of the current episode, its state, and what agents are told of them."""
+    """The rules and the state of the current episode, and the agents' observations and infos."""
 
     rules: Rules
     state: DeliveryState
@@ -55,7 +57,7 @@ class DeliveryGame:
         self._enter(self.rules.start())
 
     def step(self, action: Any) -> tuple[float, bool, bool, dict[str, Any]]:
-        """Move the agent whose turn it is. Returns the reward, both ends, and what happened."""
+        """Move the agent whose turn it is. Returns the reward, the two flags and the events."""
         if self.over:
             raise InputError("The episode is over: call reset before stepping again.")
         if getattr(action, "ndim", 0) or action not in self._actions:
@@ -74,7 +76,7 @@ class DeliveryGame:
             happened["agent_2_share"] = float(after.holder == 2)
         return DELIVERY_REWARD * terminated, terminated, truncated, happened
 
-    def key(self) -> tuple[Layout, DeliveryState]:
+    def key(self) -> StateKey:
         """The state for a table, without fuel that cannot run out."""
         if self.setting.drawn:
             raise NeedsLiveEnv("each reset draws new blockers")
@@ -83,7 +85,7 @@ class DeliveryGame:
             state = state._replace(fuel=(state.fuel[0], rules.fuel[1]))
         return rules.layout, state
 
-    def restore(self, key: tuple[Layout, DeliveryState]) -> None:
+    def restore(self, key: StateKey) -> None:
         """Go back to the state that had this key."""
         layout, state = key
         if layout != self.rules.layout:
@@ -106,7 +108,8 @@ class DeliveryGame:
             "holder": state.holder,
             "carrying": state.holder == turn,
             "fuel_1": state.fuel[0],
-            "progress": 1 - _blocks(state.package, layout.goal) / self._way,
+            "progress": 1
+            - _manhattan_distance(state.package, layout.goal) / self._initial_distance,
             "pickup": False,
         }
         if rules.scarce:
@@ -131,7 +134,7 @@ class DeliveryGame:
         return grid
 
     def full_state(self, agent: int) -> np.ndarray:
-        """The id, the clock, the holder, fuel plus 1, each cell, then blockers that are drawn."""
+        """The agent's id, the clock, the holder, fuel plus 1, each cell and any random blockers."""
         cells, fuel, package, holder, clock = self.state
         tanks = [left + 1 for left in fuel[: 1 + self.rules.scarce]]
         places = [*cells[0], *cells[1], *package, *self.rules.layout.goal]
@@ -162,7 +165,7 @@ class DeliveryGame:
     def _lay_out(self, rules: Rules) -> None:
         self.rules = rules
         n, layout = rules.size, rules.layout
-        self._way = _blocks(layout.package, layout.goal)
+        self._initial_distance = _manhattan_distance(layout.package, layout.goal)
         self._corner = (n,) + (0,) * (rules.dims - 1)
         self._scenery = np.zeros((n + 1,) + (n,) * (rules.dims - 1), np.int8)
         self._scenery[layout.goal] = GOAL
@@ -170,6 +173,5 @@ class DeliveryGame:
             self._scenery[cell] = BLOCKER
 
 
-def _blocks(a: Cell, b: Cell) -> int:
-    """The Manhattan distance."""
+def _manhattan_distance(a: Cell, b: Cell) -> int:
     return sum(map(abs, map(sub, a, b)))

@@ -16,10 +16,22 @@ _CELLS = ("position", "mover", "agent_1", "agent_2", "package", "start", "goal")
 
 
 def position(key: str = "position", **options: Any) -> Position:
-    """The cell under `key` in the info, for the env that has these options.
+    """Builds a kernel's `Position` that reads a cell from the delivery env's info.
 
-    >>> position("package", size=10)
-    Position(Info('package'), (9, 9))
+    Args:
+        key: ``"position"`` (the agent's own cell), ``"mover"``, ``"agent_1"``, ``"agent_2"``,
+            ``"package"``, ``"start"`` or ``"goal"``.
+        **options: The env's options, which set the size of the box.
+
+    Returns:
+        The position.
+
+    Raises:
+        InputError: If the key is unknown, or an option is invalid.
+
+    Examples:
+        >>> position("package", size=10)
+        Position(Info('package'), (9, 9))
     """
     if key not in _CELLS:
         raise unknown("cell of the delivery info", key, _CELLS)
@@ -28,25 +40,47 @@ def position(key: str = "position", **options: Any) -> Position:
 
 
 def mors(*, decay: float = 0.0, **options: Any) -> Reward:
-    """The paper's multi-objective baseline: a gradient toward the goal, and 0.62 for a pickup.
+    """Builds GOV-REK's multi-objective baseline: a gradient to the goal, and 0.62 for a pickup.
 
-    The gradient is an arrival bonus that sums to 1 over the grid. `options` are the env's.
+    The gradient is an arrival bonus that sums to 1 over the grid.
 
-    >>> list(mors(size=5).terms)
-    ['gradient', 'pickup']
+    Args:
+        decay: The fraction of a cell's bonus that is left after a visit, as in `Bonus`.
+        **options: The env's options, as `Setting` takes them.
+
+    Returns:
+        The reward.
+
+    Raises:
+        InputError: If an option is invalid.
+
+    Examples:
+        >>> list(mors(size=5).terms)
+        ['gradient', 'pickup']
     """
     gradient = _bonus(Linear(position(**options), Info("goal")), 1.0, decay, Setting(**options))
     return Reward({"gradient": gradient, "pickup": Feature(Info("pickup"), PICKUP)})
 
 
 def paper_bonus(*, decay: float = 0.0, **options: Any) -> Reward:
-    """Kernel bonuses as in GOV-REK's code: given on arrival, with 0.62 for a pickup.
+    """Builds the kernel bonuses of GOV-REK's code, with 0.62 for a pickup.
 
-    One squared exponential is the agent's own, at its start, and one is shared, at the goal.
-    Together they sum to 1 over the grid. `options` are the env's.
+    One squared exponential is the agent's own, at its start, and one is shared, at the goal. Both
+    are arrival bonuses, and together they sum to 1 over the grid.
 
-    >>> list(paper_bonus(size=5).terms)
-    ['start', 'goal', 'pickup']
+    Args:
+        decay: The fraction of a cell's bonus that is left after a visit, as in `Bonus`.
+        **options: The env's options, as `Setting` takes them.
+
+    Returns:
+        The reward.
+
+    Raises:
+        InputError: If an option is invalid.
+
+    Examples:
+        >>> list(paper_bonus(size=5).terms)
+        ['start', 'goal', 'pickup']
     """
     where, setting = position(**options), Setting(**options)
     hills = {

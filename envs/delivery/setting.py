@@ -27,19 +27,24 @@ class Setting(Value, stored_as="delivery.Setting", kw_only=True):
     """The options that every form of the delivery env takes.
 
     Args:
-        size: The grid's side, n.
-        world: "road" is n × n. "drone" is n × n × n, with its floor blocked.
-        order: "alternating", or "relay": agent 1 has the first `fuel` + 1 steps.
-        fuel: Agent 1's, g: by default 2n − 3 on the road and 2n − 1 for a drone. Agent 2 has
-            ⌊3.75 g⌋, and an episode is cut at ⌊4.75 g⌋ steps.
-        handover_only: Leave agent 2 one unit short of delivering alone.
-        blockers: How many to draw at each reset, or a list of fixed cells.
-        rotate: Give the layout a random number of quarter turns at each reset.
+        size: The length n of the grid's side.
+        world: ``"road"`` for an n × n grid, or ``"drone"`` for n × n × n with a blocked floor.
+        order: ``"alternating"`` turns, or ``"relay"``, in which agent 1 has the first `fuel` + 1
+            steps.
+        fuel: Agent 1's fuel g. The default is 2n − 3 on the road and 2n − 1 for a drone. Agent 2
+            has ⌊3.75 g⌋, and an episode is truncated at ⌊4.75 g⌋ steps.
+        handover_only: Whether to leave agent 2 one unit of fuel short of delivering alone.
+        blockers: The number of blocked cells to draw at each reset, or a list of fixed cells.
+        rotate: Whether to rotate the layout by a random number of quarter turns at each reset.
         observation: "grid", or "state" for the full state as a flat array.
 
-    >>> rules = Setting(size=10, order="relay").rules
-    >>> rules.fuel, rules.time_limit, len(shortest_delivery(rules))
-    ((17, 63), 80, 22)
+    Raises:
+        InputError: If an option is invalid, or the grid has more than 40,000 cells.
+
+    Examples:
+        >>> rules = Setting(size=10, order="relay").rules
+        >>> rules.fuel, rules.time_limit, len(shortest_delivery(rules))
+        ((17, 63), 80, 22)
     """
 
     size: int = 5
@@ -77,11 +82,18 @@ class Setting(Value, stored_as="delivery.Setting", kw_only=True):
 
     @cached_property
     def rules(self) -> Rules:
-        """The task before any draw. This refuses one that cannot be solved."""
+        """The task before any random changes. It raises `InputError` if it is unsolvable."""
         return _prepared(self)[0]
 
     def draw(self, rng: np.random.Generator) -> Rules:
-        """The task of one episode, which can be solved."""
+        """Draws the blockers and the rotation of one episode.
+
+        Args:
+            rng: The random number generator.
+
+        Returns:
+            The rules of that episode, which can always be solved.
+        """
         rules = self.rules
         if self.drawn:
             rules = self._blocked(rng)
@@ -90,7 +102,7 @@ class Setting(Value, stored_as="delivery.Setting", kw_only=True):
         return rules
 
     def _blocked(self, rng: np.random.Generator) -> Rules:
-        """Any cells that leave a way or, where few draws do, cells beside one known way."""
+        """Draws blockers that leave a route open. If that fails, draws beside a known route."""
         _, free, off_route = _prepared(self)
 
         def among(cells: list[Cell]) -> Rules:
@@ -98,11 +110,11 @@ class Setting(Value, stored_as="delivery.Setting", kw_only=True):
             return self.rules.with_blockers(frozenset(cells[i] for i in chosen))
 
         draws = (among(free) for _ in range(_OPEN_DRAWS))
-        return next(filter(_leaves_a_way, draws), None) or among(off_route)
+        return next(filter(_has_route, draws), None) or among(off_route)
 
 
 @lru_cache(maxsize=4096)
-def _leaves_a_way(rules: Rules) -> bool:
+def _has_route(rules: Rules) -> bool:
     return simple_route(rules) is not None
 
 

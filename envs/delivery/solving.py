@@ -11,7 +11,23 @@ Tree = dict[Cell, tuple[int, Cell]]
 
 
 def shortest_delivery(rules: Rules, most_states: int = 200_000) -> list[int] | None:
-    """The actions of a shortest delivery, or None if there is none. It searches every state."""
+    """Finds a shortest delivery by breadth-first search over all states.
+
+    Args:
+        rules: The task, such as ``Setting().rules``.
+        most_states: The maximum number of states to visit.
+
+    Returns:
+        The actions in the order that they are played, or None if the task cannot be solved.
+
+    Raises:
+        InputError: If the search visits more than `most_states` states.
+
+    Examples:
+        >>> from reward_kernels.envs.delivery import Setting
+        >>> len(shortest_delivery(Setting(size=3, order="relay").rules))
+        7
+    """
     to_goal = distances(rules, rules.layout.goal)
     ways: dict[DeliveryState, tuple[DeliveryState, int] | None] = {rules.start(): None}
     frontier = list(ways)

@@ -38,16 +38,20 @@ class TransportEnv(ParallelEnv):
     ``info["event"]`` names what happened to it. The reward is 0.1 for grasping and 1 at home.
 
     Args:
-        agents: 1 or 2.
+        agents: The number of agents, 1 or 2.
         map: A map's text, or the path of a file that holds it.
         time_limit: The step at which an episode is truncated.
-        render_mode: "ansi" or "rgb_array".
+        render_mode: ``"ansi"``, ``"rgb_array"`` or None.
 
-    >>> env = TransportEnv()
-    >>> env.reset()[0]["agent_0"].tolist()
-    [0, 2, 0, 0, 4, 0, 3, 3]
-    >>> env.step({"agent_0": 1, "agent_1": 0})[4]["agent_0"]
-    {'event': 'same_cell'}
+    Raises:
+        InputError: If an argument is invalid, or the map cannot be solved.
+
+    Examples:
+        >>> env = TransportEnv()
+        >>> env.reset()[0]["agent_0"].tolist()
+        [0, 2, 0, 0, 4, 0, 3, 3]
+        >>> env.step({"agent_0": 1, "agent_1": 0})[4]["agent_0"]
+        {'event': 'same_cell'}
     """
 
     metadata = {  # noqa: RUF012
@@ -87,12 +91,19 @@ class TransportEnv(ParallelEnv):
         return self.action_spaces[agent]
 
     def rules_key(self) -> Grid:
+        """Returns a value that is equal only for envs with the same rules."""
         return self.grid
 
     def state_key(self) -> TransportState:
+        """Returns the full state as a hashable key, from which a transition table is built."""
         return self.scene
 
     def restore_state(self, key: TransportState) -> None:
+        """Restores a state, with a step count of 0.
+
+        Args:
+            key: A key that `state_key` returned.
+        """
         self.scene = key
         self.steps = 0
         self.agents = self.possible_agents.copy()
@@ -179,15 +190,59 @@ class SoloTransportEnv(gym.Env):
 
 
 def parallel_env(**options: Any) -> TransportEnv:
-    """The task as a PettingZoo Parallel env. See `TransportEnv` for the options."""
+    """Builds the transport task, with simultaneous actions.
+
+    Args:
+        **options: The arguments of `TransportEnv`.
+
+    Returns:
+        A PettingZoo Parallel env.
+
+    Raises:
+        InputError: If an option is invalid, or the map cannot be solved.
+
+    Examples:
+        >>> parallel_env(agents=2).possible_agents
+        ['agent_0', 'agent_1']
+    """
     return TransportEnv(**options)
 
 
 def env(**options: Any) -> AECEnv:
-    """The task as a PettingZoo AEC env."""
+    """Builds the transport task for PettingZoo's turn-based interface.
+
+    Args:
+        **options: The arguments of `TransportEnv`.
+
+    Returns:
+        A PettingZoo AEC env.
+
+    Raises:
+        InputError: If an option is invalid, or the map cannot be solved.
+
+    Examples:
+        >>> task = env()
+        >>> task.reset(seed=0)
+        >>> task.agent_selection
+        'agent_0'
+    """
     return parallel_to_aec(parallel_env(**options))
 
 
 def gym_env(**options: Any) -> SoloTransportEnv:
-    """The one-agent task as a Gymnasium env."""
+    """Builds the transport task for one agent.
+
+    Args:
+        **options: The arguments of `TransportEnv`, except `agents`.
+
+    Returns:
+        A Gymnasium env.
+
+    Raises:
+        InputError: If an option is invalid, or the map cannot be solved.
+
+    Examples:
+        >>> gym_env().reset(seed=0)[0].tolist()
+        [0, 2, 0, 3, 3]
+    """
     return SoloTransportEnv(**options)

@@ -1,4 +1,4 @@
-"""The thesis's ten reward features (table 5.2): each step gives each agent one of these events."""
+"""The ten reward features of Grunitzki (2018, table 5.2). Each step gives each agent one event."""
 
 from collections.abc import Mapping
 
@@ -28,10 +28,21 @@ EVENT_SPACE = Reward({"events": FirstActive(_SWITCHED, _WEIGHT)}, env_weight=0.0
 
 
 def event_reward(weights: Mapping[str, float], *, otherwise: float = 0.0) -> Reward:
-    """A reward of the thesis's form, which replaces the env's own.
+    """Builds a reward with one weight for each event, which replaces the env's own reward.
 
-    >>> event_reward({"grasped": 0.73}, otherwise=-0.1).terms["events"]
-    FirstActive({'grasped': Feature(Event('grasped'), weight=0.73)}, otherwise=-0.1)
+    Args:
+        weights: The reward for each event, by its name in `EVENTS`.
+        otherwise: The reward for any event that `weights` does not list.
+
+    Returns:
+        The reward.
+
+    Raises:
+        InputError: If an event is unknown.
+
+    Examples:
+        >>> event_reward({"grasped": 0.73}, otherwise=-0.1).terms["events"]
+        FirstActive({'grasped': Feature(Event('grasped'), weight=0.73)}, otherwise=-0.1)
     """
     for name in weights:
         if name not in EVENTS:

@@ -21,7 +21,7 @@ _GAMMA, _STEPS, _COPIES = 0.9, 120, 3
 
 
 def check_term(term: Term, env: EnvFactory = _LAKE, *, seed: int = 0) -> None:
-    """Check that a term gives the same rewards wherever it runs.
+    """Checks that a term gives the same rewards wherever it runs.
 
     - A new wrapper gives the same rewards again, so no memory is kept outside the term's own.
     - A pickled copy, as a worker gets, gives the same rewards.
@@ -30,16 +30,17 @@ def check_term(term: Term, env: EnvFactory = _LAKE, *, seed: int = 0) -> None:
 
     Args:
         term: The term, with no ranges.
-        env: An env id, or a function of no arguments that builds a single-agent Gymnasium env.
-            By default a small deterministic FrozenLake.
+        env: An env id, or a function of no arguments that builds a single-agent Gymnasium env. By
+            default a small deterministic FrozenLake.
         seed: The seed of the episodes.
 
     Raises:
         AssertionError: If the term breaks the contract. The message lists every failed check.
         InputError: If the term cannot run on this env at all.
 
-    >>> from reward_kernels import Bonus, Constant
-    >>> check_term(Bonus(Constant(), decay=0.5))
+    Examples:
+        >>> from reward_kernels import Bonus, Constant
+        >>> check_term(Bonus(Constant(), decay=0.5))
     """
     reward, failures = Reward({"term": term}), []
 
