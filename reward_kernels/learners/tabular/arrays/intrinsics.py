@@ -9,17 +9,19 @@ from numba.extending import intrinsic
 _INT32 = ir.IntType(32)
 
 
-def _prefetch(context: Any, array: Any, place: Any) -> Any:
-    """Start loading the entry at a flat `place` of a contiguous array into the cache."""
+def _prefetch(context: Any, array: Any, row: Any) -> Any:
+    """Start loading the first entry of ``array[row]`` into the cache."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        start = context.make_array(array)(context, builder, arguments[0]).data
-        address = builder.bitcast(builder.gep(start, [arguments[1]]), ir.IntType(8).as_pointer())
+        given = context.make_array(array)(context, builder, arguments[0])
+        start = builder.bitcast(given.data, ir.IntType(8).as_pointer())
+        stride = builder.extract_value(given.strides, 0)
+        address = builder.gep(start, [builder.mul(arguments[1], stride)])
         kind = ir.FunctionType(ir.VoidType(), [address.type, _INT32, _INT32, _INT32])
         instruction = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
         builder.call(instruction, [address, _INT32(0), _INT32(3), _INT32(1)])  # Read, keep, data.
 
-    return types.void(array, place), emit
+    return types.void(array, types.intp), emit
 
 
 def _lowest_bit(context: Any, mask: Any) -> Any:

@@ -34,6 +34,28 @@ _loop = jit(_nrt=False)
 _inline = jit(inline="always")
 
 
+def new_tables(choices: Array, agents: int, initial: float) -> Tables:
+    """The tables of `agents` who have not yet learned, given each state's number of actions.
+
+    With one state, each summary is an array of its own, for vector instructions to read. With more,
+    the agents scatter, so a row and its summary form one record, to read fewer cache lines.
+    """
+    fresh = np.where(np.arange(choices.max()) < choices[:, None], initial, -np.inf)
+    acting = fresh[choices > 0]
+    summary = {"best": np.float64, "rival": np.float32, "greedy": np.int32}
+    if len(acting) == 1:
+        q = acting.repeat(agents, axis=0)
+        best, rival, greedy = (np.empty(agents, kind) for kind in summary.values())
+    else:
+        first = np.zeros(len(acting), [("q", np.float64, fresh.shape[1:]), *summary.items()])
+        first["q"] = acting
+        records = first.repeat(agents)
+        q, best, rival, greedy = (records[name] for name in ("q", *summary))
+    tables = q, best, rival, greedy, fresh
+    _summarise(tables)
+    return tables
+
+
 @_loop
 def begin(
     tables: Tables, bases: Array, rng: Array, epsilon: float, states: Array, actions: Array
@@ -131,7 +153,7 @@ def learn(
 
 
 @_loop
-def summarise(tables: Tables) -> None:
+def _summarise(tables: Tables) -> None:
     """Bring the summary of each row of `q` up to date."""
     for row in range(len(tables[0])):
         _resurvey(tables, row)
@@ -217,8 +239,8 @@ def _finish(
             rest = others
             while rest:
                 row, rest = first + lowest_bit(rest), rest & (rest - _ONE)
-                prefetch(q, row * q.shape[1])
-                prefetch(q, (row + 1) * q.shape[1] - 1)
+                prefetch(q, row)
+                prefetch(q[:, -1], row)
         elif size > 0:
             others = ~_index(0) >> _index(BLOCK - size)
         while waiting:
@@ -231,14 +253,11 @@ def _finish(
 
 @_inline
 def _summon(tables: Tables, own: int, reached: int) -> None:
-    """Ask for the memory that an update of the row `own` will need."""
-    q, best, rival, greedy, _ = tables
-    prefetch(q, own * q.shape[1])
-    prefetch(q, (own + 1) * q.shape[1] - 1)
-    prefetch(best, own)
-    prefetch(rival, own)
+    """Ask for the first and last bytes of the two records that an update and a choice read."""
+    q, _, _, greedy, _ = tables
+    prefetch(q, own)
     prefetch(greedy, own)
-    prefetch(best, reached)
+    prefetch(q, reached)
     prefetch(greedy, reached)
 
 

@@ -39,11 +39,7 @@ class ArrayTraining:
         self.scene = Scene(self.env, final_actions=np.zeros(size, np.int32))
         self.rewards = PopulationRewards(task, reward, settings, self.scene)
 
-        fresh = np.where(np.arange(choices.max()) < choices[:, None], settings.initial_q, -np.inf)
-        q = fresh[choices > 0].repeat(size, axis=0)
-        summaries = (np.empty(len(q), kind) for kind in (np.float64, np.float32, np.int32))
-        self.tables = q, *summaries, fresh
-        loop.summarise(self.tables)
+        self.tables = loop.new_tables(choices, size, settings.initial_q)
         self.bases = np.where(choices > 0, (np.cumsum(choices > 0) - 1) * size, -1)
         self.rng = rule.streams(settings.seed, 1)
         self.reset_seeds = settings.reset_seeds().tolist()
