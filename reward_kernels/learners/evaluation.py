@@ -27,31 +27,32 @@ _STREAM = int.from_bytes(b"eval")
 
 
 class Evaluation(Value):
-    """After training, the frozen policy plays the unshaped env on new seeds.
+    """Evaluates the trained policy on the unshaped env, with new seeds.
 
-    The result is `Run.evaluation`. In an env with no time limit, an episode is cut at the learner's
-    `max_length` or, if it has none, after 10,000 steps.
+    The result is `Run.evaluation`. In an env with no time limit, an episode is truncated at the
+    learner's `max_length` or, if it has none, after 10,000 steps.
 
     Args:
-        episodes: How many episodes to play.
+        episodes: The number of episodes to play.
         deterministic: Whether the policy takes its best action, or samples one. None lets the
             learner choose: greedy for Q-learning and for continuous actions, and sampled for a
             policy gradient over discrete actions.
         env: Another env to play, with the same agents and spaces: an id, an `Env` or a function
-            that builds it. By default, the training env.
-        opponents: Who plays against the scored agents: "random", a ``policy(obs, info, agent)``,
-            the path of a saved policy, or a list of those, which take the episodes in turn. They
-            play the opposed sides or, where there are none, every agent that is not scored. A dict
-            by agent's name or pattern says who plays which. By default the trained policy plays
-            every agent, except in a study with opposed sides, which trains a pool of rivals.
+            that builds it. The default is the training env.
+        opponents: The policies that play against the scored agents: ``"random"``, a ``policy(obs,
+            info, agent)``, the path of a saved policy, or a list of those, which take turns by
+            episode. They play the opposing sides or, if there are none, every agent that is not
+            scored. A dict assigns them by agent name or pattern. By default the trained policy
+            plays every agent, except in a study with opposing sides, which trains a pool of rivals.
 
     Raises:
-        InputError: If an argument is not of that kind.
+        InputError: If an argument is invalid, or holds a `Range` or a `Choice`.
 
-    >>> from reward_kernels import QLearning, train
-    >>> run = train("CliffWalking-v1", None, QLearning(alpha=0.5), evaluation=Evaluation(3))
-    >>> run.evaluation.returns.tolist()
-    [-13.0, -13.0, -13.0]
+    Examples:
+        >>> from reward_kernels import QLearning, train
+        >>> run = train("CliffWalking-v1", None, QLearning(alpha=0.5), evaluation=Evaluation(3))
+        >>> run.evaluation.returns.tolist()
+        [-13.0, -13.0, -13.0]
     """
 
     episodes: int = 20
@@ -79,8 +80,8 @@ class Evaluation(Value):
             )
 
 
-def as_evaluation(given: Any) -> Evaluation | None:
-    """An `Evaluation` from itself or a table of its arguments. None stays None."""
+def as_evaluation(given: object) -> Evaluation | None:
+    """Converts a dict of arguments to an `Evaluation`. An `Evaluation` or None is unchanged."""
     if isinstance(given, Mapping):
         for key in given.keys() - Evaluation().arguments():
             raise unknown("evaluation key", key, Evaluation().arguments())
@@ -91,12 +92,12 @@ def as_evaluation(given: Any) -> Evaluation | None:
 
 
 def evaluated(run: Run, task: Task, evaluation: Evaluation, seed: int, learner: Any = None) -> Run:
-    """`run` with its `evaluation` set. A paused training run goes on as if this had not happened.
+    """Returns `run` with its `evaluation` set. This does not affect a paused training run.
 
     Args:
+        evaluation: The evaluation to run.
         run: A finished or paused training run on `task`.
         task: The env of the training run, and the agents that are scored.
-        evaluation: What to play.
         seed: The training run's seed, from which all the evaluation's randomness follows.
         learner: The learner, whose `max_length` cuts episodes in an env with no time limit.
     """
@@ -142,7 +143,7 @@ def evaluation_task(task: Task, evaluation: Evaluation) -> Task:
 
 
 def lineup_of(task: Task, evaluation: Evaluation) -> Lineup | None:
-    """The evaluation's opponents in the task that it plays, if it has any."""
+    """Returns the evaluation's opponents in the task that it plays, if it has any."""
     if evaluation.opponents is None:
         return None
     if not (others := [one for one in task.agents if one not in (task.scored or task.agents)]):
@@ -157,7 +158,7 @@ def lineup_of(task: Task, evaluation: Evaluation) -> Lineup | None:
 
 
 def _max_length(run: Run, task: Task, learner: Any) -> int:
-    """Where episodes are cut. An env that has a time limit is left to apply it."""
+    """Returns the step at which episodes are truncated, unless the env's limit comes first."""
     if task.time_limit is None and (chosen := getattr(learner, "max_length", None)):
         return int(chosen)
     return max(DEFAULT_MAX_LENGTH, task.time_limit or 0, int(np.max(run.lengths, initial=0)))

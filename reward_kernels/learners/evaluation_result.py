@@ -1,4 +1,4 @@
-"""What an evaluation found, and how the numbers in its infos become one value per episode."""
+"""The result of an evaluation, and the reduction of its infos to one value per episode."""
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -41,18 +41,19 @@ def numbers_in(info: Mapping[str, Any]) -> dict[str, bool | int | float]:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class EvaluationResult:
-    """How a trained policy played the unshaped env. Each array has one entry per episode.
+    """The result of an `Evaluation`. Each array has one entry per episode.
 
     Attributes:
-        returns: The env's own reward, summed over the episode: the mean over the scored agents.
-        lengths: The episode's steps; in an AEC env, the most turns that one agent took.
-        agent_returns: Each agent's return, scored or not; NaN where it took no part. The agent of
-            a single-agent env is None.
+        returns: The env's own return, averaged over the scored agents.
+        lengths: The episode's length in steps. In an AEC env, it is the most turns that one agent
+            took.
+        agent_returns: The return of each agent, scored or not. It is NaN where the agent took no
+            part. The agent of a single-agent env is None.
         seeds: The seed of the episode's reset.
         path: The backend: "compiled" or "live".
-        scored: The agents that are scored; None for all.
-        opponents: Which of the evaluation's opponents played, by its place in their list; None if
-            it had none.
+        scored: The agents that are scored, or None for all.
+        opponents: The index of the opponent that played, or None if the evaluation had no
+            opponents.
     """
 
     returns: np.ndarray
@@ -78,14 +79,17 @@ class EvaluationResult:
         return {key: self.metric(key) for key in dict.fromkeys([*self._declared, *self._series])}
 
     def metric(self, key: str, over: str = "last") -> np.ndarray:
-        """One info key, reduced over each agent's steps, and then averaged over the scored agents.
+        """Reduces an info key over each agent's steps, and averages it over the scored agents.
 
         A flag or a sum that an agent never reports in an episode is 0. Any other value is averaged
         over the agents that report it, and is NaN if none does.
 
         Args:
             key: A key of the env's infos that holds a number or a flag.
-            over: "last", "sum", "mean", "max" or "min".
+            over: The reduction: ``"last"``, ``"sum"``, ``"mean"``, ``"max"`` or ``"min"``.
+
+        Returns:
+            An array with one value per episode.
 
         Raises:
             InputError: If no info held a number under `key`, and the env does not declare it.

@@ -17,22 +17,24 @@ from reward_kernels.wrappers.views import by_agent, playing_on
 
 
 class FixedOpponents(Value):
-    """An env factory whose env has only the agents that `opponents` does not play.
+    """An env factory in which fixed policies play some agents, and the rest are left to train.
 
-    The env is AEC if `env` is, and else Parallel. An episode ends when its own agents have ended.
+    The env is AEC if `env` is, and Parallel otherwise. An episode ends when all remaining agents
+    are done.
 
     Args:
         env: A multi-agent env: an id, an `Env` or a function that builds it.
-        opponents: For each agent's name or pattern, who plays it: "random", a
-            ``policy(obs, info, agent)``, the path of a saved policy, or a list of those, from
-            which one is drawn for each episode.
+        opponents: The policy for each agent name or pattern: ``"random"``, a ``policy(obs, info,
+            agent)``, the path of a saved policy, or a list of those, from which one is drawn for
+            each episode.
 
     Raises:
-        InputError: If an argument is not of that kind. The env raises it if a pattern matches no
-            agent, if no agent is left, and if an opponent makes an illegal move.
+        InputError: If an argument is invalid. The env also raises it if a pattern matches no agent,
+            if no agent is left, or if an opponent makes an illegal move.
 
-    >>> FixedOpponents("classic/tictactoe_v3", {"player_1": "random"})().possible_agents
-    ['player_2']
+    Examples:
+        >>> FixedOpponents("classic/tictactoe_v3", {"player_1": "random"})().possible_agents
+        ['player_2']
     """
 
     env: EnvFactory
@@ -56,11 +58,13 @@ class FixedOpponents(Value):
         lineup = Lineup(self.opponents, agents)
         if len(lineup.pools) == len(agents):
             raise InputError(f"The opponents play every agent, {agents}: leave one to train.")
-        return (_InTurns if isinstance(env, AECEnv) else _AtOnce)(by_agent(env), lineup)
+        return (_AECWithOpponents if isinstance(env, AECEnv) else _ParallelWithOpponents)(
+            by_agent(env), lineup
+        )
 
 
-class _Seats:
-    """What both wrappers share: the opponents, and which agents are left to the caller."""
+class _WithOpponents:
+    """The base of both wrappers, which hides the opponents' agents from the caller."""
 
     env: Any
 
@@ -82,7 +86,7 @@ class _Seats:
         return [agent for agent in self.env.agents if agent not in self._opponents]
 
 
-class _AtOnce(_Seats, BaseParallelWrapper):
+class _ParallelWithOpponents(_WithOpponents, BaseParallelWrapper):
     def reset(self, seed: int | None = None, options: InfoDict | None = None) -> tuple[Any, Any]:
         self._begin(seed)
         self._seen, self._infos = self.env.reset(seed=seed, options=options)
@@ -103,7 +107,7 @@ class _AtOnce(_Seats, BaseParallelWrapper):
         return tuple(map(self._own, stepped))
 
 
-class _InTurns(_Seats, BaseWrapper):
+class _AECWithOpponents(_WithOpponents, BaseWrapper):
     """A step is the selected agent's move and the opponents' replies, whose rewards add up."""
 
     terminations = property(lambda self: self._own(self.env.terminations))

@@ -20,11 +20,12 @@ class _Generator(NamedTuple):
 
 
 class GlobalGenerators:
-    """One user's states of the global generators of Python, NumPy and, if it is loaded, torch.
+    """Private states for the global generators of Python, NumPy and, if it is loaded, torch.
 
-    >>> with GlobalGenerators(seed=0).swapped_in():
-    ...     round(random.random(), 3)
-    0.844
+    Examples:
+        >>> with GlobalGenerators(seed=0).swapped_in():
+        ...     round(random.random(), 3)
+        0.844
     """
 
     def __init__(self, seed: int) -> None:
@@ -51,7 +52,7 @@ class GlobalGenerators:
 
     @contextlib.contextmanager
     def swapped_in(self) -> Iterator[None]:
-        """Go on from these states, and restore the caller's afterwards."""
+        """Continues from these states, and restores the caller's states afterwards."""
         outer = self._current()
         for name, generator in self._generators.items():
             if name in self._states:

@@ -34,7 +34,9 @@ def _as_pool(given: Any) -> Any:
 def _as_one(given: Any) -> Any:
     if isinstance(given, str | os.PathLike) and given != RANDOM:
         if not (path := Path(given).expanduser().absolute()).exists():
-            raise InputError(f'An opponent given as text is "random" or a saved policy: no {path}.')
+            raise InputError(
+                f'The opponent is neither "random" nor a saved policy: there is no {path}.'
+            )
         return str(path)
     if not (callable(given) or isinstance(given, str)):
         raise InputError(
@@ -54,7 +56,7 @@ class Lineup:
 
     Attributes:
         pools: For each opposing agent, its policies.
-        size: How many different teams it fields. Team `n` has each pool's policy `n`, cyclically.
+        size: The number of different teams. Team `n` has each pool's policy `n`, cyclically.
     """
 
     def __init__(self, opponents: Any, agents: list[Any], default: Collection[Any] = ()) -> None:
@@ -92,7 +94,9 @@ class Opponents:
         for agent, pool in self._lineup.pools.items():
             policy = pool[team % len(pool)]
             getattr(policy, "reset", lambda: None)()
-            self._policies[agent] = random if isinstance(policy, str) else _taking_three(policy)
+            self._policies[agent] = (
+                random if isinstance(policy, str) else _with_full_signature(policy)
+            )
 
     def __call__(self, obs: Any, info: Any, agent: Hashable) -> Any:
         info = with_mask(obs, info, self._masks, agent)
@@ -113,7 +117,7 @@ class Opponents:
         )
 
 
-def _taking_three(policy: Any) -> Callable[..., Any]:
+def _with_full_signature(policy: Any) -> Callable[..., Any]:
     """`policy` as a function of the observation, the info and the agent."""
     try:
         inspect.signature(policy).bind(None, None, None)

@@ -1,4 +1,4 @@
-"""The file of a saved policy: a zip of JSON and NumPy arrays, with no pickle of ours."""
+"""The file of a saved policy: a zip of JSON and NumPy arrays."""
 
 import io
 import json
@@ -42,21 +42,22 @@ _INLINE = 64  # Arrays of whole numbers up to this size are written in the JSON.
 
 
 class SavedPolicy:
-    """A policy with no memory, which `save` writes and `load_policy` reads."""
+    """The base class of the built-in policies, which `save` writes and `load_policy` reads."""
 
     kind: ClassVar[str]
 
     def reset(self) -> None:
-        """Begin an episode. This policy has no memory, so nothing changes."""
+        """Starts an episode. This does nothing, since the policy has no memory."""
 
     def save(self, path: StrPath) -> None:
-        """Write the policy to one file, for `load_policy`.
+        """Writes the policy to one file, which `load_policy` reads.
 
         Args:
-            path: The file, by custom a ``.zip``. In a folder that exists, it is ``policy.zip``.
+            path: The file, usually a ``.zip``. If it is an existing folder, ``policy.zip`` is
+                written there.
 
         Raises:
-            InputError: If the file cannot be written, or an observation is no plain data.
+            InputError: If the file cannot be written, or an observation is not plain data.
         """
         arrays: list[np.ndarray] = []
         header = {"format": FORMAT, "kind": self.kind, "state": _packed(self._state(), arrays)}
@@ -74,21 +75,21 @@ class SavedPolicy:
             raise InputError(f"Cannot write the policy to {path}: {error.strerror}.") from None
 
     def _state(self) -> Mapping[str, Any]:
-        """What `_restored` needs: numbers, texts, arrays and spaces, in tuples and dicts."""
+        """What `_restored` needs: numbers, strings, arrays and spaces, in tuples and dicts."""
         raise NotImplementedError
 
     def _begin_file(self, file: io.BytesIO) -> None:
-        """Write a zip of another library's, to which the state is then added."""
+        """Writes another library's zip file, to which the state is then added."""
 
 
 def load_policy(path: StrPath) -> Any:
-    """Read a policy that ``policy.save(path)`` wrote. It acts as the saved one did.
+    """Loads a policy that ``policy.save(path)`` or a study wrote.
 
     Only the policies of `SB3` and `Trainer` hold pickles, of SB3's model or of what your function
     returned. Load such a file only if you trust it.
 
     Args:
-        path: The file, or a folder that holds it as ``policy.zip``.
+        path: The file, or a folder that holds it as ``policy.zip``, such as a study's folder.
 
     Returns:
         The policy, as ``policy(obs, info=None, agent=None, deterministic=None)``.
@@ -96,12 +97,13 @@ def load_policy(path: StrPath) -> Any:
     Raises:
         InputError: If the file is missing or damaged, or a later release wrote it.
 
-    >>> import tempfile
-    >>> from reward_kernels import QLearning, train
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     train("CliffWalking-v1", None, QLearning(alpha=0.5)).policy.save(folder)
-    ...     load_policy(folder)(36)
-    0
+    Examples:
+        >>> import tempfile
+        >>> from reward_kernels import QLearning, train
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     train("CliffWalking-v1", None, QLearning(alpha=0.5)).policy.save(folder)
+        ...     load_policy(folder)(36)
+        0
     """
     if not (file := _file_at(path)).is_file():
         raise InputError(f"There is no saved policy at {file}.")
@@ -157,7 +159,7 @@ def _packed(item: Any, arrays: list[np.ndarray]) -> Any:
         return {"set": _packed(list(item), arrays)}
     raise InputError(
         f"The policy cannot be saved, since it refers to {item!r}. Observations and agents' names "
-        "must be numbers, texts or arrays, or tuples or dicts of those."
+        "must be numbers, strings or arrays, or tuples or dicts of those."
     )
 
 

@@ -17,9 +17,9 @@ def recorded(env: Any, log: EpisodeLog, clock: Callable[[], int], check: Callabl
 
     Args:
         env: The shaped env.
-        log: Where finished episodes go.
-        clock: Gives the env steps of the training run so far.
-        check: Is called as ``check(obs, info, agent)`` with what each reset shows.
+        log: The log that receives finished episodes.
+        clock: Returns the number of env steps of the training run so far.
+        check: A function that is called as ``check(obs, info, agent)`` after each reset.
     """
     kind = _RecordedTurns if isinstance(env, AECEnv) else _RecordedParallel
     return kind(by_agent(env), log, clock, check)

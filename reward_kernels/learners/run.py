@@ -14,19 +14,30 @@ from reward_kernels.rewards.reward import ENV, Reward
 
 
 class Policy(Protocol):
-    """What a learner has learned.
+    """A trained policy: a function from an observation to an action.
 
-    The policy of a user's own learner may take only ``(obs, info, agent)``, and lack `reset`.
-    Those of the built-in learners also have ``save(path)``, for `load_policy`.
+    The policy of your own learner may take only ``(obs, info, agent)``, and may lack `reset`. The
+    policies of the built-in learners also have ``save(path)``, for `load_policy`.
     """
 
     def __call__(
         self, obs: Any, info: Any = None, agent: Any = None, deterministic: bool | None = None
     ) -> Any:
-        """The action of `agent`. With ``deterministic=None``, the learner chooses how to act."""
+        """Chooses an action.
+
+        Args:
+            obs: The agent's observation, as the env gave it.
+            info: The agent's info, which may hold its action mask.
+            agent: The agent's name, or None in a single-agent env.
+            deterministic: Whether to take the best action or to sample one. With None, the learner
+                chooses.
+
+        Returns:
+            The action.
+        """
 
     def reset(self) -> None:
-        """Begin an episode. This does nothing where the policy has no memory."""
+        """Starts an episode. This does nothing if the policy has no memory."""
 
 
 def acting(policy: Any, deterministic: bool | None) -> Callable[..., Any]:
@@ -48,30 +59,41 @@ def acting(policy: Any, deterministic: bool | None) -> Callable[..., Any]:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Run:
-    """One training run. Each array has one entry per finished episode.
+    """The record of one training run. Each array has one entry per finished episode.
 
     Attributes:
-        returns: The env's own reward, summed over the episode: the mean over the scored agents.
-        lengths: The episode's steps; in an AEC env, the most turns that one agent took.
-        terminated: Whether the episode ended by itself, not at a time limit.
-        terms: Each term's reward, as `returns` is counted. The env's own is under "env".
+        returns: The env's own return, averaged over the scored agents.
+        lengths: The episode's length in steps. In an AEC env, it is the most turns that one agent
+            took.
+        terminated: Whether the episode reached a terminal state, rather than a time limit.
+        terms: Each term's sum over the episode, averaged like `returns`. The env's weighted reward
+            is under ``"env"``.
         incentive: The sum of the absolute values of the terms' rewards.
-        metrics: Each metric that the env declares: its mean over the infos that reported it.
-            A flag (a metric of bools, or one named "is_success" or "success") counts by its last
-            value instead, averaged over the scored agents.
-        ends: The env steps taken, over all copies, when the episode ended.
-        steps: The env steps taken in all.
-        step_budget: The steps that the whole run is allowed. SB3 finishes its last rollout.
-        progress: The fraction of the training run that has been trained; 1 when it is over.
+        metrics: For each metric that the env declares, its mean over the infos that reported it. A
+            flag (a metric of bools, or one named ``"is_success"`` or ``"success"``) counts by its
+            last value instead, averaged over the scored agents.
+        ends: The number of env steps, over all copies, when the episode ended.
+        steps: The total number of env steps.
+        step_budget: The number of steps that the whole run may take. SB3 may exceed it to finish
+            its last rollout.
+        progress: The completed fraction of the training run. It is 1 at the end.
         reward: The reward that the learner received.
-        policy: ``policy(obs, info, agent)`` gives the learned action.
-        path: The backend: "compiled", "arrays" or "live".
-        why: The reason for that backend.
-        budget_unit: What the learner's budget counts: "episodes" or "steps".
-        metric_means: Each declared metric's mean over the infos that reported it, flags too.
-        evaluation: How the trained policy played the unshaped env, if it was evaluated.
-        step_cost: What an env step costs, in compiled tabular steps, if the learner declares it.
-            A study gives cheaper runs more seeds and more finalists.
+        policy: The trained policy, as ``policy(obs, info=None, agent=None, deterministic=None)``. A
+            built-in learner's policy also has ``reset()`` and ``save(path)``.
+        path: The backend: ``"compiled"``, ``"arrays"`` or ``"live"``.
+        why: The reason that this backend was used.
+        budget_unit: The unit of the learner's budget: ``"episodes"`` or ``"steps"``.
+        metric_means: Each declared metric's mean over the infos that reported it, including flags.
+        evaluation: The result of the `Evaluation`, or None without one. It has `returns`,
+            `lengths`, `metrics` and `agent_returns`, with one entry per evaluation episode.
+        step_cost: The cost of one env step in compiled tabular steps, if the learner declares it. A
+            study gives cheaper runs more seeds and more finalists.
+
+    Examples:
+        >>> from reward_kernels import QLearning, train
+        >>> run = train("CliffWalking-v1", None, QLearning(alpha=0.5), seed=0)
+        >>> int(run.lengths[-1]), run.policy(36)
+        (13, 0)
     """
 
     returns: np.ndarray
@@ -98,11 +120,20 @@ class Run:
 
 
 class EpisodeLog:
-    """Collects finished episodes into a `Run`.
+    """Collects the episodes of your own learner into a `Run`.
 
     Args:
-        scored: The agents whose mean is recorded; None for all that took part.
-        metrics: The names that the env declares.
+        scored: The agents whose mean is recorded, such as ``task.scored``. None means all that took
+            part.
+        metrics: The info keys to record, such as ``task.metrics``.
+
+    Examples:
+        >>> log = EpisodeLog(scored=None, metrics=[])
+        >>> episode = log.begin()
+        >>> episode.add(None, {"env_reward": 1.0, "reward_terms": {"env": 1.0}})
+        >>> log.finish(episode, length=1, terminated=True, end=1)
+        >>> log.run(Reward(), steps=1, step_budget=1, progress=1.0, policy=None).returns
+        array([1.])
     """
 
     def __init__(self, scored: Collection[Hashable] | None, metrics: Sequence[str]) -> None:
@@ -116,13 +147,25 @@ class EpisodeLog:
         return len(self._rows)
 
     def begin(self) -> EpisodeStatistics:
-        """A new episode, to fill and then pass to `finish`. Several may be open at once."""
+        """Starts an episode. Several may be open at once.
+
+        Returns:
+            The episode's statistics. Call their ``add(agent, info)`` with each info of the shaped
+            env, and then pass them to `finish`.
+        """
         return EpisodeStatistics(self._scored, self._metrics)
 
     def finish(
         self, episode: EpisodeStatistics, *, length: int, terminated: bool, end: int
     ) -> None:
-        """Record an episode that ended after `end` env steps of the training run."""
+        """Records a finished episode.
+
+        Args:
+            episode: The statistics that `begin` returned.
+            length: The episode's number of steps.
+            terminated: Whether it reached a terminal state, rather than a time limit.
+            end: The number of env steps in the training run so far.
+        """
         n = len(episode.returns) or 1
         mean_return = sum(episode.returns.values()) / n
         self._rows.append((mean_return, length, terminated, episode.incentive / n, end))
@@ -135,7 +178,16 @@ class EpisodeLog:
             past.append(sum(last) / len(last) if last else np.nan)
 
     def run(self, reward: Reward, **rest: Any) -> Run:
-        """The episodes so far. `rest` gives the fields of `Run` from `steps` on."""
+        """Builds the `Run` of the episodes so far.
+
+        Args:
+            reward: The reward that the learner received.
+            **rest: The other fields of `Run`. `steps`, `step_budget`, `progress` and `policy` are
+                required.
+
+        Returns:
+            The run.
+        """
         returns, lengths, terminated, incentive, ends = np.reshape(self._rows, (-1, 5)).T
         names = [ENV, *reward.names(), *(name for sums in self._terms for name in sums)]
         columns = np.reshape(self._means, (len(self), len(self._metrics))).T

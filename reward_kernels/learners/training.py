@@ -21,34 +21,54 @@ from reward_kernels.rewards.reward import Reward, as_reward
 
 
 class Training(Protocol):
-    """A learner in training. However it is paused, it ends with the same `Run`."""
+    """A training run in progress. However it is paused, it ends with the same `Run`."""
 
     def advance(self, until: float = 1.0, max_steps: int | None = None) -> Run:
-        """Train on, and return the run so far.
+        """Continues training.
 
         Args:
             until: The fraction of the whole training run at which to pause.
-            max_steps: Pause sooner, at the first opportunity after this many env steps in all.
+            max_steps: If given, training pauses at the first opportunity after this many env steps
+                in total.
+
+        Returns:
+            The run so far.
         """
 
     def close(self) -> None:
-        """Release the envs."""
+        """Closes the envs."""
 
 
 @runtime_checkable
 class Learner(Protocol):
-    """Anything that can learn inside the wrappers. Subclass `Value` to make it searchable.
+    """The protocol of a learning algorithm. Subclass `Value` to search its hyperparameters.
 
-    A learner that cannot pause declares ``can_pause = False``. Its runs may train past `until`,
-    and one that `max_steps` stops need have no policy, and may start over when it is advanced.
+    A learner that cannot pause declares ``can_pause = False``. Its runs may then train past
+    `until`. A run that `max_steps` stops need not have a policy, and may start over when it is
+    advanced.
+
+    Examples:
+        >>> from reward_kernels import QLearning
+        >>> isinstance(QLearning(), Learner)
+        True
     """
 
     @property
     def gamma(self) -> Any:
-        """The discount, which the wrappers share."""
+        """The discount factor, which potential-based terms also use."""
 
     def start(self, task: Task, reward: Reward, seed: int) -> Training:
-        """A new training run, in which all randomness follows from `seed`."""
+        """Starts a training run.
+
+        Args:
+            task: The env and the scored agents. ``task.make()`` builds an unshaped env.
+            reward: The reward to train on.
+            seed: The seed from which all randomness follows.
+
+        Returns:
+            An object whose ``advance(until=1.0, max_steps=None)`` trains and returns the `Run` so
+            far, and whose ``close()`` closes the envs.
+        """
 
 
 def train(
@@ -60,7 +80,7 @@ def train(
     agents: Iterable[Hashable] | None = None,
     evaluation: Evaluation | None = None,
 ) -> Run:
-    """Train once under `reward`, and record the training run in the env's own reward.
+    """Trains once on a shaped reward, and records the run in the env's own reward.
 
     Args:
         env_factory: An env id, or a function of no arguments that builds the env.
@@ -77,10 +97,11 @@ def train(
     Raises:
         InputError: If an argument cannot be used, or the learner cannot train on this env.
 
-    >>> from reward_kernels import QLearning
-    >>> run = train("CliffWalking-v1", None, QLearning(alpha=0.5))
-    >>> float(run.returns[-1]), run.path
-    (-13.0, 'compiled')
+    Examples:
+        >>> from reward_kernels import QLearning
+        >>> run = train("CliffWalking-v1", None, QLearning(alpha=0.5))
+        >>> float(run.returns[-1]), run.path
+        (-13.0, 'compiled')
     """
     return evaluate(env_factory, reward, learner, [seed], agents=agents, evaluation=evaluation)[0]
 
@@ -94,7 +115,7 @@ def evaluate(
     agents: Iterable[Hashable] | None = None,
     evaluation: Evaluation | None = None,
 ) -> list[Run]:
-    """`train` once for each seed. The runs share one table of the env, where it has one.
+    """Trains once for each seed. The runs share the env's transition table, if it has one.
 
     Args:
         env_factory: An env id, or a function of no arguments that builds the env.
@@ -110,9 +131,10 @@ def evaluate(
     Raises:
         InputError: If an argument cannot be used, or the learner cannot train on this env.
 
-    >>> from reward_kernels import QLearning
-    >>> len(evaluate("FrozenLake-v1", None, QLearning(episodes=10), seeds=range(3)))
-    3
+    Examples:
+        >>> from reward_kernels import QLearning
+        >>> len(evaluate("FrozenLake-v1", None, QLearning(episodes=10), seeds=range(3)))
+        3
     """
     reward, evaluation = as_reward(reward), as_evaluation(evaluation)
     check_learner(learner)
@@ -149,7 +171,7 @@ def formula_for(reward: Reward, agent: Hashable) -> tuple[Any, ...]:
     return dict(own.terms), own.env_weight
 
 
-def check_learner(learner: Any) -> None:
+def check_learner(learner: object) -> None:
     """Refuse an object that does not follow the learner protocol."""
     if isinstance(learner, type) or not isinstance(learner, Learner):
         raise InputError(

@@ -11,7 +11,7 @@ from reward_kernels.mdp.views import View
 
 
 def finite_actions(env: Any, agent: Hashable, draws: int) -> list[Any]:
-    """All of an agent's actions, if a table can hold them, or else `draws` of them.
+    """Returns all of an agent's actions if a table can hold them, or else `draws` samples.
 
     Those drawn from a bounded box include its lowest and its highest corner.
     """

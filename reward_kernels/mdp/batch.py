@@ -24,7 +24,7 @@ _REMEMBERS = "remembers earlier steps"
 
 
 class Machine(NamedTuple):
-    """A term over a table, as a machine with finitely many states. A term with no memory has one.
+    """A term over a table, as a finite-state machine. A term with no memory has one state.
 
     Attributes:
         amounts: For each transition and state of the machine, the reward.
@@ -118,7 +118,7 @@ class TableComputer:
         table, index = self.readings.table, self.readings.index
         counts = [len(view.actions) for view in table.views]
         if counts[index] > _MOST_ACTIONS or counts[index] * len(table.joints) > _MOST_ENTRIES:
-            raise NeedsLiveEnv(f"reads the previous action, of {counts[index]:,} that there are")
+            raise NeedsLiveEnv(f"reads the previous action, which has {counts[index]:,} values")
         machines = []
         for self._previous in range(counts[index] + 1):
             machines.append(self._machine(term, gamma))

@@ -1,4 +1,4 @@
-"""What episodes can reach in a table, as a graph whose nodes may hold what a reward remembers."""
+"""The transitions that episodes can reach, as a graph whose nodes may hold a reward's memory."""
 
 import math
 from typing import Any, NamedTuple
@@ -61,7 +61,7 @@ class Reached(NamedTuple):
 
 
 def reachable(model: Model, time_limit: int | None, steps: int) -> Reached:
-    """Fill in what episodes can reach.
+    """Fills in the part of the table that episodes can reach.
 
     Where resets are random, it stops early, with the starts that are complete.
     """

@@ -81,13 +81,13 @@ class Model:
             i for i, agent in enumerate(task.agents) if agent in (task.scored or [agent])
         ]
         self.forget_readings(task)
-        self._given_up: str | None = None
+        self._refusal: str | None = None
         self._size: tuple[int, ...] = ()
         self.fill(list(table.starts) or table.reset(range(_FIRST_RESETS)))
         self._check_factory(task)
 
     def forget_readings(self, task: Task) -> None:
-        """Call users' functions anew."""
+        """Discards the cached values of users' functions, so that they are called again."""
         self.readings = [
             Readings(self.table, index, task.built) for index in range(len(task.agents))
         ]
@@ -104,13 +104,13 @@ class Model:
             # Training runs and rewards may still hold this model, so it drops the table itself.
             vars(self).clear()
             vars(_latest).clear()
-            self._given_up = str(reason)
+            self._refusal = str(reason)
         self.refresh()
 
     def refresh(self) -> None:
         """Bring the arrays up to date with the table."""
-        if self._given_up:
-            raise NeedsLiveEnv(self._given_up)
+        if self._refusal:
+            raise NeedsLiveEnv(self._refusal)
         table = self.table
         if self._size == table.size:
             return
@@ -173,7 +173,7 @@ class Model:
 
 
 def model_of(task: Task) -> Model:
-    """A model of the task, on the last call's table if the env's rules prove to be the same."""
+    """Returns a model of the task, reusing the last call's table if the rules are the same."""
     key = _rules_key(task.sample, task)
     if key is None or key != _rules_key(env := task.make(), task):
         return Model(task)
@@ -198,7 +198,7 @@ def _attributes(layer: Any) -> dict[str, Any]:
 
 
 def _fits(env: Any, task: Task) -> bool:
-    """Whether a new env plays as the latest table says."""
+    """Returns whether a new env behaves as the latest table predicts."""
     dynamics = dynamics_of(list(layers(env)), task.agents, task.time_limit)
     try:
         if isinstance(dynamics, Declared):

@@ -35,9 +35,10 @@ class Probe:
     def reading(
         self, fn: Function, source: Function, infos: bool
     ) -> Iterator[Callable[[Sequence[Any]], np.ndarray]]:
-        """Yields what gives `fn` of each of some rows.
+        """Yields a function that evaluates `fn` on a list of rows.
 
         Args:
+            fn: The function to evaluate.
             source: The user's function that `fn` is, or calls.
             infos: Whether the rows show infos and actions, besides observations.
 
@@ -55,12 +56,14 @@ class Probe:
             yield functools.partial(_checked_answers, fn, memory)
 
     def _shown(self, infos: bool) -> Watch:
-        """A watch on what functions are shown, kept until the table grows."""
+        """Returns a watch on the arguments that functions receive, kept until the table grows."""
         table, index = self._table, self._index
         if infos not in self._watches or self._watches[infos][0] != table.size:
             shown = [state.observations[index] for state in table.states]
             if infos:
-                shown += [way.infos[index] for way in (*table.starts.values(), *table.transitions)]
+                shown += [
+                    outcome.infos[index] for outcome in (*table.starts.values(), *table.transitions)
+                ]
                 shown += self._actions, table.joint_actions
             self._watches[infos] = table.size, Watch([shown])
         return self._watches[infos][1]
@@ -77,7 +80,7 @@ class Probe:
 
 
 def _checked_answers(fn: Function, memory: Watch, shown: Sequence[Any]) -> np.ndarray:
-    """`fn` of each row, if a sample of the rows gives the same again in another order."""
+    """Evaluates `fn` on each row, and checks that a shuffled sample gives the same values."""
     answers = _watched(fn, memory, shown)
     sample = random.Random(0).choices(range(len(shown)), k=_REPEATS) if shown else []
     again = _watched(fn, memory, [shown[row] for row in sample])
@@ -87,7 +90,7 @@ def _checked_answers(fn: Function, memory: Watch, shown: Sequence[Any]) -> np.nd
 
 
 def _watched(fn: Function, memory: Watch, shown: Sequence[Any]) -> np.ndarray:
-    """`fn` of each row. Memory may return to where it began, so it is compared along the way."""
+    """Evaluates `fn` on each row. Its memory may return to the start, so it is checked often."""
     answers: list[Any] = []
     stride = 7 + 2 * memory.size
     for start in range(0, len(shown), stride):

@@ -16,7 +16,7 @@ from reward_kernels.rewards.clock import ScheduleClock
 from reward_kernels.rewards.term import Function, NeedsLiveEnv, Numbers, Term
 
 REMEMBERS = "has memory or draws random numbers"
-EDITS = "changes what it is shown"
+EDITS = "modifies its argument"
 
 _CHECKED_ROWS = 16
 
@@ -40,10 +40,10 @@ def unchanging(watch: Watch, why: str) -> Iterator[None]:
 
 
 def unrepeatable(watch: Watch) -> BaseException:
-    """What to raise for a function that gave two answers to one step."""
+    """Returns the error for a function that gave two different values for one step."""
     if watch.opaque and not watch.changed():
         return InputError(
-            "it gave two answers for the same step, and may keep memory in an object that cannot "
+            "it gave two values for the same step, and may keep memory in an object that cannot "
             "be restored after that check. Keep its memory in Python containers, NumPy arrays or "
             "a term's memory."
         )
@@ -51,13 +51,13 @@ def unrepeatable(watch: Watch) -> BaseException:
 
 
 def check_formulas(term: Term) -> None:
-    """Raise `NeedsLiveEnv` if a function of a term inherits a batch form of another rule."""
+    """Raises `NeedsLiveEnv` if a term's function inherits a batch form that may differ."""
     for fn in filter(inherits_batch_form, functions_in(term)):
-        raise NeedsLiveEnv(f"uses {type(fn).__name__}, whose form for a batch may not be its own")
+        raise NeedsLiveEnv(f"uses {type(fn).__name__}, whose inherited batch form may not match it")
 
 
 def checked_formula(term: Term, inputs: BatchInputs) -> Numbers:
-    """A term's formula on a batch. A user's must give the same on some of its rows alone."""
+    """Applies a term's formula to a batch. A user's formula is checked on single rows too."""
     if is_ours(term.unscheduled()):
         return term.formula(inputs)
     answers: list[Numbers] = []
@@ -83,7 +83,7 @@ def checked_formula(term: Term, inputs: BatchInputs) -> Numbers:
             for row in np.linspace(0, size - 1, _CHECKED_ROWS, dtype=int).tolist():
                 together = _entry(values, row), _entry(batch.memory, row) or 0.0
                 if not np.allclose(alone(row), together):
-                    raise NeedsLiveEnv("gives a step another reward alone than in a batch")
+                    raise NeedsLiveEnv("gives a different reward on one step than in a batch")
         except InputError:
             raise
         except (TypeError, ValueError, StopIteration):

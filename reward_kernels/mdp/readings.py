@@ -18,15 +18,15 @@ from reward_kernels.rewards.term import Function, NeedsLiveEnv
 _KEPT = 256
 
 
-class _Asked(BaseException):
-    """A function asked for something that its row does not determine."""
+class _Undetermined(BaseException):
+    """Raised when a function reads a field that its row does not determine."""
 
 
 class NeedsPreviousAction(BaseException):
     """A function asked for the previous action, so it must be read once for each."""
 
 
-class _Previous:
+class _PreviousAction:
     """The action that transitions show as the one before theirs. The table's rows all share it."""
 
     actions: Sequence[Any] = ()
@@ -45,22 +45,24 @@ _LIVE = {name: withheld(NeedsLiveEnv, f"reads the {name}") for name in ("env", "
 _PREVIOUS = vars(Transition)["previous_action"]
 _previous = property(lambda step: _PREVIOUS.__get__(step).get(), _PREVIOUS.__set__)
 
-_Step = variant(Transition, previous_action=_previous, **_LIVE)
+_TableTransition = variant(Transition, previous_action=_previous, **_LIVE)
 # A transition that may or may not be the last before the time limit.
-_UntimedStep = variant(_Step, truncated=withheld(_Asked))
+_UntimedTransition = variant(_TableTransition, truncated=withheld(_Undetermined))
 # One that is shown to one function after another.
-_SharedStep = variant(_UntimedStep, __setattr__=_refuse_edit)
+_SharedTransition = variant(_UntimedTransition, __setattr__=_refuse_edit)
 # A terminating transition whose reward depends on when it comes.
-_LateEnding = variant(_Step, reward=withheld(_Asked), rewards=withheld(_Asked))
-_Arrival = variant(State, **_LIVE)
+_LateEnding = variant(
+    _TableTransition, reward=withheld(_Undetermined), rewards=withheld(_Undetermined)
+)
+_TableState = variant(State, **_LIVE)
 # A state that may be reached with different infos.
-_Place = variant(_Arrival, info=withheld(_Asked))
+_StateWithoutInfo = variant(_TableState, info=withheld(_Undetermined))
 
 
 class Readings:
-    """What functions answer for one agent on a table, extended as the table grows.
+    """The cached values of functions for one agent on a table, extended as the table grows.
 
-    A function whose answer does not follow from its row alone raises `NeedsLiveEnv`.
+    A function whose value does not follow from its row alone raises `NeedsLiveEnv`.
 
     Args:
         built: The envs, by id, that the task's factory has built.
@@ -77,7 +79,7 @@ class Readings:
         self._refused: dict[Hashable, tuple[Function, str]] = {}
         self._numberings: dict[Hashable, Function] = {}
         self._untimed: list[Any] = []
-        self._previous, self._read_previous = _Previous(), set[Hashable]()
+        self._previous, self._read_previous = _PreviousAction(), set[Hashable]()
         self._kept: OrderedDict[Hashable, tuple[Function, list[Any]]] = OrderedDict()
 
     def on_transitions(self, fn: Function, previous: int | None = None) -> np.ndarray:
@@ -104,16 +106,18 @@ class Readings:
         done = kept[0].shape[1]
         if done < len(self.table.transitions):
             new = range(done, len(self.table.transitions))
-            for step in self._steps(_UntimedStep, range(len(self._untimed), new.stop), None):
-                step.__class__ = _SharedStep
+            for step in self._steps(_UntimedTransition, range(len(self._untimed), new.stop), None):
+                step.__class__ = _SharedTransition
                 self._untimed.append(step)
             rows = None
             with self._reading(fn, infos=True) as answers, contextlib.suppress(NeedsPreviousAction):
                 self._check_endings(fn, [row for row in self.table.endings if row >= done])
                 try:
                     rows = [answers(self._untimed[done:])]
-                except _Asked:
-                    rows = [answers(self._steps(_Step, new, cut)) for cut in (False, True)]
+                except _Undetermined:
+                    rows = [
+                        answers(self._steps(_TableTransition, new, cut)) for cut in (False, True)
+                    ]
             if rows is None:
                 return None
             kept[0] = _extended(kept[0], np.array(rows))
@@ -125,12 +129,14 @@ class Readings:
         answers, (states, *_), reads_info = kept
         if kept[1] != self.table.size:
             new = [state for state in self.table.states[states:] if state.terminated == terminal]
-            shown = [_Place(state.observations[self.index], None, self.agent) for state in new]
+            shown = [
+                _StateWithoutInfo(state.observations[self.index], None, self.agent) for state in new
+            ]
             if not reads_info:
                 with self._reading(fn, infos=False) as read:
                     try:
                         answers = _extended(answers, read(shown)[None])
-                    except _Asked:
+                    except _Undetermined:
                         reads_info = True
             if reads_info:
                 answers = self._on_arrivals(fn, terminal)[None]
@@ -161,26 +167,31 @@ class Readings:
             raise
 
     def _on_arrivals(self, fn: Function, terminal: bool) -> np.ndarray:
-        """`on_states` for a function that reads infos, if the way to a state does not matter."""
+        """`on_states` for a function that reads infos, if they depend only on the state."""
         table, index = self.table, self.index
-        ways = [*table.starts.items(), *zip(table.targets, table.transitions, strict=True)]
-        ways = [(state, way) for state, way in ways if way.terminated == terminal]
-        shown = [_Arrival(way.observations[index], way.infos[index], self.agent) for _, way in ways]
+        arrivals = [*table.starts.items(), *zip(table.targets, table.transitions, strict=True)]
+        arrivals = [
+            (state, arrival) for state, arrival in arrivals if arrival.terminated == terminal
+        ]
+        shown = [
+            _TableState(arrival.observations[index], arrival.infos[index], self.agent)
+            for _, arrival in arrivals
+        ]
         with self._reading(fn, infos=True) as read:
             answers = read(shown)
-        states = [state for state, _ in ways]
+        states = [state for state, _ in arrivals]
         _, firsts, groups = np.unique(states, return_index=True, return_inverse=True)
         if not np.array_equal(answers[firsts][groups], answers):
             raise NeedsLiveEnv("depends on how a state was reached")
         return answers[firsts]
 
     def _check_endings(self, fn: Function, rows: list[int]) -> None:
-        """Refuse a function whose answer changes with the time that an ending's reward tells."""
+        """Refuses a function whose value depends on a final reward that varies with time."""
         try:
             for step in self._steps(_LateEnding, rows, False):
                 fn(step)
-        except _Asked:
-            for row, step in zip(rows, self._steps(_Step, rows, False), strict=True):
+        except _Undetermined:
+            for row, step in zip(rows, self._steps(_TableTransition, rows, False), strict=True):
                 first = fn(step)
                 for rewards in np.transpose(self.table.endings[row]).tolist():
                     step.reward, step.rewards = rewards[self.index], self.joint_rewards(rewards)

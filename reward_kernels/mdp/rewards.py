@@ -21,7 +21,7 @@ class Machines(NamedTuple):
         amounts: The rewards by transition and state, and again for a step at the time limit.
         following, initial, places, decays, per_episode: See `Machine`. States are numbered across
             all the machines.
-        agents: Whom each machine rewards.
+        agents: The agent that each machine rewards.
         columns: Where it is recorded, or -1 if that agent is not scored.
     """
 

@@ -29,7 +29,7 @@ class Arrays(NamedTuple):
 
     Attributes:
         first: For each state and joint action, the first of its transitions, or `UNFILLED`.
-        below: For each transition, the `odds` of it and its earlier siblings together.
+        below: For each transition, the cumulative probability among its siblings, times 2**32.
         target: For each transition, the state reached.
         terminal: For each state, whether the episode has ended.
         seen: For each state and agent, the row of the one Q table that all agents are stacked in.
@@ -88,7 +88,7 @@ class Table:
         self._width = max(len(view.actions) for view in self.views)
         self._numbers: dict[tuple[Hashable, bool], int] = {}
         self._seen: list[list[int]] = []
-        self._looks: list[int] = []
+        self._observation_hashes: list[int] = []
         self._resets: dict[int, int] = {}
         self._bytes = self._origins = 0
         self._start_probabilities: dict[int, float] = {}
@@ -121,15 +121,14 @@ class Table:
         """The start states and their probabilities (None if equal), if the env tells them."""
         if not self._start_probabilities:
             return None
+        states = np.array(list(self._start_probabilities))
         probabilities = np.array(list(self._start_probabilities.values()))
-        return np.array(list(self._start_probabilities)), probabilities if np.ptp(
-            probabilities
-        ) else None
+        return states, probabilities if np.ptp(probabilities) else None
 
     def fill(self, states: Iterable[int]) -> None:
         """Fill in each of `states` in turn, with all that it leads to, nearest first; then others.
 
-        A call stops once it has added half again, so a table grows a logarithmic number of times.
+        A call stops once it has added 50% more, so a table grows a logarithmic number of times.
         A stochastic env is filled at once: its runs depend on the backend, which must not change.
         """
         enough = max(_FIRST_FILL, len(self.transitions) // 2) + len(self.transitions)
@@ -181,7 +180,7 @@ class Table:
     def _coverage(self) -> float:
         """The probability that a new reset starts within the table, judged by the resets so far.
 
-        Those that the table was filled from prove nothing, and are left out.
+        The starts from which the table was filled are no evidence, and are left out.
         """
         covered = sum(start in self.leaving for start in self._resets.values())
         return max(covered - self._origins, 0.5) / len(self._resets)
@@ -226,7 +225,7 @@ class Table:
         number = self._numbers.get((outcome.key, outcome.terminated))
         if number is not None and self.dynamics.stochastic:
             return number
-        looks = tuple(map(situation, outcome.observations, outcome.infos))
+        observed = tuple(map(situation, outcome.observations, outcome.infos))
         if number is None:
             if outcome.terminated:
                 rows = [0] * len(self.agents)
@@ -236,8 +235,8 @@ class Table:
             self.states.append(outcome._replace(observations=snapshot(outcome.observations)))
             self._bytes += _ENTRY_BYTES + _size(outcome.key) + 2 * _size(outcome.observations)
             self._seen.append(rows)
-            self._looks.append(hash(looks))
-        elif hash(looks) != self._looks[number]:
+            self._observation_hashes.append(hash(observed))
+        elif hash(observed) != self._observation_hashes[number]:
             evidence = f"the state {outcome.key!r} came with two different observations or masks"
             raise false_declaration(self.dynamics.env, evidence)
         return number

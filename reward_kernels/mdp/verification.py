@@ -48,13 +48,13 @@ def _linger(table: Table, state: int, rng: random.Random) -> Iterator[int]:
 
 
 def _tour(table: Table, graph: csr_array, state: int, rng: random.Random) -> Iterator[int]:
-    """The way to some state, often the farthest, and a few random transitions; and so on."""
+    """Repeatedly yields a route to a state, often the farthest, and a few random transitions."""
     while state in table.leaving:
         order, before = breadth_first_order(graph, state)
-        way = [order[-1 if rng.random() < 0.5 else rng.randrange(len(order))]]
-        while way[-1] != state:
-            way.append(before[way[-1]])
-        for target in [*way[-2::-1], *[None] * rng.randrange(1, 8)]:
+        route = [order[-1 if rng.random() < 0.5 else rng.randrange(len(order))]]
+        while route[-1] != state:
+            route.append(before[route[-1]])
+        for target in [*route[-2::-1], *[None] * rng.randrange(1, 8)]:
             if rows := [
                 r for r in table.leaving.get(state, ()) if target in (None, table.targets[r])
             ]:
@@ -79,7 +79,7 @@ def _replay(table: Table, env: Declared, rows: Iterator[int], steps: int) -> int
             raise false_declaration(env.env, evidence)
         if not real.terminated and truncated != (step == env.time_limit):
             if not truncated:
-                raise NeedsLiveEnv(f"the env goes on past step {step}, which it shows as a limit")
+                raise NeedsLiveEnv(f"the env goes on past step {step}, its declared time limit")
             evidence = f"it truncated at step {step}, and its time_limit is {env.time_limit}"
             raise false_declaration(env.env, evidence)
         if truncated:

@@ -91,11 +91,13 @@ def _listed(space: gym.Space[Any]) -> list[Any]:
         parts = [_listed(part) for part in inner]
     else:
         raise InputError(
-            f"Tabular Q needs discrete actions, and this env's are {space}. "
+            f"Tabular Q-learning needs discrete actions, and this env's are {space}. "
             'For continuous actions, use the learner PPO or SB3("SAC").'
         )
     if (count := math.prod(map(len, parts))) > MAX_ACTIONS:
-        raise InputError(f"Tabular Q takes up to {MAX_ACTIONS:,} actions; {space} has {count:,}.")
+        raise InputError(
+            f"Tabular Q-learning takes up to {MAX_ACTIONS:,} actions; {space} has {count:,}."
+        )
     if isinstance(space, spaces.Discrete):
         return list(parts[0])
     if isinstance(space, spaces.Tuple):
@@ -114,7 +116,8 @@ def _checked_size(obs: Any) -> int:
     array = np.asarray(obs)
     if array.dtype.kind == "f" and not np.array_equal(array, array.round()):
         raise InputError(
-            f"Tabular Q needs discrete observations, and this env's are continuous: {obs}. Use "
-            "the learner PPO, or bin them with gymnasium.wrappers.DiscretizeObservation."
+            f"Tabular Q-learning needs discrete observations, and this env's are continuous: "
+            f"{obs}. Use the learner PPO, or bin them with "
+            "gymnasium.wrappers.DiscretizeObservation."
         )
     return array.nbytes

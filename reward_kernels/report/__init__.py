@@ -1,1 +1,1 @@
-"""Telling a person what a study found."""
+"""A study's results for people to read: the terminal summary and ``report.html``."""

@@ -55,7 +55,7 @@ def learning_curves(curves: Mapping[str, Any], label: str, start: float = 0.0) -
         fractions = (np.arange(len(points)) + 0.5) / len(points)
         shown = fractions > start
         means += _band(axes, name, 100 * fractions[shown], np.array(points)[shown])
-    _spread(axes, means)
+    _choose_scale(axes, means)
     return _svg(axes)
 
 
@@ -68,17 +68,17 @@ def objective_curves(curves: Mapping[str, Any], label: str) -> str:
     return _svg(axes)
 
 
-def _band(axes: Axes, name: str, places: Any, scores: Any) -> list[float]:
+def _band(axes: Axes, name: str, x: Any, scores: Any) -> list[float]:
     """Draw means with their confidence intervals, and return the means."""
     mean, low, high = np.transpose(scores)
     colour, dashes = (_BEST, "-") if name == "Best" else (_BASELINE, "--")
-    axes.plot(places, mean, dashes, marker="." if len(mean) < 10 else "", color=colour, label=name)
-    axes.fill_between(places, low, high, color=colour, alpha=0.2, linewidth=0)
+    axes.plot(x, mean, dashes, marker="." if len(mean) < 10 else "", color=colour, label=name)
+    axes.fill_between(x, low, high, color=colour, alpha=0.2, linewidth=0)
     return mean.tolist()
 
 
 def front(groups: Mapping[str, Sequence[Any]], names: Sequence[str]) -> str:
-    """Candidates on two objectives, with their intervals. `groups` gives them by role."""
+    """Plots candidates, grouped by role, on two objectives with their confidence intervals."""
     axes = _axes(*names)
     looks = {"Front": (_FRONT, "o", 4), "Baseline": (_BASELINE, "s", 7), "Best": (_BEST, "*", 13)}
     for role, candidates in groups.items():
@@ -98,18 +98,20 @@ def front(groups: Mapping[str, Sequence[Any]], names: Sequence[str]) -> str:
     return _svg(axes)
 
 
-def history(whole: Mapping[int, float], partial: Mapping[int, float], name: str, way: str) -> str:
-    """Each trial's score on one objective, by number, and the best whole training run's so far."""
+def history(
+    whole: Mapping[int, float], partial: Mapping[int, float], name: str, direction: str
+) -> str:
+    """Plots each trial's score on one objective, and the best fully trained score so far."""
     axes = _axes("trial", name)
     many = len(whole) + len(partial) > 300
     look: Any = {"ms": 3 if many else 6, "rasterized": many}
-    for label, dots, colour in (("Part trained", partial, _PARTIAL), ("Trial", whole, _TRIAL)):
+    for label, dots, colour in (("Partly trained", partial, _PARTIAL), ("Trial", whole, _TRIAL)):
         if dots:
             axes.plot(list(dots), list(dots.values()), ".", color=colour, label=label, **look)
     if values := list(whole.values()):
-        record = (np.minimum if way == "minimize" else np.maximum).accumulate(values)
+        record = (np.minimum if direction == "minimize" else np.maximum).accumulate(values)
         axes.step(list(whole), record, where="post", color=_BEST, label="Best so far")
-        _spread(axes, values)
+        _choose_scale(axes, values)
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     return _svg(axes)
 
@@ -138,8 +140,8 @@ def _axes(x_label: str, y_label: str) -> Axes:
     return axes
 
 
-def _spread(axes: Axes, values: Sequence[float]) -> None:
-    """Take a log scale where a few large values would flatten all the others."""
+def _choose_scale(axes: Axes, values: Sequence[float]) -> None:
+    """Switches to a log scale if a few large values would flatten all the others."""
     if min(values) > 0 and 8 * np.median(values) < max(values):
         axes.set_yscale("log")
         axes.set_ylim(bottom=0.8 * min(values))

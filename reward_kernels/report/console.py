@@ -42,18 +42,18 @@ class Display:
         self._out.print(text, soft_wrap=True)
 
     def plan(self, plan: Plan) -> None:
-        """Print what the pilot settled."""
-        aims = ", then ".join(f"{way} {name}" for name, way in plan.directions.items())
-        self.say(f"Objectives: {aims}.")
+        """Print the objectives, the backend and the seeds that the pilot run chose."""
+        objectives = (f"{direction} {name}" for name, direction in plan.directions.items())
+        self.say(f"Objectives: {', then '.join(objectives)}.")
         if plan.constraints:
             self.say(f"Limits: {'; '.join(map(str, plan.constraints))}.")
         if plan.opponents:
             self.say(f"Opponents: {plan.opponents}.")
         self.say(f"Backend: {plan.path}, since {plan.why}.")
-        search, decision, report = (plan.seeds[pool] for pool in POOLS)
+        search, decision, test = (plan.seeds[pool] for pool in POOLS)
         self.say(
             f"Seeds: {search} per trial, {decision} to {4 * decision} for the decision, "
-            f"{report} for testing."
+            f"{test} for testing."
         )
 
     @contextlib.contextmanager
@@ -77,7 +77,7 @@ class Display:
             yield advance
 
     def summary(self, result: Result) -> None:
-        """Print the best beside the baseline, and what it cost to find."""
+        """Print the best candidate beside the baseline, and the cost of the search."""
         data = result.as_data()
         self.say(f"\n{verdict(data)}")
         scores = Table("", "Baseline", "Best", box=None)

@@ -16,7 +16,7 @@ from reward_kernels.search.trials import Trial
 
 _FEWEST_PEERS = 20
 _BINS = 4
-# The probability that luck alone puts any parameter on an objective's list.
+# The probability that noise alone puts any parameter on an objective's list.
 _LEVEL = 0.05
 
 
@@ -29,8 +29,8 @@ def importances(
 ) -> dict[str, float]:
     """The fraction of the variance in rank that each parameter explains alone, largest first.
 
-    Those that luck could explain are left out. A trial that failed or was pruned ranks last.
-    `choices` are compared by option, and numbers by quarter.
+    Parameters whose effect is not significant are left out. A trial that failed or was pruned ranks
+    last. `choices` are compared by option, and numbers by quartile.
     """
     sign = 1 if direction == "minimize" else -1
     # For each parameter and each of its bins, the standardised ranks of the trials there.

@@ -1,4 +1,4 @@
-"""Pictures of the best reward's kernels, and of those that Hyperband bred it from."""
+"""Plots of the best reward's kernels, and of its ancestors under Hyperband."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -16,8 +16,8 @@ _MOST_KERNELS = 8
 _MOST_ANCESTORS = 9
 
 
-class Picture(NamedTuple):
-    """A kernel: its term, its formula, and its image unless it cannot be drawn."""
+class KernelPlot(NamedTuple):
+    """A kernel's term name, its formula, and its image if it can be drawn."""
 
     name: str
     formula: str
@@ -25,19 +25,19 @@ class Picture(NamedTuple):
 
 
 class Ancestor(NamedTuple):
-    """A trial in the best one's descent, and the first of its kernels."""
+    """An ancestor of the best trial, with the plot of its first kernel."""
 
     trial: Trial
-    picture: Picture | None
+    picture: KernelPlot | None
 
 
-def kernels(reward: Any, most: int = _MOST_KERNELS) -> list[Picture]:
+def kernels(reward: Any, most: int = _MOST_KERNELS) -> list[KernelPlot]:
     """The first kernels of a reward."""
     found = list(_kernels_of(reward))[:most] if isinstance(reward, Reward) else []
-    return [Picture(name, repr(kernel), _image(kernel)) for name, kernel in found]
+    return [KernelPlot(name, repr(kernel), _image(kernel)) for name, kernel in found]
 
 
-def descent(stored: StoredStudy) -> list[Ancestor]:
+def ancestors_of_best(stored: StoredStudy) -> list[Ancestor]:
     """The best trial and its nearest ancestors, oldest first. Empty if it was not bred."""
     line = [stored.result["best"]["trial"]]
     for number in line:

@@ -44,19 +44,21 @@ def write_report(folder: files.StrPath) -> Path:
 
 
 def _of_search(stored: StoredStudy) -> dict[str, Any]:
-    """What the journals alone can tell."""
+    """Returns the template's values that need only the journals."""
     everyone = [*stored.trials, *stored.baseline_trials]
     errors = [trial.error for trial in everyone if trial.error]
     partial = [trial for trial in stored.trials if trial.partial]
     directions = list(stored.directions.items())[:_MOST_CHARTS] if stored.scored or partial else []
     return {
         "histories": {
-            name: charts.history(_column(stored.scored, i), _column(partial, i), name, way)
-            for i, (name, way) in enumerate(directions)
+            name: charts.history(_column(stored.scored, i), _column(partial, i), name, direction)
+            for i, (name, direction) in enumerate(directions)
         },
         "importances": {
-            name: importances(stored.trials, i, way, stored.setup["plan"]["batch"], stored.choices)
-            for i, (name, way) in enumerate(stored.directions.items())
+            name: importances(
+                stored.trials, i, direction, stored.setup["plan"]["batch"], stored.choices
+            )
+            for i, (name, direction) in enumerate(stored.directions.items())
         },
         "failures": Counter(errors).most_common(5),
         "failed": len(errors),
@@ -68,9 +70,9 @@ def _of_search(stored: StoredStudy) -> dict[str, Any]:
 def _of_result(stored: StoredStudy) -> dict[str, Any]:
     result = stored.result
     best, improved = result["best"], result["improved"]
-    rivals = {"Baseline": result["baseline"]} | ({"Best": best} if improved else {})
+    compared = {"Baseline": result["baseline"]} | ({"Best": best} if improved else {})
     others = [one for one in result["front"] if one["trial"] not in (None, best["trial"])]
-    groups = ({"Front": others} if others else {}) | {role: [one] for role, one in rivals.items()}
+    groups = ({"Front": others} if others else {}) | {role: [one] for role, one in compared.items()}
     reward = decoded(best["reward"])
     by_length = next(iter(stored.directions)).endswith("_length")
     return {
@@ -79,11 +81,11 @@ def _of_result(stored: StoredStudy) -> dict[str, Any]:
         "comparisons": findings.comparisons(stored),
         "usage": findings.usage(stored),
         "learner": decoded(best["learner"]),
-        # The best's training cannot be set beside the baseline's if its env had other options.
-        "curves": {} if best.get("env_options") else _curves(rivals, by_length=by_length),
-        "objective_curves": _objective_curves(rivals),
-        "crossplay": _by_role(rivals, "crossplay"),
-        "agent_returns": _by_role(rivals, "agent_returns"),
+        # Learning curves cannot be compared if the best candidate's env had other options.
+        "curves": {} if best.get("env_options") else _curves(compared, by_length=by_length),
+        "objective_curves": _objective_curves(compared),
+        "crossplay": _by_role(compared, "crossplay"),
+        "agent_returns": _by_role(compared, "agent_returns"),
         "video": stored.gif and charts.data_url(stored.gif, "image/gif"),
         "fronts": {
             " and ".join(pair): charts.front(groups, pair)
@@ -92,15 +94,15 @@ def _of_result(stored: StoredStudy) -> dict[str, Any]:
         },
         "terms": findings.terms(best),
         "kernels": kernel_plots.kernels(reward),
-        "descent": kernel_plots.descent(stored),
+        "ancestors": kernel_plots.ancestors_of_best(stored),
     }
 
 
-def _curves(rivals: dict[str, Any], *, by_length: bool) -> dict[str, str]:
-    """Returns and lengths. Where only one of them moves, it is shown twice: whole, and its end."""
+def _curves(compared: dict[str, Any], *, by_length: bool) -> dict[str, str]:
+    """Plots returns and lengths. If only one varies, its second half is plotted as well."""
     moving = {}
     for name, label in list(_CURVES.items())[:: -1 if by_length else 1]:
-        curves = {role: one["curves"][name] for role, one in rivals.items() if one["curves"]}
+        curves = {role: one["curves"][name] for role, one in compared.items() if one["curves"]}
         means = [mean for points in curves.values() for mean, _, _ in points]
         if means and not math.isclose(min(means), max(means), rel_tol=1e-3):
             moving[label] = curves
@@ -112,9 +114,9 @@ def _curves(rivals: dict[str, Any], *, by_length: bool) -> dict[str, str]:
     return images
 
 
-def _objective_curves(rivals: dict[str, Any]) -> dict[str, str]:
+def _objective_curves(compared: dict[str, Any]) -> dict[str, str]:
     by_label: dict[str, dict[str, Any]] = {}
-    for role, one in rivals.items():
+    for role, one in compared.items():
         for label, points in one.get("objective_curves", {}).items():
             by_label.setdefault(label, {})[role] = points
     shown = islice(by_label.items(), 2 * _MOST_CHARTS)

@@ -8,7 +8,7 @@ from reward_kernels.search.trials import Trial
 
 
 class Leader:
-    """The best whole trial of a search so far, by the search's own scores."""
+    """The best fully trained trial so far, by the search's own scores."""
 
     def __init__(self, search: Search) -> None:
         self._search, self._seen = search, 0
@@ -17,8 +17,10 @@ class Leader:
     def __str__(self) -> str:
         trials, plan = self._search.trials, self._search.plan
         new, self._seen = trials[self._seen :], len(trials)
-        if field := [one for one in (self._best, *new) if one and one.is_whole]:
-            self._best = min(field, key=lambda one: plan.penalised(one.values, one.excess).tolist())
+        if trained := [one for one in (self._best, *new) if one and one.is_whole]:
+            self._best = min(
+                trained, key=lambda one: plan.penalised(one.values, one.excess).tolist()
+            )
         if not (best := self._best):
             return ""
         broken = ", outside the limits" if plan.violation(best.excess) else ""

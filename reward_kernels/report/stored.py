@@ -15,11 +15,13 @@ class StoredStudy:
 
     Attributes:
         setup: The content of ``study.json``.
-        result: That of ``result.json``; None if there is none yet.
-        trials: The search's, of which `scored` were trained to the end.
-        choices: The paths of their parameters that are choices.
+        result: The content of ``result.json``, or None if there is none yet.
+        trials: The search's trials.
+        scored: Those of them that were trained to the end.
+        choices: The names of the parameters that are choices.
         finished: Whether there is a result, and no larger budget was asked for since.
-        has_policy, gif: Whether the best policy is saved, and the video if there is one.
+        has_policy: Whether the best policy is saved.
+        gif: The video, if there is one.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -35,7 +37,7 @@ class StoredStudy:
             self.result = files.read_json(folder / storage.RESULT, result.FORMAT)
             if not {"best", "baseline", "front", "budget"} <= self.result.keys():
                 raise InputError(
-                    f"{folder / storage.RESULT} is damaged. Run the study again, to write it anew."
+                    f"{folder / storage.RESULT} is damaged. Run the study again to rewrite it."
                 )
         search, tuning = (
             Journal(folder / name, self.directions, read_only=True)
@@ -45,11 +47,11 @@ class StoredStudy:
         self.choices = search.choices()
         self.scored = [trial for trial in self.trials if trial.is_whole]
         self.finished = bool(self.result) and self.result["budget"] == self.setup["budget"]
-        # Until a study has handed back its policy, these files may be an earlier result's.
-        handed_back = bool(self.result and self.result["best"].get("policy_seed"))
-        self.has_policy = handed_back and (folder / storage.POLICY).exists()
+        # Until a study has saved its policy, these files may be an earlier result's.
+        policy_is_current = bool(self.result and self.result["best"].get("policy_seed"))
+        self.has_policy = policy_is_current and (folder / storage.POLICY).exists()
         video = folder / storage.VIDEO
-        self.gif = video.read_bytes() if handed_back and video.exists() else None
+        self.gif = video.read_bytes() if policy_is_current and video.exists() else None
 
 
 class StandIn:

@@ -1,4 +1,4 @@
-"""A study's finding in words, from the content of its ``result.json``."""
+"""A study's verdict in words, from the content of its ``result.json``."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -7,7 +7,7 @@ from reward_kernels.search.ranking import Score
 
 
 def verdict(result: Mapping[str, Any]) -> str:
-    """The finding, in one sentence."""
+    """Returns the verdict, in one sentence."""
     if result["improved"]:
         return "A searched reward beat the baseline, the env's own reward."
     if not result.get("decision", {}).get("feasible", True):
@@ -16,7 +16,7 @@ def verdict(result: Mapping[str, Any]) -> str:
 
 
 def explanation(result: Mapping[str, Any]) -> Iterator[str]:
-    """What the finding rests on. A version 1 result records none of it."""
+    """Yields the evidence for the verdict. A version 1 result records none."""
     if not (decision := result.get("decision")):
         return
     trial, seeds = decision["challenger"], decision["seeds"]
@@ -27,10 +27,10 @@ def explanation(result: Mapping[str, Any]) -> Iterator[str]:
     if opponents := result.get("opponents"):
         yield f"Every candidate was evaluated against {opponents}."
     if own := result["best"].get("policy_return"):
-        yield f"The best policy, which is one run of many, earns {Score(**own)} in new episodes."
+        yield f"The best policy, chosen from many runs, returns {Score(**own)} in new episodes."
     if result["limits"]:
         shown = "was shown to meet" if decision["feasible"] else "was not shown to meet"
-        yield f"The best {shown} the limits: {'; '.join(result['limits'])}."
+        yield f"The best candidate {shown} the limits: {'; '.join(result['limits'])}."
     tolerances = (f"{name} {size:.3g}" for name, size in decision["tolerances"].items())
     yield f"Tolerances: {', '.join(tolerances)}."
     roles = ("best", "baseline") if result["improved"] else ("baseline",)

@@ -30,7 +30,7 @@ _BEHAVIOR = "returns", "lengths", "the policy's actions"
 
 
 def check_learner(learner: Learner, env: EnvFactory = "FrozenLake-v1", *, seed: int = 0) -> None:
-    """Check that a learner keeps the promises on which training, evaluation and studies rely.
+    """Checks that a learner meets the contract on which training, evaluation and studies rely.
 
     - The arrays of a `Run` agree with each other.
     - `Run.returns` holds the env's own reward, whatever the shaping.
@@ -53,8 +53,9 @@ def check_learner(learner: Learner, env: EnvFactory = "FrozenLake-v1", *, seed: 
         AssertionError: If the learner breaks the contract. The message lists every failed check.
         InputError: If an argument cannot be used.
 
-    >>> from reward_kernels import QLearning
-    >>> check_learner(QLearning(episodes=30), env="Taxi-v4")
+    Examples:
+        >>> from reward_kernels import QLearning
+        >>> check_learner(QLearning(episodes=30), env="Taxi-v4")
     """
     evaluate(env, _REWARD, learner, seeds=())  # Validates the arguments, and trains nothing.
     subject, failures, cause = _Subject(learner, env, seed), [], None
@@ -76,7 +77,7 @@ def check_learner(learner: Learner, env: EnvFactory = "FrozenLake-v1", *, seed: 
 
 
 class _Violation(AssertionError):
-    """A broken promise, with a message that says how."""
+    """A breach of the contract, with a message that describes it."""
 
 
 def _require(holds: Any, message: str) -> None:

@@ -94,7 +94,7 @@ def test_a_player_that_never_acts_gets_its_reward():
         (HUNT, ["hunter_*"], {"prey": "random", "p*": "random"}, "'prey' is in more than one"),
         (HUNT, ["hunter_*"], {"hunter_1": "random"}, "'hunter_1' is scored"),
         (HUNT, None, "random", "Name the side"),
-        (HUNT, ["prey"], "randon", "or a saved policy"),
+        (HUNT, ["prey"], "randon", "nor a saved policy"),
         (HUNT, ["prey"], [], "An opponent is"),
     ],
 )

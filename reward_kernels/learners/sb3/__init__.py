@@ -1,1 +1,1 @@
-"""Stable-Baselines3 on our wrappers. `bridge` and `learner` import it only on use."""
+"""Stable-Baselines3 on shaped envs. `bridge` and `learner` import it only on use."""

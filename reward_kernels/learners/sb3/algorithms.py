@@ -12,13 +12,13 @@ _PACKAGES = dict.fromkeys(_STOCK, "stable_baselines3") | dict.fromkeys(_CONTRIB,
 
 
 def standard_form(algorithm: Any) -> Any:
-    """A known name in its own spelling, or else the argument. Nothing is imported."""
+    """Returns a known name in its standard spelling, or else the argument. It imports nothing."""
     spellings = {name.upper(): name for name in _PACKAGES}
     return spellings.get(algorithm.upper(), algorithm) if isinstance(algorithm, str) else algorithm
 
 
 def check_algorithm(algorithm: Any) -> None:
-    """Refuse what is no known name, import path or class with SB3's interface."""
+    """Refuses anything but a known name, an import path, or a class with SB3's interface."""
     if isinstance(algorithm, str):
         if ":" not in algorithm and algorithm not in _PACKAGES:
             raise unknown("algorithm", algorithm, _PACKAGES)
@@ -42,7 +42,7 @@ def class_of(algorithm: Any) -> Any:
 
 
 def has_standard_loop(algorithm: Any) -> bool:
-    """Whether its `learn` only alternates rollouts and updates, so that we can run those."""
+    """Returns whether `learn` only alternates rollouts and updates, so training can pause."""
     if algorithm in _PACKAGES:
         return algorithm != "ARS"
     cls = class_of(algorithm)

@@ -5,17 +5,22 @@ from reward_kernels.core.values import Value
 
 
 class Annealed(Value):
-    """A `learning_rate` or `clip_range` that falls linearly from `start`, and then stays.
+    """A `learning_rate` or `clip_range` that falls linearly from `start`, and then stays constant.
 
-    SB3 calls it with the progress remaining, from 1 to 0.
+    `PPO` and SB3 call it with the progress remaining, which runs from 1 to 0.
 
     Args:
+        start: The value at the start of training.
         to: The fraction of `start` that is left at the end.
-        over: The fraction of the training run that the fall takes.
+        over: The fraction of the training run over which the value falls.
 
-    >>> rate = Annealed(8.0, to=0.25, over=0.5)
-    >>> [rate(remaining) for remaining in (1, 0.75, 0.5, 0)]
-    [8.0, 5.0, 2.0, 2.0]
+    Raises:
+        InputError: If `start` is not positive, or `to` or `over` is not a fraction.
+
+    Examples:
+        >>> rate = Annealed(8.0, to=0.25, over=0.5)
+        >>> [rate(remaining) for remaining in (1, 0.75, 0.5, 0)]
+        [8.0, 5.0, 2.0, 2.0]
     """
 
     start: Tunable

@@ -15,28 +15,30 @@ if TYPE_CHECKING:
 def to_sb3(
     env_factory: EnvFactory, copies: int = 1, *, processes: int = 1, others: Others | None = None
 ) -> "AgentVecEnv":
-    """A seedable SB3 `VecEnv` over a PettingZoo or Gymnasium env, with one slot for each agent.
+    """Builds a seedable SB3 `VecEnv` from a PettingZoo or Gymnasium env, with a slot per agent.
 
     One policy plays all the agents, and their spaces are padded where they differ. The slot of an
     absent agent idles, with ``info["idle"]`` set; `SkipIdle` keeps such steps out of training.
 
     Args:
         env_factory: An env id, or a function of no arguments that builds the env, shaped or not.
-        copies: How many copies of the env step together.
-        processes: How many processes run the copies. With 1, they run in this one.
+        copies: The number of copies of the env that step together.
+        processes: The number of processes that run the copies. With 1, they run in this process.
         others: A function from an observation to an action, which a turn-based env needs. Each slot
-            then has a game of its own, in which `others` plays every agent but the slot's.
-            If it has a parameter `action_masks`, it also receives the legal actions.
+            then has a game of its own, in which `others` plays every agent but the slot's. If it
+            has a parameter `action_masks`, it also receives the legal actions.
 
     Returns:
-        The vector env, whose ``policy(model)`` plays the env itself.
+        The vector env. Its ``policy(model)`` turns a model trained on it into a policy for the
+        original env.
 
     Raises:
         InputError: If an argument cannot be used, or SB3 cannot take the env's spaces.
 
-    >>> env = to_sb3("mpe2:simple_spread_v4.parallel_env", copies=2)
-    >>> env.reset().shape
-    (6, 18)
+    Examples:
+        >>> env = to_sb3("mpe2:simple_spread_v4.parallel_env", copies=2)
+        >>> env.reset().shape
+        (6, 18)
     """
     check_count("copies", copies)
     check_count("processes", processes)

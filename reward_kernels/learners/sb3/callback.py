@@ -67,7 +67,7 @@ class RewardLogger(BaseCallback):
 
 
 class ShapingCallback(RewardLogger):
-    """Logs a shaped env's rewards, checks its gamma against the model's, and schedules weights.
+    """An SB3 callback that logs reward terms, checks gamma against the model's, and sets weights.
 
     It records ``shaping/env_return``, ``shaping/shaped_return`` and ``shaping/terms/NAME``, as
     means over the model's `stats_window_size` latest episodes. They come from the infos, so they
@@ -80,13 +80,19 @@ class ShapingCallback(RewardLogger):
         weights: For some terms, the weight as a function of the progress remaining, which falls
             from 1 to 0 as in SB3's own schedules. It is set in every copy before each rollout.
 
-    >>> import gymnasium as gym
-    >>> from stable_baselines3 import A2C
-    >>> from reward_kernels import Constant, Feature, Reward, shape
-    >>> env = shape(gym.make("CartPole-v1"), Reward({"alive": Feature(Constant())}))
-    >>> _ = A2C("MlpPolicy", env, seed=0).learn(10, ShapingCallback({"alive": lambda left: left}))
-    >>> env.shaping.terms["alive"].weight
-    0.5
+    Raises:
+        InputError: When training starts, if the env is not shaped or its gamma differs from the
+            model's.
+
+    Examples:
+        >>> import gymnasium as gym
+        >>> from stable_baselines3 import A2C
+        >>> from reward_kernels import Constant, Feature, Reward, shape
+        >>> env = shape(gym.make("CartPole-v1"), Reward({"alive": Feature(Constant())}))
+        >>> callback = ShapingCallback({"alive": lambda remaining: remaining})
+        >>> _ = A2C("MlpPolicy", env, seed=0).learn(10, callback)
+        >>> env.shaping.terms["alive"].weight
+        0.5
     """
 
     def __init__(self, weights: Mapping[str, Callable[[float], float]] | None = None) -> None:
@@ -112,10 +118,10 @@ class ShapingCallback(RewardLogger):
         if found and type(buffer) is HerReplayBuffer:
             buffer.__class__ = ShapedHerReplayBuffer  # It keeps what it has stored.
         set_training_length(self.training_env, model._total_timesteps / model.n_envs)
-        self._take_up_schedules()
+        self._resume_schedules()
         super()._on_training_start()
 
-    def _take_up_schedules(self) -> None:
+    def _resume_schedules(self) -> None:
         """Move the env's schedules to where the model left them."""
         model = self.model
         self._has_schedules = bool(read_progress(self.training_env))
@@ -157,14 +163,14 @@ class ShapingCallback(RewardLogger):
         if not shaped:
             raise InputError("ShapingCallback needs a shaped env: wrap it with shape first.")
         warnings.warn(
-            "The shaped env is out of reach in this vector env, so its gamma was not checked.",
+            "The shaped env cannot be reached in this vector env, so its gamma was not checked.",
             stacklevel=2,
         )
         self._unchecked = False
 
 
 def own_callbacks(given: Any) -> list[BaseCallback]:
-    """The learner's `callback` as a list that is new for one run, and has no state of another."""
+    """Returns fresh copies of the learner's callbacks, so that runs share no state."""
     listed = given if isinstance(given, tuple) else [given]
     return [_own_callback(one) for one in listed if one is not None]
 

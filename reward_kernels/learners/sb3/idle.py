@@ -15,15 +15,21 @@ _REPLAY = ("observations", "next_observations", "actions", "rewards", "dones", "
 
 
 class SkipIdle(BaseCallback):
-    """After each rollout over `to_sb3`, replaces its idle steps with real ones from that rollout.
+    """An SB3 callback that keeps absent agents' steps out of training on an env from `to_sb3`.
 
-    An idle step changes no agent's return, but a model that trains on it learns values and actions
-    for an observation that means nothing. Where no agent is ever absent, this does nothing.
+    After each rollout, it replaces the idle steps with real ones from that rollout. An idle step
+    changes no agent's return, but a model that trains on it learns from a meaningless observation.
+    If no agent is ever absent, the callback does nothing.
 
-    >>> from stable_baselines3 import A2C
-    >>> from reward_kernels import to_sb3
-    >>> A2C("MlpPolicy", to_sb3("CartPole-v1")).learn(10, SkipIdle()).num_timesteps
-    10
+    Raises:
+        InputError: During training, if there are idle steps and the replay buffer has
+            ``optimize_memory_usage``.
+
+    Examples:
+        >>> from stable_baselines3 import A2C
+        >>> from reward_kernels import to_sb3
+        >>> A2C("MlpPolicy", to_sb3("CartPole-v1"), seed=0).learn(10, SkipIdle()).num_timesteps
+        10
     """
 
     @property

@@ -42,23 +42,29 @@ _NOT_SETTINGS = {
 
 
 class SB3(Value):
-    """A Stable-Baselines3 algorithm, with one policy that all agents share.
+    """A learner that trains a Stable-Baselines3 algorithm, with one policy shared by all agents.
 
     Args:
         algorithm: The name of an algorithm of SB3 or sb3-contrib, such as "PPO", "TD3" or
             "MaskablePPO"; or any class with SB3's interface, or its import path.
-        steps: The env steps of a training run, over all copies, rounded up to whole rollouts.
-        copies: How many copies of the env step together.
-        gamma: The discount, which the wrappers share.
-        max_length: Where the learner cuts an episode, for an env that has no time limit.
+        steps: The number of env steps in a training run, over all copies. It is rounded up to whole
+            rollouts.
+        copies: The number of copies of the env that step together.
+        gamma: The discount factor, which potential-based terms also use.
+        max_length: The step at which episodes are truncated, for an env that has no time limit.
         normalize: Whether to train under `VecNormalize`, which scales the shaped rewards and each
             Box of the observation, except images that go through a CNN.
         callback: An SB3 callback, of which each training run gets its own copy; a function of no
             arguments that builds one; or a list of those.
-        settings: Arguments of the algorithm's constructor. Any may be a `Range` or a `Choice`.
+        **settings: Hyperparameters, which are passed to the algorithm's constructor. Any may be a
+            `Range` or a `Choice`.
 
-    >>> SB3("PPO", steps=50_000, n_steps=Range(32, 512, log=True)).parameters("learner")
-    {'learner.n_steps': Range(32, 512, log=True, integer=True)}
+    Raises:
+        InputError: If the algorithm is unknown, or an argument is invalid.
+
+    Examples:
+        >>> SB3("PPO", steps=50_000, n_steps=Range(32, 512, log=True)).parameters("learner")
+        {'learner.n_steps': Range(32, 512, log=True, integer=True)}
     """
 
     algorithm: str | type
@@ -121,7 +127,21 @@ class SB3(Value):
         return {**arguments, **settings}
 
     def start(self, task: Task, reward: Reward, seed: int) -> Training:
-        """A new training run, in which all randomness follows from `seed`."""
+        """Starts a training run.
+
+        Args:
+            task: The env and the scored agents.
+            reward: The reward to train on.
+            seed: The seed from which all randomness follows.
+
+        Returns:
+            The training run, which pauses between rollouts.
+
+        Raises:
+            InputError: If the algorithm cannot train on this env, or opposing sides get different
+                rewards.
+            ImportError: If Stable-Baselines3 is not installed.
+        """
         task.check_not_vector("SB3")
         _check_sides(task, reward)
         require_sb3("The SB3 learner")

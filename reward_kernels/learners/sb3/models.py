@@ -20,8 +20,8 @@ from reward_kernels.learners.sb3.algorithms import class_of
 from reward_kernels.learners.sb3.extractor import DictExtractor, is_large_image, needs_own_extractor
 from reward_kernels.wrappers.sb3_her import ShapedHerReplayBuffer
 
-# The settings that are the learner's, and not the algorithm's.
-_OURS = ("normalize", "callback")
+# The arguments that the learner handles itself, and does not pass to the algorithm.
+_LEARNER_ARGUMENTS = ("normalize", "callback")
 
 
 @dataclass(frozen=True, match_args=False)  # The members are read-only, as those of a `Value` are.
@@ -42,9 +42,9 @@ def build_model(learner: ModelSpec, env: Any, seed: int) -> Any:
     parameters = inspect.signature(algorithm).parameters
     takes_any = any(one.kind is one.VAR_KEYWORD for one in parameters.values())
     known = [name for name in parameters if not name.startswith("_")]
-    given = {name: one for name, one in learner.settings.items() if name not in _OURS}
+    given = {name: one for name, one in learner.settings.items() if name not in _LEARNER_ARGUMENTS}
     for name in () if takes_any else given.keys() - known:
-        raise unknown(f"{algorithm.__name__} setting", name, known)
+        raise unknown(f"{algorithm.__name__} hyperparameter", name, known)
     if learner.settings.get("normalize"):
         env = _normalized(env, learner.gamma)
     settings: dict[str, Any] = {

@@ -17,13 +17,16 @@ from reward_kernels.learners.policy_files import SavedPolicy
 
 
 class SB3Policy(SavedPolicy):
-    """A trained model as a `Policy`, in each agent's own spaces.
+    """A trained SB3 model as a `Policy` that acts in each agent's own spaces.
+
+    Args:
+        model: The SB3 model, which uses the padded spaces that the agents share. If it trained
+            under a `VecNormalize`, the policy normalises observations for it.
+        shared: The conversion between each agent's spaces and the shared ones.
 
     Attributes:
-        model: The SB3 model, which takes and gives the spaces that the agents share. If it
-            trained under a `VecNormalize`, the policy normalises observations for it.
-        evaluation_deterministic: How it acts in an `Evaluation` that leaves the choice to it. Only
-            a policy gradient over discrete actions samples.
+        evaluation_deterministic: Whether it acts greedily in an `Evaluation` that leaves the choice
+            open. Only a policy gradient over discrete actions samples.
     """
 
     kind = "SB3"
@@ -39,13 +42,16 @@ class SB3Policy(SavedPolicy):
     def __call__(
         self, obs: Any, info: Any = None, agent: Any = None, deterministic: bool | None = None
     ) -> Any:
-        """The action of `agent`.
+        """Chooses an action.
 
         Args:
             obs: The agent's observation, as the env gave it.
             info: The agent's info, which may hold the action mask for MaskablePPO.
-            agent: Who acts. It may be left out where all agents have the same spaces.
+            agent: The agent's name. It may be left out if all agents have the same spaces.
             deterministic: False samples an action, as in training. By default it is the best one.
+
+        Returns:
+            The action, in the agent's own action space.
         """
         shared = self._shared
         alike = shared.observations.as_given and shared.actions.as_given
@@ -63,7 +69,7 @@ class SB3Policy(SavedPolicy):
 
     @property
     def _statistics(self) -> dict[Any, Any]:
-        """Those of the model's `VecNormalize`, which move if it trains on, or those of a file."""
+        """The statistics of the model's `VecNormalize`, or else those loaded from a file."""
         return _statistics_of(self.model.get_vec_normalize_env()) or self._loaded
 
     def _normalized(self, obs: Any, key: Any = None) -> Any:

@@ -8,7 +8,7 @@ from stable_baselines3.common.torch_layers import FlattenExtractor
 
 
 class Standardise(FlattenExtractor):
-    """Shows the network each entry of the observation less its `centre` and over its `scale`."""
+    """Subtracts `centre` from each entry of the observation, and divides it by `scale`."""
 
     def __init__(self, space: spaces.Box, centre: Sequence[float], scale: Sequence[float]) -> None:
         super().__init__(space)

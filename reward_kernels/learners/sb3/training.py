@@ -40,7 +40,7 @@ class SB3Training:
         try:
             self._env.apply(self._generators.include_spaces_of)
             with self._own_globals():
-                # That is the most that NumPy's global generator takes.
+                # NumPy's global generator takes only 32-bit seeds.
                 self._model = self._env.model = build_model(learner, self._env, seed % 2**32)
                 self._name = f"{task.run_name or type(self._model).__name__}_seed_{seed}"
                 self._set_up()

@@ -23,10 +23,13 @@ _MASKS = "action_masks"
 
 
 class AgentVecEnv(VecEnv):
-    """Copies of an env, with one slot for each agent of each. See `to_sb3`.
+    """Copies of an env, with one slot for each agent of each copy. `to_sb3` builds it.
 
     `get_attr`, `set_attr` and `env_method` reach through wrappers. They act once on each env that
-    `indices` touches, and answer once for each slot.
+    `indices` selects, and return one result for each slot.
+
+    Args:
+        copies: The copies of the env.
 
     Attributes:
         slot_agents: The agent in each slot.
@@ -44,7 +47,14 @@ class AgentVecEnv(VecEnv):
         super().__init__(len(self.slot_agents), spaces.observations.space, spaces.actions.space)
 
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
-        """Seed the next `reset`. Each env gets a hash of `seed` and its own number."""
+        """Seeds the next `reset`. Each env gets a hash of `seed` and its own index.
+
+        Args:
+            seed: The seed, or None for a random one.
+
+        Returns:
+            The seed of each slot's env.
+        """
         drawn = np.random.SeedSequence(seed).generate_state(len(self._copies.agents)).tolist()
         # Some envs take only signed 32-bit seeds, and evaluations use the upper half of those.
         self._seeds = [drawn[game] % 2**30 for game in self.slot_envs]
@@ -88,7 +98,7 @@ class AgentVecEnv(VecEnv):
         return self.apply(partial(call_method, name=method_name, args=args, kwargs=kwargs), indices)
 
     def action_masks(self) -> np.ndarray:
-        """Each slot's legal actions, as MaskablePPO reads them. An idle slot may take any."""
+        """Returns each slot's legal actions for MaskablePPO. An idle slot may take any action."""
         return self._copies.masks()
 
     def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
@@ -98,11 +108,26 @@ class AgentVecEnv(VecEnv):
         return self.env_method("render")[:: self._width]
 
     def policy(self, model: Any) -> SB3Policy:
-        """`model`, trained here, as ``policy(obs, agent=agent)`` for the env's own spaces."""
+        """Turns a model that was trained on this vector env into a policy for the original env.
+
+        Args:
+            model: The SB3 model.
+
+        Returns:
+            A ``policy(obs, info, agent)`` that works in each agent's own spaces.
+        """
         return SB3Policy(model, self._copies.spaces)
 
     def apply(self, function: Callable[[Any], Any], indices: VecEnvIndices = None) -> list[Any]:
-        """`function` of each slot's env, called once for each env, in the process that has it."""
+        """Calls a function once on each env, in the process that holds that env.
+
+        Args:
+            function: A function of one env.
+            indices: The slots whose envs to visit. The default is all.
+
+        Returns:
+            The result for each slot.
+        """
         games = [self.slot_envs[slot] for slot in self._get_indices(indices)]
         wanted = sorted(set(games))
         answers = dict(zip(wanted, self._copies.apply(function, wanted), strict=True))

@@ -13,8 +13,8 @@ import numpy as np
 from reward_kernels.core.errors import InputError
 from reward_kernels.envs.making import Registrations, make
 from reward_kernels.interaction.task import Task
+from reward_kernels.learners.trainer.env_logs import read_env_logs
 from reward_kernels.learners.trainer.recorder import Recorder
-from reward_kernels.learners.trainer.tapes import read_tapes
 from reward_kernels.learners.trainer.timeline import timeline
 from reward_kernels.learners.trainer.watching import watched
 from reward_kernels.rewards.reward import Reward
@@ -39,12 +39,16 @@ class EnvMaker:
     """Builds the shaped envs of one training run.
 
     Args:
-        folder: Where the envs report.
+        task: The env and the scored agents.
+        reward: The reward to train on.
+        gamma: The discount factor.
+        seed: The seed for whatever the training function leaves unseeded.
+        folder: The folder in which the envs write their logs.
         max_steps: The training steps after which the envs raise `TrainingStopped`.
 
     Attributes:
         envs: The envs that were built in this process and are still open, by id.
-        wrappers: The adapting wrappers of each env of this process, by its tape's `first_time`.
+        wrappers: The adapting wrappers of each env of this process, by its log's `first_time`.
     """
 
     def __init__(
@@ -60,7 +64,7 @@ class EnvMaker:
         _IN_THIS_PROCESS[folder] = self
 
     def __call__(self, *, training: bool | None = None) -> Any:
-        """A new env under the candidate's reward.
+        """Builds an env with the candidate's reward.
 
         Args:
             training: False gives an unshaped env that is not recorded. If some envs are built with
@@ -86,15 +90,15 @@ class EnvMaker:
         return int(self._rng.integers(_SEEDS)) if os.getpid() == self._home else None
 
     def before_step(self) -> None:
-        """Stop the function if it has trained for long enough. The tapes are read only rarely."""
+        """Stop the function if it has trained for long enough. The logs are read only rarely."""
         self._steps += 1
         if self._steps <= self._next_check or self._max_steps == np.inf:
             return
-        tapes = read_tapes(self.folder)
-        if (left := self._max_steps - timeline(tapes).steps) <= 0:
+        logs = read_env_logs(self.folder)
+        if (left := self._max_steps - timeline(logs).steps) <= 0:
             Path(self.folder, STOPPED).touch()
             raise TrainingStopped
-        ours = left // max(len({tape.process for tape in tapes}), 1)
+        ours = left // max(len({log.process for log in logs}), 1)
         self._next_check = self._steps + int(np.clip(ours, self._steps // 50, self._steps)) - 1
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -16,7 +16,7 @@ from reward_kernels.rewards.reward import Reward
 
 
 class Trainer(Value):
-    """A learner made of your own training function, which reports nothing itself.
+    """A learner made of your own training function, which needs no logging code.
 
     Episodes are recorded from the envs that `make_env` builds, in whichever process they run.
 
@@ -25,21 +25,23 @@ class Trainer(Value):
             from ``make_env()``, and may return a policy: a function of the observation, an SB3
             model or anything with `predict`. Without one, a study's objectives are those of
             training.
-        gamma: The discount, which `fn` receives and the wrappers share.
-        settings: Keyword arguments of `fn`. Any may be a `Range` or a `Choice`.
+        gamma: The discount factor, which `fn` receives and potential-based terms use.
+        **settings: Hyperparameters, which are passed to `fn` as keywords. Any may be a `Range` or a
+            `Choice`.
 
     Raises:
         InputError: If `fn` cannot be called with these arguments.
 
-    >>> from reward_kernels import train
-    >>> def push_left(make_env, seed, gamma, episodes):
-    ...     env = make_env()
-    ...     for episode in range(episodes):
-    ...         env.reset(seed=seed + episode)
-    ...         while not env.step(0)[2]:
-    ...             pass
-    >>> train("CartPole-v1", None, Trainer(push_left, episodes=3)).returns.tolist()
-    [11.0, 10.0, 9.0]
+    Examples:
+        >>> from reward_kernels import train
+        >>> def push_left(make_env, seed, gamma, episodes):
+        ...     env = make_env()
+        ...     for episode in range(episodes):
+        ...         env.reset(seed=seed + episode)
+        ...         while not env.step(0)[2]:
+        ...             pass
+        >>> train("CartPole-v1", None, Trainer(push_left, episodes=3)).returns.tolist()
+        [11.0, 10.0, 9.0]
     """
 
     fn: Callable[..., Any] = dataclasses.field(metadata=FUNCTION)
@@ -66,7 +68,16 @@ class Trainer(Value):
         return {"fn": self.fn, "gamma": self.gamma, **self.settings}
 
     def start(self, task: Task, reward: Reward, seed: int) -> Training:
-        """A new training run, which calls the function when it is first advanced."""
+        """Starts a training run, which calls the function when it is first advanced.
+
+        Args:
+            task: The env and the scored agents.
+            reward: The reward to train on.
+            seed: The seed that the function receives.
+
+        Returns:
+            The training run, which can be stopped but cannot pause.
+        """
         keywords = {"gamma": self.gamma, **self.settings}
         return FunctionTraining(self.fn, keywords, task, reward, seed)
 
@@ -83,12 +94,12 @@ def _check_signature(fn: Any, settings: Mapping[str, Any]) -> None:
         signature.bind_partial(None, 0, gamma=1)
         if not any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values()):
             for setting in settings.keys() - names:
-                raise unknown(f"setting of {name}", setting, names[2:])
+                raise unknown(f"hyperparameter of {name}", setting, names[2:])
         signature.bind(None, 0, gamma=1, **settings)
     except InputError:
         raise
     except TypeError as error:
         raise InputError(
             f"Trainer calls {form}, which does not fit {name}{signature}: {error}. Change the "
-            "function's parameters, or give Trainer the settings that it needs."
+            "function's parameters, or give Trainer the hyperparameters that it needs."
         ) from None

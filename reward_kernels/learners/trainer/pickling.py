@@ -16,7 +16,7 @@ from reward_kernels.wrappers.gymnasium_env import ShapedEnv
 def dumps(item: Any) -> bytes:
     """`item`, with each SB3 model as SB3 saves it, and only the spaces of each shaped env."""
     try:
-        _Pickler(file := io.BytesIO()).dump(item)
+        _PolicyPickler(file := io.BytesIO()).dump(item)
     except Exception as error:
         raise InputError(
             f"The policy that the training function returned cannot be pickled: {describe(error)}"
@@ -26,10 +26,10 @@ def dumps(item: Any) -> bytes:
 
 def loads(data: bytes) -> Any:
     """The inverse of `dumps`."""
-    return _Unpickler(io.BytesIO(data)).load()
+    return _PolicyUnpickler(io.BytesIO(data)).load()
 
 
-class _Pickler(cloudpickle.Pickler):
+class _PolicyPickler(cloudpickle.Pickler):
     def persistent_id(self, item: Any) -> Any:
         if isinstance(item, ShapedEnv):
             return "env", item.observation_space, item.action_space
@@ -40,7 +40,7 @@ class _Pickler(cloudpickle.Pickler):
         return None
 
 
-class _Unpickler(pickle.Unpickler):
+class _PolicyUnpickler(pickle.Unpickler):
     def persistent_load(self, saved: Any) -> Any:
         kind, *parts = saved
         if kind == "env":

@@ -52,14 +52,17 @@ class ReturnedPolicy(SavedPolicy):
     def __call__(
         self, obs: Any, info: Any = None, agent: Any = None, deterministic: bool | None = None
     ) -> Any:
-        """The action of `agent`.
+        """Chooses an action.
 
         Args:
             obs: The agent's observation, as the env gave it.
             info: The agent's info, which may hold its action mask.
-            agent: Who acts. It may be left out where all agents act alike.
-            deterministic: Passed on, if the model takes it. By default a model acts greedily, and
-                a function as it does without the argument.
+            agent: The agent's name. It may be left out if all agents act alike.
+            deterministic: Passed on, if the model takes it. By default a model acts greedily, and a
+                function as it does without the argument.
+
+        Returns:
+            The action.
         """
         if agent is not None and agent not in self._actors:
             raise unknown("agent", agent, self._actors)
@@ -132,8 +135,8 @@ def _in_space(action: Any, space: gym.Space) -> Any:
     array = np.asarray(action.tolist() if hasattr(action, "tolist") else action)
     if array.dtype.kind not in "biuf" or array.size != np.prod(space.shape):
         raise InputError(
-            f"The policy that the training function returned gave {action!r}, which is no action "
-            f"in {space}. {_FORMS}"
+            f"The policy that the training function returned gave {action!r}, which is not an "
+            f"action in {space}. {_FORMS}"
         )
     array = array.astype(space.dtype).reshape(space.shape)
     return array.item() if isinstance(space, gym.spaces.Discrete) else array

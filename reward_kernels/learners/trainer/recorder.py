@@ -1,4 +1,4 @@
-"""Summing up the episodes of one env that a training function steps."""
+"""Recording the episodes of one env that a training function steps."""
 
 import time
 from collections import Counter
@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 from reward_kernels.interaction.metrics import EpisodeStatistics
 from reward_kernels.learners.trainer.adapters import adapting
-from reward_kernels.learners.trainer.tapes import Episode, TapeWriter
+from reward_kernels.learners.trainer.env_logs import EnvLogWriter, Episode
 
 
 class Maker(Protocol):
@@ -36,7 +36,7 @@ class _OpenEpisode:
 
 
 class Recorder:
-    """Writes one env's episodes to its tape. A copy of the env gets a tape of its own.
+    """Writes one env's episodes to its log. A copy of the env gets a log of its own.
 
     Attributes:
         outside: The wrappers around a Gymnasium env, innermost first.
@@ -44,7 +44,7 @@ class Recorder:
 
     def __init__(self, maker: Maker, declared: bool) -> None:
         self.maker, self._declared = maker, declared
-        self._tape: TapeWriter | None = None
+        self._writer: EnvLogWriter | None = None
         self._episode: _OpenEpisode | None = None
         self._is_seeded = False
         self.outside: list[Any] = []
@@ -67,14 +67,14 @@ class Recorder:
         if not (episode := self._episode):
             return
         self.maker.before_step()
-        if self._tape is None:
+        if self._writer is None:
             if not Path(self.maker.folder).exists():  # The training run is over.
                 return
             wrappers = adapting(self.outside)
             names = [type(layer).__name__ for layer in wrappers]
-            self._tape = TapeWriter(self.maker.folder, self._declared, names)
-            self.maker.wrappers[self._tape.first_time] = wrappers
-        self._tape.count_step()
+            self._writer = EnvLogWriter(self.maker.folder, self._declared, names)
+            self.maker.wrappers[self._writer.first_time] = wrappers
+        self._writer.count_step()
         episode.turns[agent] += 1
         episode.latest_time = time.perf_counter_ns()
         episode.start_time = episode.start_time or episode.latest_time
@@ -87,8 +87,8 @@ class Recorder:
     def finish(self, *, terminated: bool) -> None:
         """End the episode, if one is under way."""
         episode, self._episode = self._episode, None
-        if episode and episode.turns and self._tape:
+        if episode and episode.turns and self._writer:
             length, times = max(episode.turns.values()), (episode.start_time, episode.latest_time)
-            self._tape.write(
-                Episode(episode.statistics, length, terminated, self._tape.steps, *times)
+            self._writer.write(
+                Episode(episode.statistics, length, terminated, self._writer.steps, *times)
             )

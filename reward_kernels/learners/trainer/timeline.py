@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reward_kernels.learners.trainer.tapes import Episode, Tape
+from reward_kernels.learners.trainer.env_logs import EnvLog, Episode
 
 # Envs that step together, as those of a vector env do.
-_Group = list[Tape]
+_Group = list[EnvLog]
 
 # The most steps, as a fraction of the busiest group's, that count as probing before it starts
 # and as evaluation after.
@@ -24,33 +24,35 @@ class Timeline(NamedTuple):
 
     episodes: list[Episode]
     steps: int
-    tapes: list[Tape]
+    logs: list[EnvLog]
 
 
-def timeline(tapes: list[Tape]) -> Timeline:
-    """The training that `tapes` show."""
-    declared = [tape for tape in tapes if tape.declared]
-    groups = _groups(declared) if declared else _training(_groups(tapes))
+def timeline(logs: list[EnvLog]) -> Timeline:
+    """The training that `logs` show."""
+    declared = [log for log in logs if log.declared]
+    groups = _groups(declared) if declared else _training(_groups(logs))
     episodes, end = [], 0
-    for episode, gain in heapq.merge(*map(_in_order, groups), key=lambda pair: pair[0].end_time):
-        end += gain
+    for episode, new_steps in heapq.merge(
+        *map(_in_order, groups), key=lambda pair: pair[0].end_time
+    ):
+        end += new_steps
         episodes.append(episode._replace(end=end))
-    return Timeline(episodes, sum(map(_steps, groups)), [tape for one in groups for tape in one])
+    return Timeline(episodes, sum(map(_steps, groups)), [log for one in groups for log in one])
 
 
-def _groups(tapes: list[Tape]) -> list[_Group]:
+def _groups(logs: list[EnvLog]) -> list[_Group]:
     """An env joins a group if it starts before the group's first env has taken three steps."""
     groups: list[_Group] = []
-    for tape in tapes:
-        if groups and tape.first_time < groups[-1][0].third_time:
-            groups[-1].append(tape)
+    for log in logs:
+        if groups and log.first_time < groups[-1][0].third_time:
+            groups[-1].append(log)
         else:
-            groups.append([tape])
+            groups.append([log])
     return groups
 
 
 def _training(groups: list[_Group]) -> list[_Group]:
-    """The groups that train. Where that is not plain, all of them count."""
+    """The groups that train. If that is unclear, all of them count."""
     if len(groups) < 2:
         return groups
     if waiting := _interrupted(groups):
@@ -61,7 +63,7 @@ def _training(groups: list[_Group]) -> list[_Group]:
         sum(steps[:busiest]) <= _PROBING * steps[busiest]
         and sum(steps[busiest + 1 :]) <= _EVALUATION * steps[busiest]
     )
-    goes_on = sum(len(tape.episodes) for tape in groups[busiest]) > 1
+    goes_on = sum(len(log.episodes) for log in groups[busiest]) > 1
     return [groups[busiest]] if stands_out and goes_on else groups
 
 
@@ -70,8 +72,8 @@ def _interrupted(groups: list[_Group]) -> list[_Group]:
     rows = sorted(
         (episode.start_time, episode.end_time, number)
         for number, group in enumerate(groups)
-        for tape in group
-        for episode in tape.episodes
+        for log in group
+        for episode in log.episodes
     )
     starts, ends, owners = np.array(rows, np.int64).reshape(-1, 3).T
     waiting = set()
@@ -83,8 +85,8 @@ def _interrupted(groups: list[_Group]) -> list[_Group]:
 
 def _in_order(group: _Group) -> Iterator[tuple[Episode, int]]:
     """A group's episodes, each with the steps that the group took since the one before."""
-    steps, before = np.array([tape.steps for tape in group]), 0
-    for episode in sorted((one for tape in group for one in tape.episodes), key=_position):
+    steps, before = np.array([log.steps for log in group]), 0
+    for episode in sorted((one for log in group for one in log.episodes), key=_position):
         end = int(np.minimum(steps, episode.end).sum())
         yield episode, end - before
         before = end
@@ -98,4 +100,4 @@ def _position(episode: Episode) -> tuple[int, int, bool, str]:
 
 
 def _steps(group: _Group) -> int:
-    return sum(tape.steps for tape in group)
+    return sum(log.steps for log in group)

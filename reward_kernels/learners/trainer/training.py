@@ -15,9 +15,9 @@ from reward_kernels.interaction.task import Task
 from reward_kernels.learners.generators import GlobalGenerators
 from reward_kernels.learners.run import EpisodeLog, Run
 from reward_kernels.learners.trainer.adapters import Adapters
+from reward_kernels.learners.trainer.env_logs import EnvLog, read_env_logs
 from reward_kernels.learners.trainer.factory import BUILT, STOPPED, EnvMaker
 from reward_kernels.learners.trainer.policy import as_policy
-from reward_kernels.learners.trainer.tapes import Tape, read_tapes
 from reward_kernels.learners.trainer.timeline import timeline
 from reward_kernels.rewards.reward import Reward
 
@@ -39,7 +39,7 @@ class FunctionTraining:
         seed: int,
     ) -> None:
         self._fn, self._keywords, self._task, self._reward = fn, keywords, task, reward
-        self._seed = seed % 2**32  # The most that NumPy's global generator takes.
+        self._seed = seed % 2**32  # NumPy's global generator takes only 32-bit seeds.
         self._run: Run | None = None
         self._cleanup = contextlib.ExitStack()
 
@@ -74,16 +74,18 @@ class FunctionTraining:
                 if not Path(folder, STOPPED).exists():
                     raise
             finally:
-                tapes = read_tapes(folder)
+                env_logs = read_env_logs(folder)
                 started = set(multiprocessing.active_children()) - others
                 self._cleanup.callback(_release, maker, started)
-            if not tapes:
+            if not env_logs:
                 raise self._not_trained(built=Path(folder, BUILT).exists())
             stop = int(limit) if Path(folder, STOPPED).exists() else None
-        return self._recorded(tapes, maker, returned, stop)
+        return self._recorded(env_logs, maker, returned, stop)
 
-    def _recorded(self, tapes: list[Tape], maker: EnvMaker, returned: Any, stop: int | None) -> Run:
-        log, seen = EpisodeLog(self._task.scored, self._task.metrics), timeline(tapes)
+    def _recorded(
+        self, env_logs: list[EnvLog], maker: EnvMaker, returned: Any, stop: int | None
+    ) -> Run:
+        log, seen = EpisodeLog(self._task.scored, self._task.metrics), timeline(env_logs)
         steps = stop or seen.steps
         for one in seen.episodes:
             if one.end <= steps:
@@ -91,9 +93,9 @@ class FunctionTraining:
                     one.statistics, length=one.length, terminated=one.terminated, end=one.end
                 )
         why = "the training function steps the env itself"
-        if left_out := len(tapes) - len(seen.tapes):
-            why += f"; {left_out} of its {len(tapes)} envs counted as evaluation or probing"
-        first = seen.tapes[0]
+        if left_out := len(env_logs) - len(seen.logs):
+            why += f"; {left_out} of its {len(env_logs)} envs counted as evaluation or probing"
+        first = seen.logs[0]
         adapters = Adapters(first.wrappers, maker.wrappers.get(first.first_time, ()))
         return log.run(
             self._reward,
@@ -118,7 +120,7 @@ class FunctionTraining:
 def _as_in_a_script() -> Iterator[None]:
     """Let the function start processes as a script does, and keep quiet about stopping them."""
     method = multiprocessing.get_start_method(allow_none=True)
-    # A spawned process takes over this setting, and does not know our workers' "loky".
+    # A spawned process takes over this setting, and does not know the workers' "loky".
     if method not in multiprocessing.get_all_start_methods():
         multiprocessing.set_start_method(None, force=True)
     try:

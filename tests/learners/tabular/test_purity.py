@@ -160,7 +160,7 @@ def test_memory_that_cannot_be_restored_is_an_error():
         count[0] += 1
         return count[0]
 
-    with pytest.raises(rk.TermError, match="two answers for the same step"):
+    with pytest.raises(rk.TermError, match="two values for the same step"):
         rk.train(lake, rk.Reward({"count": rk.Feature(hidden_counter)}), LEARNER)
 
 
@@ -226,7 +226,7 @@ def test_an_edit_is_paid_live_and_leaves_the_table_as_it_was(edit):
     before = rk.train(solo, rk.Reward(pure), LEARNER)
     reward = rk.Reward({"edit": rk.Feature(edit), **pure})
     run = rk.train(solo, reward, LEARNER)
-    assert "changes what it is shown" in run.why
+    assert "modifies its argument" in run.why
     assert_equal(run, rk.train(hidden(solo), reward, LEARNER))
     assert_equal(rk.train(solo, rk.Reward(pure), LEARNER), before)
 

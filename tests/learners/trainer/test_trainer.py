@@ -298,7 +298,7 @@ def test_a_wrapper_that_cannot_be_applied_is_named():
 
 
 def test_action_values_are_not_taken_for_an_action():
-    with pytest.raises(rk.InputError, match="no action in Discrete"):
+    with pytest.raises(rk.InputError, match="not an action in Discrete"):
         train(returning(lambda obs: np.zeros(2)), evaluation=rk.Evaluation(1))
 
 

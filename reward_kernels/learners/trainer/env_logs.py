@@ -16,7 +16,7 @@ from reward_kernels.interaction.metrics import EpisodeStatistics
 # The steps so far, the times of the first and the third, the process, and whether it surely trains.
 _HEADER = struct.Struct("5q")
 _STEPS, _THIRD = 0, 2
-_SUFFIX = ".tape"
+_SUFFIX = ".log"
 
 
 class Episode(NamedTuple):
@@ -30,7 +30,7 @@ class Episode(NamedTuple):
     end_time: int
 
 
-class Tape(NamedTuple):
+class EnvLog(NamedTuple):
     """What one env has done so far. `third_time` is 0 until its third step."""
 
     steps: int
@@ -42,16 +42,16 @@ class Tape(NamedTuple):
     episodes: list[Episode]
 
 
-class TapeWriter:
+class EnvLogWriter:
     """One env's file. It is up to date after every step, since a script need not close its envs.
 
     Args:
-        folder: The folder of the training run's tapes.
+        folder: The folder of the training run's logs.
         declared: Whether the script said that it trains on this env.
         wrappers: The names of the script's wrappers that change observations or actions.
 
     Attributes:
-        first_time: The time of the first step, which tells this tape from the others.
+        first_time: The time of the first step, which tells this log from the others.
     """
 
     def __init__(self, folder: str, declared: bool, wrappers: list[str]) -> None:
@@ -75,9 +75,9 @@ class TapeWriter:
             file.write(pickle.dumps(episode))
 
 
-def read_tapes(folder: str) -> list[Tape]:
-    """The tapes of the envs that have been stepped, in the order of their first steps."""
-    tapes = []
+def read_env_logs(folder: str) -> list[EnvLog]:
+    """The logs of the envs that have been stepped, in the order of their first steps."""
+    logs = []
     for path in Path(folder).glob(f"*{_SUFFIX}"):
         data, records = io.BytesIO(path.read_bytes()), []
         header = data.read(_HEADER.size)
@@ -86,5 +86,5 @@ def read_tapes(folder: str) -> list[Tape]:
             while True:
                 records.append(pickle.load(data))
         if records:
-            tapes.append(Tape._make([*_HEADER.unpack(header), records[0], records[1:]]))
-    return sorted(tapes, key=lambda tape: tape.first_time)
+            logs.append(EnvLog._make([*_HEADER.unpack(header), records[0], records[1:]]))
+    return sorted(logs, key=lambda log: log.first_time)
