@@ -66,7 +66,9 @@ print(len(recorder.buffer) // 2)
 
 def arguments(parser):
     add_parts(parser, PARTS)
-    parser.add_argument("--rounds", type=int, default=3, help="timings, of which the least counts")
+    parser.add_argument(
+        "--rounds", type=int, default=3, help="timings, of which the fastest counts"
+    )
     parser.add_argument("--seeds", type=int, default=5, help="training runs for each learner")
     parser.add_argument("--sbx", action="store_true", help="also time SBX")
 

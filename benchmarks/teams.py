@@ -64,9 +64,13 @@ SPEED_SETTINGS = [
 
 def arguments(parser):
     add_parts(parser, PARTS)
-    parser.add_argument("--rounds", type=int, default=3, help="timings, of which the least counts")
+    parser.add_argument(
+        "--rounds", type=int, default=3, help="timings, of which the fastest counts"
+    )
     parser.add_argument("--seeds", type=int, default=5, help="training runs for each result")
-    parser.add_argument("--first-seed", type=int, default=100, help="lower ones chose the settings")
+    parser.add_argument(
+        "--first-seed", type=int, default=100, help="lower seeds were used for tuning"
+    )
 
 
 def seeds_of(options):
@@ -151,14 +155,14 @@ def rock(options):
     for policies in None, "shared":
         steps = 256 if options.quick else 4096
         learner = rk.PPO(steps=steps, n_steps=256, learning_rate=3e-3, policies=policies)
-        shares = []
+        fractions = []
         for run in rk.evaluate("classic/rps_v2", reward, learner, seeds_of(options)):
             np.random.seed(0)  # The policy samples with this generator.
             players = dict.fromkeys(("player_0", "player_1"), run.policy)
             _, actions = games("classic/rps_v2", players, 20)
-            shares.append([actions["player_0", 0], actions["player_1", 1]])
-            shares[-1] = 200 * np.array(shares[-1]) / actions.total()
-        print_row(policies or "default", *(interval(one, 1) for one in np.transpose(shares)))
+            fractions.append([actions["player_0", 0], actions["player_1", 1]])
+            fractions[-1] = 200 * np.array(fractions[-1]) / actions.total()
+        print_row(policies or "default", *(interval(one, 1) for one in np.transpose(fractions)))
 
 
 def tictactoe(options):

@@ -20,7 +20,7 @@ def shrunken(study):
         learner = study.learner.replace(steps=64, copies=2, n_steps=32, batch_size=64, max_length=8)
     return study.replace(
         learner=learner,
-        # So short a lifetime may find nothing, and objectives that never vary are an error.
+        # So short a training run may find nothing, and objectives that never vary are an error.
         objectives=[*study.objectives, lambda run: hash(repr(run.reward)) % 1000],
         trials=2,
         baseline_trials=1,

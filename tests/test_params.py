@@ -25,7 +25,7 @@ def test_the_middle_of_a_log_range_is_its_geometric_mean():
     assert Range(1e-4, 1e-2, log=True).at(0.5) == pytest.approx(1e-3)
 
 
-def test_an_integer_range_gives_each_number_an_equal_share():
+def test_an_integer_range_gives_each_number_an_equal_fraction():
     drawn = [Range(1, 4, integer=True).at((i + 0.5) / 100) for i in range(100)]
     assert [drawn.count(number) for number in (1, 2, 3, 4)] == [25] * 4
 

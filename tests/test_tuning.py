@@ -78,7 +78,7 @@ def test_the_baseline_gets_the_learners_tuning_and_an_offsets_worth_of_initial_q
     "sampler",
     ["cma-es", "nsga-ii", "tpe", optuna.samplers.RandomSampler(0), "optuna.samplers:TPESampler"],
 )
-def test_each_sampler_finds_that_coming_closer_should_pay(sampler):
+def test_each_sampler_finds_that_coming_closer_should_be_rewarded(sampler):
     result = tune(CLOSER, LAKE, sampler=sampler, batch=3, trials=20)
     assert result.best.params["closer.weight"] > 0
 

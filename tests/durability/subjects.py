@@ -71,10 +71,10 @@ class Life:
         sizes = {"steps": self.steps, "step_budget": STEPS, "progress": self.steps / STEPS}
         return self.log.run(self.reward, **sizes, policy=None, path="live", why="it is a formula")
 
-    def finish(self, paid):
+    def finish(self, received):
         episode = self.log.begin()
         terms = {name: term.weight for name, term in self.reward.terms.items()}
-        episode.add(None, {"env_reward": paid, "reward_terms": {"env": paid, **terms}})
+        episode.add(None, {"env_reward": received, "reward_terms": {"env": received, **terms}})
         self.log.finish(episode, length=1, terminated=True, end=self.steps)
 
     def close(self):

@@ -54,10 +54,10 @@ def test_a_script_needs_no_main_guard_and_may_register_its_env():
 
 
 def test_a_module_that_is_edited_during_a_study_changes_nothing(module, tmp_path):
-    objective = Objective(module("def figure(run):\n    return 1\n").figure)
+    objective = Objective(module("def score(run):\n    return 1\n").score)
     study = Study(subjects.ENV, learner=subjects.Formula(), objectives=objective)
     with start_workers(study, 1) as workers:
-        (tmp_path / "users_code.py").write_text("def figure(run):\n    return 22\n")
+        (tmp_path / "users_code.py").write_text("def score(run):\n    return 22\n")
         ((_, outcome),) = workers.run([Job({}, [0], [objective])], None)
     assert outcome.values == [[1]]
 

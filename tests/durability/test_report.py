@@ -63,8 +63,8 @@ def test_the_page_tells_what_the_study_found(browser, finished):
     assert browser.each(".figure") == list(map(str, result.best.scores.values()))
     assert browser.each(".card b") == list(map(str, result.baseline.scores.values()))
     assert browser.each(".tag") == ["better", "worse"]
-    paid = np.array(list(result.best.paid.values()))
-    assert browser.each("#shares b") == [f"{share:.0%}" for share in paid / paid.sum()]
+    received = np.array(list(result.best.paid.values()))
+    assert browser.each("#shares b") == [f"{share:.0%}" for share in received / received.sum()]
     assert browser.each("#importance td")[0] == f"{NAME}.weight"
     assert browser.each("#audit .notice b") == [one.kind for one in result.best.audit.findings]
     flagged = any("audit" in notice for notice in browser.each("header .notice"))
@@ -80,7 +80,7 @@ def test_names_stay_text(browser, finished):
     assert not browser.each("script, [onerror], header i")
 
 
-def test_the_pages_code_pays_the_best_reward(browser, finished, monkeypatch):
+def test_the_pages_code_applies_the_best_reward(browser, finished, monkeypatch):
     out, result = finished
     browser.open(out / "report.html")
     monkeypatch.chdir(out)

@@ -62,10 +62,10 @@ def test_bad_options_are_named(options):
         dilemma.parallel_env(**options)
 
 
-def test_a_payment_for_cooperating_ends_the_dilemma():
-    paid = rk.Reward({"flat": rk.Feature(kernels.Played(1), 1.5)})
+def test_a_reward_for_cooperating_ends_the_dilemma():
+    incentive = rk.Reward({"flat": rk.Feature(kernels.Played(1), 1.5)})
     learner = rk.QLearning(alpha=0.2, gamma=0.5, epsilon_decay=0.95, episodes=100)
-    plain, governed = (rk.train(dilemma.parallel_env, r, learner) for r in (None, paid))
+    plain, governed = (rk.train(dilemma.parallel_env, r, learner) for r in (None, incentive))
     assert plain.metrics["cooperation"][-1] < 0.3
     assert governed.metrics["cooperation"][-1] > 0.9
     assert governed.metrics["welfare"] == pytest.approx(governed.returns / 16)

@@ -55,8 +55,8 @@ def test_each_reader_sees_each_steps_own_joint_action():
     for count, agent in enumerate(list(actions), 1):
         actions[agent] = 1
         for info in env.step(actions)[4].values():
-            paid = [info["reward_terms"][name] for name in readers]
-            assert paid == [1 - count / 4, count / 4, (16 - 2 ** (4 - count)) / 15]
+            received = [info["reward_terms"][name] for name in readers]
+            assert received == [1 - count / 4, count / 4, (16 - 2 ** (4 - count)) / 15]
 
 
 @pytest.mark.parametrize(

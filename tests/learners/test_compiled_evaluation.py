@@ -63,7 +63,7 @@ class Meeting(gym.Env):
         self.at = key
 
 
-def both_paths(env, learner, episodes, agents=None):
+def both_backends(env, learner, episodes, agents=None):
     task, evaluation = Task(env, agents), rk.Evaluation(episodes)
     run = learner.start(task, rk.Reward(), 1).advance()
     compiled = evaluated(run, task, evaluation, 1, learner).evaluation
@@ -85,7 +85,7 @@ def both_paths(env, learner, episodes, agents=None):
     ],
 )
 def test_the_table_plays_the_live_envs_episodes(env, learner, agents):
-    compiled, live = both_paths(env, learner, 8, agents and Task(env).agents[agents])
+    compiled, live = both_backends(env, learner, 8, agents and Task(env).agents[agents])
     for name in ("returns", "lengths", "seeds", "agent_returns", "metrics"):
         np.testing.assert_equal(getattr(compiled, name), getattr(live, name))
     for key in live.metrics:
@@ -95,7 +95,7 @@ def test_the_table_plays_the_live_envs_episodes(env, learner, agents):
 
 def test_a_stochastic_env_has_the_same_distribution():
     learner = rk.QLearning(initial_q=1, episodes=5000)
-    compiled, live = both_paths("FrozenLake-v1", learner, 400)
+    compiled, live = both_backends("FrozenLake-v1", learner, 400)
     assert 0.3 < live.returns.mean() < 0.9
     assert compiled.returns.mean() == pytest.approx(live.returns.mean(), abs=0.1)
     assert compiled.lengths.mean() == pytest.approx(live.lengths.mean(), rel=0.15)
@@ -110,5 +110,5 @@ def test_a_paused_run_goes_on_as_if_it_had_not_been_evaluated():
 
 
 def test_a_result_can_be_pickled():
-    result, live = both_paths(Corridor, rk.QLearning(episodes=100), 3)
+    result, live = both_backends(Corridor, rk.QLearning(episodes=100), 3)
     np.testing.assert_equal(pickle.loads(pickle.dumps(result)).metrics, live.metrics)

@@ -42,7 +42,7 @@ def test_a_run_records_the_envs_own_reward_beside_each_term_and_metric():
     reward = rk.Reward({"hurry": rk.Feature(rk.Constant(), -3)}, env_weight=10)
     run = rk.train(Corridor, reward, rk.QLearning(episodes=2))
     assert (run.returns.tolist(), run.lengths.tolist()) == ([1, 1], [2, 2])
-    assert {name: paid[0] for name, paid in run.terms.items()} == {"env": 10, "hurry": -6}
+    assert {name: received[0] for name, received in run.terms.items()} == {"env": 10, "hurry": -6}
     assert (run.incentive[0], run.metrics["cell"][0]) == (6, 1.5)
 
 
@@ -52,7 +52,7 @@ def test_the_learners_gamma_reaches_the_potential():
     assert run.terms["flat"][0] == (0.5 - 1) + (0 - 1)
 
 
-def test_the_compiled_path_honours_masks():
+def test_the_compiled_backend_honours_masks():
     illegal = rk.Reward({"illegal": rk.Feature(lambda t: t.reward == -10)})
     run = rk.train("Taxi-v4", illegal, rk.QLearning(episodes=100))
     assert run.path == "compiled" and not run.terms["illegal"].any()

@@ -32,10 +32,10 @@ class Game(ParallelEnv):
 
     def step(self, actions):
         self.left -= 1
-        paid = dict(zip(actions, map(float, self.payoffs(*actions.values())), strict=True))
-        obs, ended, cut, infos = (dict.fromkeys(paid, x) for x in (0, not self.left, False, {}))
+        received = dict(zip(actions, map(float, self.payoffs(*actions.values())), strict=True))
+        obs, ended, cut, infos = (dict.fromkeys(received, x) for x in (0, not self.left, False, {}))
         self.agents = self.agents if self.left else []
-        return obs, paid, ended, cut, infos
+        return obs, received, ended, cut, infos
 
 
 class Fold(AECEnv):

@@ -1,4 +1,4 @@
-"""`t.rewards`, `TeamReward` and `Inequity`, against sums by hand and on every path."""
+"""`t.rewards`, `TeamReward` and `Inequity`, against sums by hand and on every backend."""
 
 import pickle
 from functools import partial

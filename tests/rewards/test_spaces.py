@@ -70,8 +70,10 @@ def test_the_repr_builds_the_reward_again():
 def test_groups_of_agents_get_their_own_reward():
     hunters = rk.Reward(env_weight=2)
     reward = rk.Reward(per_agent={"adversary_*|leader": hunters})
-    paid = [reward.for_agent(agent).env_weight for agent in ("adversary_3", "leader", "agent_0")]
-    assert paid == [2, 2, 1]
+    received = [
+        reward.for_agent(agent).env_weight for agent in ("adversary_3", "leader", "agent_0")
+    ]
+    assert received == [2, 2, 1]
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ def brood(space, parents, mutation, count=60):
     return [breeder.draw() for _ in range(count)]
 
 
-def test_a_superposed_child_pays_the_mean_of_its_parents_kernels_and_has_the_terms_of_both():
+def test_a_superposed_child_has_the_mean_of_its_parents_kernels_and_has_the_terms_of_both():
     terms = {"k": rk.Potential(HILL), "step": rk.Feature(rk.Constant(), optional=True)}
     space = Superposable(rk.Reward(terms), rk.QLearning())
     parents = [{"k.fn.anchor.0": 1, "step.used": False}, {"k.fn.anchor.0": 6, "step.used": True}]
@@ -34,7 +34,7 @@ def test_a_superposed_child_pays_the_mean_of_its_parents_kernels_and_has_the_ter
         assert "step" in reward.terms
 
 
-def test_each_layer_takes_its_share_of_all_below_it_also_in_a_group_of_agents():
+def test_each_layer_takes_its_fraction_of_all_below_it_also_in_a_group_of_agents():
     space = Superposable(
         rk.Reward(per_agent={"a": rk.Reward({"k": rk.Bonus(HILL)})}), rk.QLearning()
     )

@@ -14,7 +14,7 @@ SPACE = {
 }
 
 
-def figures(trial):
+def scores(trial):
     """The first is 0 for any x from 1 to 3; the second, maximised, wants x as high as can be."""
     p = {path: suggested_by(trial)(path, parameter) for path, parameter in SPACE.items()}
     if p["x"] < -3:
@@ -33,7 +33,7 @@ def study_of(trials):
 @pytest.fixture(scope="module")
 def finished():
     study = study_of([])
-    study.optimize(figures, n_trials=480)
+    study.optimize(scores, n_trials=480)
     return study.trials
 
 
@@ -53,7 +53,7 @@ def test_a_term_stays_in_play_unless_it_harms():
 
 def test_a_new_sampler_takes_up_a_stored_study(finished):
     resumed = study_of(finished[:50])
-    resumed.optimize(figures, n_trials=30)
+    resumed.optimize(scores, n_trials=30)
     assert [t.params for t in resumed.trials] == [t.params for t in finished[:80]]
 
 

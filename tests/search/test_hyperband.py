@@ -45,8 +45,8 @@ class JudgeTraining:
     def advance(self, until=1.0, max_steps=None):
         while len(self.log) < until * EPISODES - 1e-9:
             TRAINED.append(1)
-            episode, paid = self.log.begin(), self.merit * (len(self.log) >= self.judge.silent)
-            episode.add(None, {"env_reward": paid, "reward_terms": {}, "progress": self.merit})
+            episode, received = self.log.begin(), self.merit * (len(self.log) >= self.judge.silent)
+            episode.add(None, {"env_reward": received, "reward_terms": {}, "progress": self.merit})
             self.log.finish(episode, length=1, terminated=True, end=len(self.log) + 1)
         done = len(self.log)
         sizes = {"steps": done, "step_budget": EPISODES, "progress": done / EPISODES}
@@ -191,7 +191,7 @@ def test_bad_settings_are_named(options):
 
 
 @pytest.mark.parametrize("name", ["road", "delivery", "drone", "dilemma"])
-def test_a_candidate_of_each_example_can_be_paid(name, request):
+def test_a_candidate_of_each_example_can_be_computed(name, request):
     study = read_study(request.config.rootpath / "examples" / f"{name}.toml")
     assert isinstance(study.schedule, rk.Hyperband)
     env = as_parallel(rk.shape(study.env(), study.reward.resolve(centre), gamma=0.9))

@@ -20,7 +20,7 @@ SMALL = {"trials": 4, "finalists": 1, "seeds": {"search": 1, "race": 3, "report"
 
 
 class Hunt(ParallelEnv):
-    """A hunter that looks (1) pays 1. It catches a prey that is out (1), and half of those in."""
+    """A hunter that looks (1) loses 1. It catches a prey that is out (1), and half of those in."""
 
     metadata = {}  # noqa: RUF012
     possible_agents = ("hunter", "prey")

@@ -20,7 +20,7 @@ LEARNER = rk.QLearning(alpha=0.5, epsilon_decay=0.9, episodes=40)
 MEAN = [Objective("mean_return")]
 
 
-def test_a_figure_is_the_mean_of_those_on_each_env():
+def test_a_score_is_the_mean_of_those_on_each_env():
     job = Job({"free.weight": 0.3}, [7, 8], MEAN, detailed=True)
     outcome = Scorer(Study(ENVS, SPACE, LEARNER))(job)
     reward = SPACE.resolve(lambda *_: 0.3)

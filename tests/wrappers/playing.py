@@ -50,7 +50,7 @@ REWARD = rk.Reward({"height": POTENTIAL, "effort": FEATURE}, env_weight=0.5)
 
 
 def owed(row):
-    """What REWARD should pay for a transition of the bare env."""
+    """What REWARD should give for a transition of the bare env."""
     after = 0.0 if row.terminated else 2 * digest(row.next_obs) + 0.5
     return {
         "env": 0.5 * row.reward,
@@ -59,7 +59,7 @@ def owed(row):
     }
 
 
-def assert_pays_what_is_owed(shaped_rows, bare_rows):
+def assert_shaped_correctly(shaped_rows, bare_rows):
     assert len(shaped_rows) == len(bare_rows) > 0
     for shaped, bare in zip(shaped_rows, bare_rows, strict=True):
         terms, due = shaped.info["reward_terms"], owed(bare)

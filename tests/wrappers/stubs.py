@@ -7,7 +7,7 @@ from pettingzoo import AECEnv, ParallelEnv
 
 
 class Walk(gym.Env):
-    """Walks 0, 1, 2, ... and pays 1 a step. It reuses its observation array and its info."""
+    """Walks 0, 1, 2, ... and gets 1 per step. It reuses its observation array and its info."""
 
     observation_space, action_space = spaces.Box(0, 99, (1,)), spaces.Discrete(2)
 
@@ -66,7 +66,7 @@ class Agents:
 
 
 class Visitors(Agents, ParallelEnv):
-    """Agents come and go. Each sees the time plus 1, and is paid 1 a step.
+    """Agents come and go. Each sees the time plus 1, and gets 1 per step.
 
     "stays" is cut off at 6; "returns" ends at 2, is back at 3 and ends at 5; "late" joins at 1 and
     is cut off at 4.
@@ -142,7 +142,7 @@ class Echo(Agents, ParallelEnv):
 class Relay(Agents, AECEnv):
     """Agents move in a fixed, uneven order, and all see the number of moves made.
 
-    A move pays the mover its action and the other 0.1. The game ends with the order.
+    A move gives the mover its action and the other 0.1. The game ends with the order.
     """
 
     def __init__(self, order="aababb", terminated=True):

@@ -20,7 +20,7 @@ from tests.wrappers.playing import (
     GAMMA,
     POTENTIAL,
     REWARD,
-    assert_pays_what_is_owed,
+    assert_shaped_correctly,
     choose,
     play,
 )
@@ -75,7 +75,7 @@ def test_at_a_time_limit_phi_is_that_of_what_the_agent_is_shown():
     assert seen[-2:] == [("b", 2 - 1), ("a", 2 - 0)]
 
 
-def test_noisy_observations_are_drawn_once_and_paid_as_the_agent_sees_them():
+def test_noisy_observations_are_drawn_once_and_rewarded_as_the_agent_sees_them():
     class Noisy(Relay):
         def __init__(self):
             super().__init__(terminated=False)
@@ -84,7 +84,7 @@ def test_noisy_observations_are_drawn_once_and_paid_as_the_agent_sees_them():
         def observe(self, agent):
             return self.noise.random(2)
 
-    assert_pays_what_is_owed(play(rk.shape(Noisy(), REWARD, gamma=GAMMA)), play(Noisy()))
+    assert_shaped_correctly(play(rk.shape(Noisy(), REWARD, gamma=GAMMA)), play(Noisy()))
 
 
 def test_an_agent_that_never_moves_gets_only_the_envs_reward():
@@ -126,16 +126,16 @@ def test_an_illegal_move_ends_every_potential(inside):
 
 
 @pytest.mark.parametrize("name", ["simple_spread in turns", "zombies in turns"])
-def test_conversion_to_parallel_keeps_each_payment_on_its_step(name):
+def test_conversion_to_parallel_keeps_each_reward_on_its_step(name):
     env = rk.shape(ALL[name](), rk.Reward({"height": POTENTIAL}), gamma=GAMMA)
     env = rk.shape(env, rk.Reward({"effort": FEATURE}, env_weight=0.5))
-    assert_pays_what_is_owed(play(aec_to_parallel(env)), play(aec_to_parallel(ALL[name]())))
+    assert_shaped_correctly(play(aec_to_parallel(env)), play(aec_to_parallel(ALL[name]())))
 
 
 def test_a_stack_may_span_a_conversion():
     inner = rk.shape(spread(), rk.Reward({"height": POTENTIAL}), gamma=GAMMA)
     env = rk.shape(parallel_to_aec(inner), rk.Reward({"effort": FEATURE}, env_weight=0.5))
-    assert_pays_what_is_owed(play(env), play(spread_in_turns()))
+    assert_shaped_correctly(play(env), play(spread_in_turns()))
 
 
 def test_actions_hold_each_agents_latest():

@@ -17,7 +17,7 @@ from tests.wrappers.playing import (
     GAMMA,
     POTENTIAL,
     REWARD,
-    assert_pays_what_is_owed,
+    assert_shaped_correctly,
     digest,
     effort,
     height,
@@ -29,14 +29,14 @@ each_interface = pytest.mark.parametrize("make", ONE_OF_EACH.values(), ids=ONE_O
 
 
 @every_env
-def test_every_payment_is_what_the_bare_env_implies_stacked_or_not(make):
+def test_every_reward_is_what_the_bare_env_implies_stacked_or_not(make):
     bare = play(make())
     assert any(row.terminated or row.truncated for row in bare)
-    assert_pays_what_is_owed(play(rk.shape(make(), REWARD, gamma=GAMMA)), bare)
+    assert_shaped_correctly(play(rk.shape(make(), REWARD, gamma=GAMMA)), bare)
 
     inner = rk.shape(make(), rk.Reward({"height": POTENTIAL}, env_weight=2.0), gamma=GAMMA)
     outer = rk.shape(inner, rk.Reward({"effort": FEATURE}, env_weight=0.25))
-    assert_pays_what_is_owed(play(outer), bare)
+    assert_shaped_correctly(play(outer), bare)
 
 
 @each_interface
@@ -65,9 +65,9 @@ def test_a_stack_refuses_repeated_names_and_unequal_gammas(make):
 
 
 @each_interface
-def test_a_pickled_wrapper_pays_the_same(make):
+def test_a_pickled_wrapper_gives_the_same_rewards(make):
     clone = pickle.loads(cloudpickle.dumps(rk.shape(make(), REWARD, gamma=GAMMA)))
-    assert_pays_what_is_owed(play(clone), play(make()))
+    assert_shaped_correctly(play(clone), play(make()))
 
 
 @each_interface
@@ -75,7 +75,7 @@ def test_set_weights_reaches_a_wrapper_below_another(make):
     env = rk.shape(make(), rk.Reward({"height": POTENTIAL.replace(weight=7)}), gamma=GAMMA)
     env = rk.shape(env, rk.Reward({"effort": rk.Feature(effort)}, env_weight=0.5))
     env.set_weights({"height": 2, "effort": np.float32(-0.25)})
-    assert_pays_what_is_owed(play(env), play(make()))
+    assert_shaped_correctly(play(env), play(make()))
 
 
 @each_interface

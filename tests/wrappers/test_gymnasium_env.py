@@ -11,7 +11,7 @@ from reward_kernels.interaction.task import agents_of
 from reward_kernels.wrappers import FeatureReward
 from reward_kernels.wrappers.views import as_parallel
 from tests.wrappers.interfaces import foraging, pole
-from tests.wrappers.playing import FEATURE, GAMMA, POTENTIAL, REWARD, assert_pays_what_is_owed, play
+from tests.wrappers.playing import FEATURE, GAMMA, POTENTIAL, REWARD, assert_shaped_correctly, play
 from tests.wrappers.stubs import Pair, Walk
 
 
@@ -19,7 +19,7 @@ def place(s):
     return s.env.unwrapped.obs[0] + 1
 
 
-def paid(env, steps=3, action=0):
+def rewards_of(env, steps=3, action=0):
     env.reset()
     return [env.step(action)[1] for _ in range(steps)]
 
@@ -29,7 +29,11 @@ def paid(env, steps=3, action=0):
 )
 def test_the_potential_is_kept_only_at_a_time_limit(terminated, truncated, last):
     reward = rk.Reward({"place": rk.Potential(place)}, env_weight=0)
-    assert paid(rk.shape(Walk(3, terminated, truncated), reward, gamma=0.5)) == [0, -0.5, last]
+    assert rewards_of(rk.shape(Walk(3, terminated, truncated), reward, gamma=0.5)) == [
+        0,
+        -0.5,
+        last,
+    ]
 
 
 def test_an_env_may_reuse_its_observation_and_its_info():
@@ -47,7 +51,7 @@ def test_an_env_may_reuse_its_observation_and_its_info():
 
 def test_a_wrapper_pickled_in_mid_episode_reads_its_own_env():
     env = rk.shape(Walk(9), rk.Reward({"place": rk.Potential(place)}, env_weight=0), gamma=1)
-    paid(env, 2)
+    rewards_of(env, 2)
     clone = pickle.loads(pickle.dumps(env))
     assert [clone.step(0)[1] for _ in range(3)] == [1, 1, 1]
     assert env.unwrapped.obs[0] == 2
@@ -58,7 +62,7 @@ def test_the_env_is_never_cloned():
         def __reduce_ex__(self, protocol):
             raise AssertionError("cloned")
 
-    assert paid(FeatureReward(Unique(), rk.Constant())) == [2, 2, 2]
+    assert rewards_of(FeatureReward(Unique(), rk.Constant())) == [2, 2, 2]
 
 
 def test_a_change_between_two_of_ours_is_a_term_of_its_own():
@@ -73,9 +77,9 @@ def test_a_change_between_two_of_ours_is_a_term_of_its_own():
 def test_gymnasium_rebuilds_a_stack_from_its_spec():
     env = rk.shape(pole(), rk.Reward({"height": POTENTIAL}), gamma=GAMMA)
     env = rk.shape(env, rk.Reward({"effort": FEATURE}, env_weight=0.5))
-    assert_pays_what_is_owed(play(gym.make(env.spec)), play(pole()))
+    assert_shaped_correctly(play(gym.make(env.spec)), play(pole()))
     vector = gym.make_vec(env.spec, 2, "sync")
-    assert_pays_what_is_owed(play(vector), play(gym.vector.SyncVectorEnv([pole] * 2)))
+    assert_shaped_correctly(play(vector), play(gym.vector.SyncVectorEnv([pole] * 2)))
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -85,7 +89,7 @@ def test_the_checkers_pass(name):
     sb3_check_env(rk.shape(gym.make(name), REWARD, gamma=GAMMA))
 
 
-def test_a_list_env_pays_each_agent_its_own_reward():
+def test_a_list_env_gives_each_agent_its_own_reward():
     second = rk.Reward({"joint": rk.Feature(lambda t: t.actions[0] + t.obs + t.agent)})
     env = rk.shape(Pair(), rk.Reward(per_agent={"1": second}))
     env.reset()
@@ -94,10 +98,10 @@ def test_a_list_env_pays_each_agent_its_own_reward():
     assert info["reward_terms"] == [{"env": 1}, {"env": 0, "joint": 12}]
 
 
-def test_an_agent_of_a_list_env_is_paid_nothing_after_its_end():
+def test_an_agent_of_a_list_env_gets_no_reward_after_its_end():
     reward = rk.Reward({"c": rk.Potential(rk.Constant())}, env_weight=0)
     env = rk.shape(Pair(ends=(1, 3)), reward, gamma=1)
-    assert paid(env, action=(0, 0)) == [[-1, 0], [0, 0], [0, -1]]
+    assert rewards_of(env, action=(0, 0)) == [[-1, 0], [0, 0], [0, -1]]
     view = as_parallel(env)
     view.reset()
     view.step({0: 1, 1: 1})
@@ -110,20 +114,22 @@ def test_tuple_spaces_are_read_as_the_reward_says(listed):
     if not listed:
         fits, misfits = misfits, fits
     env = rk.shape(Pair(listed), rk.Reward({"p": rk.Potential(fits)}, env_weight=0), gamma=1)
-    assert paid(env, 1, (0, 0)) == [[1, 1] if listed else 1]
+    assert rewards_of(env, 1, (0, 0)) == [[1, 1] if listed else 1]
     with pytest.raises(rk.TermError, match="'p'"):
-        paid(rk.shape(Pair(listed), rk.Reward({"p": rk.Potential(misfits)}), gamma=1), 1, (0, 0))
+        rewards_of(
+            rk.shape(Pair(listed), rk.Reward({"p": rk.Potential(misfits)}), gamma=1), 1, (0, 0)
+        )
 
 
 def test_a_list_without_tuple_spaces_is_refused():
     env = FeatureReward(gym.wrappers.TransformReward(Walk(), lambda r: [r, r]), rk.Constant())
     with pytest.raises(rk.InputError, match="spaces are Tuples"):
-        paid(env)
+        rewards_of(env)
 
 
 def test_a_reward_in_an_array_of_one_is_a_number():
     env = gym.wrappers.TransformReward(Walk(), lambda r: np.array([r]))
-    assert paid(FeatureReward(env, rk.Constant())) == [2, 2, 2]
+    assert rewards_of(FeatureReward(env, rk.Constant())) == [2, 2, 2]
 
 
 def test_learners_know_the_agents_of_a_gymnasium_env():

@@ -9,7 +9,7 @@ from reward_kernels.wrappers import KernelReward
 SLOPE = kernels.Linear(kernels.Position.grid(4, 4))
 
 
-def test_the_kernel_is_paid_as_a_potential():
+def test_the_kernel_is_applied_as_a_potential():
     env = KernelReward(gym.make("FrozenLake-v1", is_slippery=False), SLOPE, gamma=0.5, weight=6)
     env.reset(seed=0)
     right, right_again, back, into_hole = (env.step(action)[1] for action in (2, 2, 0, 1))

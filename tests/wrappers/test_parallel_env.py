@@ -19,18 +19,18 @@ def episode(env):
     return steps
 
 
-def paid(env, agent):
+def rewards_of(env, agent):
     return [rewards.get(agent) for _, rewards, *_ in episode(env)]
 
 
 def test_each_stay_of_an_agent_is_an_episode_of_its_own():
     env = rk.shape(Visitors(), CLOCK, gamma=1)
-    assert paid(env, "stays") == [1, 1, 1, 1, 1, 1]
-    assert paid(env, "returns") == [1, -2, 0, 1, -5, None]
-    assert paid(env, "late") == [0, 1, 1, 1, None, None]
+    assert rewards_of(env, "stays") == [1, 1, 1, 1, 1, 1]
+    assert rewards_of(env, "returns") == [1, -2, 0, 1, -5, None]
+    assert rewards_of(env, "late") == [0, 1, 1, 1, None, None]
 
 
-def test_an_agent_still_reported_after_its_end_is_paid_nothing():
+def test_an_agent_still_reported_after_its_end_gets_no_reward():
     class Lingering(Visitors):
         def step(self, actions):
             results = super().step(actions)
@@ -39,7 +39,7 @@ def test_an_agent_still_reported_after_its_end_is_paid_nothing():
                     column["late"] = filler
             return results
 
-    assert paid(rk.shape(Lingering(), CLOCK, gamma=1), "late") == [0, 1, 1, 1, 0, 0]
+    assert rewards_of(rk.shape(Lingering(), CLOCK, gamma=1), "late") == [0, 1, 1, 1, 0, 0]
 
 
 def test_actions_hold_each_agents_latest():

@@ -11,7 +11,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor
 import reward_kernels as rk
 from reward_kernels.wrappers import FeatureReward
 from tests.wrappers.interfaces import pole, taxi
-from tests.wrappers.playing import FEATURE, GAMMA, POTENTIAL, REWARD, assert_pays_what_is_owed, play
+from tests.wrappers.playing import FEATURE, GAMMA, POTENTIAL, REWARD, assert_shaped_correctly, play
 from tests.wrappers.stubs import Visitors, Walk
 
 KINDS = {
@@ -50,7 +50,7 @@ def test_a_stack_may_span_the_vector(vectorise):
     with pytest.raises(rk.InputError, match=r"gamma is 0\.5 here"):
         rk.shape(copies, rk.Reward({"other": POTENTIAL}), gamma=0.5)
     env = rk.shape(copies, rk.Reward({"effort": FEATURE}, env_weight=0.5))
-    assert_pays_what_is_owed(play(env), play(vectorise([pole] * 2)))
+    assert_shaped_correctly(play(env), play(vectorise([pole] * 2)))
 
 
 @each_kind

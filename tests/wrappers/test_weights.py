@@ -20,7 +20,7 @@ def alone(term, env=None, gamma=1):
     return rk.shape(env or Walk(4), rk.Reward({"it": term}, env_weight=0), gamma=gamma)
 
 
-def paid(env, steps):
+def rewards_of(env, steps):
     return [row.reward for row in play(env, steps)]
 
 
@@ -41,10 +41,10 @@ def buried():
 def test_a_change_reaches_every_copy_through_other_wrappers(make):
     env = make()
     rk.set_weights(env, {"it": 3})
-    assert set(paid(env, 3)) == {3}
+    assert set(rewards_of(env, 3)) == {3}
 
 
-def test_a_potential_keeps_the_phi_that_it_last_paid_for():
+def test_a_potential_keeps_the_phi_that_it_last_computed():
     env = alone(FLAT)
     env.reset()
     env.set_weights({"it": 5})
@@ -82,18 +82,18 @@ def test_a_bad_change_changes_nothing(weights, message):
     env = alone(ONE)
     with pytest.raises(rk.InputError, match=message):
         rk.set_weights(env, weights)
-    assert paid(env, 1) == [1]
+    assert rewards_of(env, 1) == [1]
 
 
 def test_a_schedule_counts_steps_or_episodes():
-    assert paid(alone(rk.Scheduled(ONE, steps=4), Walk(2)), 6) == [1, 0.75, 0.5, 0.25, 0, 0]
+    assert rewards_of(alone(rk.Scheduled(ONE, steps=4), Walk(2)), 6) == [1, 0.75, 0.5, 0.25, 0, 0]
     rising = rk.Scheduled(ONE, start=0, end=4, episodes=2)
-    assert paid(alone(rising, Walk(2)), 8) == [0, 0, 2, 2, 4, 4, 4, 4]
+    assert rewards_of(alone(rising, Walk(2)), 8) == [0, 0, 2, 2, 4, 4, 4, 4]
 
 
 def test_a_scheduled_potential_still_sums_to_minus_its_first_phi():
     term = rk.Scheduled(rk.Potential(height, offset=2), steps=10)
-    episodes = np.reshape(paid(alone(term, gamma=0.5), 12), (3, 4))
+    episodes = np.reshape(rewards_of(alone(term, gamma=0.5), 12), (3, 4))
     assert episodes @ 0.5 ** np.arange(4) == pytest.approx([-2, -2 * 0.6, -2 * 0.2])
 
 

@@ -50,12 +50,14 @@ def test_the_three_interfaces_play_the_same_game(order):
     assert not both.agents
 
 
-def test_each_agents_share_is_its_share_of_the_moves_of_the_package():
+def test_each_agents_share_metric_is_its_fraction_of_the_packages_moves():
     env = delivery.gym_env(order="relay")
     env.reset()
     infos = [env.step(action)[4] for action in RELAY]
-    shares = [np.mean([i[key] for i in infos if key in i]) for key in env.metadata["metrics"][:2]]
-    assert shares == pytest.approx([5 / 6, 1 / 6])
+    fractions = [
+        np.mean([i[key] for i in infos if key in i]) for key in env.metadata["metrics"][:2]
+    ]
+    assert fractions == pytest.approx([5 / 6, 1 / 6])
     assert [infos[0]["progress"], infos[-1]["progress"]] == [0.0, 1.0]
 
 
@@ -84,14 +86,14 @@ def test_a_bad_action_and_a_step_after_the_end_are_refused():
         env.step(0)
 
 
-def test_mors_pays_a_gradient_once_for_each_cell_and_each_agents_pickup():
+def test_mors_adds_a_gradient_once_for_each_cell_and_each_agents_pickup():
     env = rk.shape(delivery.gym_env(order="relay"), delivery.mors())
     env.reset()
     terms = [env.step(action)[4]["reward_terms"] for action in RELAY]
-    assert [step for step, paid in enumerate(terms) if paid["pickup"] == 0.62] == [1, 10]
+    assert [step for step, received in enumerate(terms) if received["pickup"] == 0.62] == [1, 10]
     # Row plus column sums to 100 over the grid. Steps 8 and 11 arrive at (4, 3) again.
     expected = np.array([1, 2, 3, 4, 5, 6, 7, 0, 7, 6, 0, 8]) / 100
-    assert [paid["gradient"] for paid in terms] == pytest.approx(expected)
+    assert [received["gradient"] for received in terms] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(

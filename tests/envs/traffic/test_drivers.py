@@ -32,7 +32,7 @@ def average(network, ways, trips):
 
 
 @pytest.mark.parametrize(("name", "trips"), [("OW", 1), ("ND", 50), ("Sioux Falls", 100)])
-def test_a_route_is_paid_at_the_final_flows(name, trips):
+def test_a_route_is_rewarded_at_the_final_flows(name, trips):
     network = traffic.load(name)
     env = traffic.parallel_env(network, trips_per_learner=trips)
     env.reset()
@@ -62,7 +62,7 @@ def test_a_route_is_paid_at_the_final_flows(name, trips):
         )
 
 
-def test_a_link_is_paid_at_the_flow_so_far():
+def test_a_link_is_rewarded_at_the_flow_so_far():
     network, rng = traffic.load("ND"), np.random.default_rng(0)
     env = traffic.parallel_env(network, mode="edge", trips_per_learner=50, max_hops=12)
     observations, infos = env.reset()
@@ -124,13 +124,13 @@ def test_pettingzoo_accepts_it(mode):
 
 @pytest.mark.parametrize("mode", ["route", "edge"])
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
-def test_a_copy_pays_as_a_new_env_does(mode, clone):
-    def paid(env, action):
+def test_a_copy_rewards_as_a_new_env_does(mode, clone):
+    def rewards_of(env, action):
         env.reset()
         return env.step(dict.fromkeys(env.agents, action))[1]
 
     used, new = (traffic.parallel_env(mode=mode, trips_per_learner=100) for _ in range(2))
-    assert paid(used, 0) != paid(clone(used), 1) == paid(new, 1)
+    assert rewards_of(used, 0) != rewards_of(clone(used), 1) == rewards_of(new, 1)
 
 
 @pytest.mark.parametrize("mode", ["route", "edge"])

@@ -11,7 +11,7 @@ from reward_kernels.envs.traffic import Demand, Link, Network
     ("name", "selfish", "best"),
     [("OW", 67.15729, 66.92048), ("ND", 50.27659, 50.02495), ("Sioux Falls", 20.74383, 19.95079)],
 )
-def test_known_figures(name, selfish, best):
+def test_known_travel_times(name, selfish, best):
     for solve, known in ((traffic.user_equilibrium, selfish), (traffic.system_optimum, best)):
         solution = solve(name)
         assert solution.average_travel_time == pytest.approx(known, rel=1e-6)

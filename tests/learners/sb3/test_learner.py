@@ -111,7 +111,7 @@ def test_the_policy_acts_in_each_agents_own_space_and_pickles():
         policy(obs)
 
 
-def test_a_study_searches_its_settings_with_the_reward():
+def test_a_study_searches_its_hyperparameters_with_the_reward():
     space = rk.Reward({"height": POTENTIAL.replace(weight=rk.Range(0, 1))})
     learner = rk.SB3("A2C", steps=48, n_steps=rk.Range(12, 24), **SMALL)
     seeds = {"search": 1, "race": 2, "report": 2}
@@ -120,7 +120,7 @@ def test_a_study_searches_its_settings_with_the_reward():
     assert result.best.learner.settings["n_steps"] == result.best.params["learner.n_steps"]
 
 
-def test_settings_are_flat_parameters_and_whole_where_sb3_counts():
+def test_hyperparameters_are_flat_parameters_and_whole_where_sb3_counts():
     table = """
         type = "SB3"
         algorithm = "PPO"
@@ -173,9 +173,9 @@ def test_an_annealed_rate_is_searched_saved_and_reaches_the_optimiser():
     space = rk.SB3("PPO", steps=64, n_steps=16, batch_size=16, learning_rate=rate, **SMALL)
     learner = serialization.decode(serialization.encode(space.resolve(lambda path, _: 0.05)))
     assert list(space.parameters()) == ["learning_rate.start"]
-    lifetime = learner.start(Task(pole), rk.Reward(), 0)
+    training = learner.start(Task(pole), rk.Reward(), 0)
     rates = [
-        lifetime.advance(until).policy.model.policy.optimizer.param_groups[0]["lr"]
+        training.advance(until).policy.model.policy.optimizer.param_groups[0]["lr"]
         for until in (0.25, 0.5, 1)
     ]
     assert rates == pytest.approx([0.03, 0.01, 0.01])

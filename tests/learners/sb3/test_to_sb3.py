@@ -13,7 +13,7 @@ from stable_baselines3.common.vec_env import VecEnv, VecMonitor
 
 import reward_kernels as rk
 from tests.wrappers.interfaces import ALL, foraging, spread, spread_in_turns
-from tests.wrappers.playing import GAMMA, REWARD, assert_pays_what_is_owed, digest, play
+from tests.wrappers.playing import GAMMA, REWARD, assert_shaped_correctly, digest, play
 from tests.wrappers.stubs import Echo, Forgetful, Relay, Visitors
 
 
@@ -34,22 +34,22 @@ def test_each_slot_follows_its_agent_in_a_bare_env_across_resets():
     for step in range(1, 12):
         actions = rng.integers(5, size=6)
         batch, rewards, dones, infos = env.step(actions)
-        seen, paid, *_ = bare.step(dict(zip(bare.agents, actions[3:], strict=True)))
+        seen, received, *_ = bare.step(dict(zip(bare.agents, actions[3:], strict=True)))
         assert dones.tolist() == [step % 5 == 0] * 6
         if dones[0]:
             assert infos[4]["TimeLimit.truncated"] is True
             assert np.array_equal(infos[4]["terminal_observation"], seen["agent_1"])
             seen, _ = bare.reset()
         assert np.array_equal(batch[3:], list(seen.values()))
-        assert rewards[3:] == pytest.approx(list(paid.values()))
+        assert rewards[3:] == pytest.approx(list(received.values()))
 
 
 @pytest.mark.parametrize("make", [spread, spread_in_turns, foraging, ALL["blackjack"], Visitors])
-def test_it_hands_on_what_the_wrapper_pays(make):
+def test_it_passes_on_the_wrappers_rewards(make):
     for row in play(rk.to_sb3(shaped(make)), 15):
         assert row.reward == pytest.approx(sum(row.info["reward_terms"].values()), abs=1e-5)
     if make is not ALL["blackjack"]:
-        assert_pays_what_is_owed(play(rk.to_sb3(shaped(make)), 15), play(rk.to_sb3(make), 15))
+        assert_shaped_correctly(play(rk.to_sb3(shaped(make)), 15), play(rk.to_sb3(make), 15))
 
 
 def test_neighbouring_seeds_share_no_copy():
@@ -99,7 +99,7 @@ def test_processes_change_nothing_and_report_their_errors():
         rk.set_weights(env, {"height": 0})
         assert env.get_attr("shaping", 8)[0].terms["height"].weight == 0
         rk.set_weights(env, {"height": 2})
-        assert_pays_what_is_owed(play(env, 12), play(rk.to_sb3(spread, 3), 12))
+        assert_shaped_correctly(play(env, 12), play(rk.to_sb3(spread, 3), 12))
     finally:
         env.close()
 

@@ -111,7 +111,7 @@ REWARDS = {
 LEARNER = rk.QLearning(alpha=0.4, gamma=0.9, epsilon_decay=0.9, initial_q=0.25, episodes=30)
 
 
-def assert_same_on_both_paths(factory, reward, learner=LEARNER, agents=None):
+def assert_same_on_both_backends(factory, reward, learner=LEARNER, agents=None):
     arrays = rk.train(factory, reward, learner, seed=3, agents=agents)
     live = rk.train(lambda: BaseParallelWrapper(factory()), reward, learner, seed=3, agents=agents)
     assert (arrays.path, live.path) == ("arrays", "live")
@@ -131,14 +131,14 @@ def assert_same_on_both_paths(factory, reward, learner=LEARNER, agents=None):
 
 @pytest.mark.parametrize("shared_rows", [True, False])
 @pytest.mark.parametrize("name", REWARDS)
-def test_a_whole_lifetime_equals_the_live_one(name, shared_rows):
-    assert_same_on_both_paths(partial(ladder, shared_rows), REWARDS[name])
+def test_a_whole_training_run_equals_the_live_one(name, shared_rows):
+    assert_same_on_both_backends(partial(ladder, shared_rows), REWARDS[name])
 
 
 @pytest.mark.parametrize("name", ["plain", "groups"])
 def test_scored_agents_and_the_learners_own_cut(name):
     learner = LEARNER.replace(max_length=3)
-    assert_same_on_both_paths(ladder, REWARDS[name], learner, agents=["old_1", "young_3"])
+    assert_same_on_both_backends(ladder, REWARDS[name], learner, agents=["old_1", "young_3"])
 
 
 SITUATIONS = {
@@ -167,7 +167,7 @@ FIGURES = [traffic.Distance(), traffic.FreeFlowTime(), traffic.Flow(), traffic.T
 def test_traffic_equals_its_pettingzoo_view(mode, reward):
     factory = partial(traffic.parallel_env, "ND", mode=mode, trips_per_learner=100, max_hops=15)
     learner = LEARNER.replace(episodes=150 if mode == "route" else 25, epsilon_decay=0.95)
-    assert_same_on_both_paths(factory, reward, learner)
+    assert_same_on_both_backends(factory, reward, learner)
 
 
 @pytest.mark.parametrize("alpha", [0.3, 1.0])
@@ -175,7 +175,7 @@ def test_blocks_of_agents_in_one_state_and_in_several(alpha):
     links = [traffic.Link(0, head, time, 0.1) for head in (1, 2) for time in range(head + 2)]
     network = traffic.Network(links, [traffic.Demand(0, 1, 70), traffic.Demand(0, 2, 131)])
     learner = LEARNER.replace(alpha=alpha, episodes=60)
-    assert_same_on_both_paths(partial(traffic.parallel_env, network), None, learner)
+    assert_same_on_both_backends(partial(traffic.parallel_env, network), None, learner)
 
 
 def test_a_plain_function_is_called_once_a_route_and_not_once_a_driver(caplog):
@@ -196,16 +196,16 @@ def test_a_plain_function_is_called_once_a_route_and_not_once_a_driver(caplog):
     assert Counter(caplog.messages) == {"slow": 4 * 10 + checks, "joint": 1 + checks}
 
 
-def test_a_paused_lifetime_ends_the_same():
+def test_a_paused_training_run_ends_the_same():
     from reward_kernels.interaction.task import Task
 
-    lifetime = LEARNER.start(Task(ladder), REWARDS["fading"], 5)
-    early = lifetime.advance(0.2)
+    training = LEARNER.start(Task(ladder), REWARDS["fading"], 5)
+    early = training.advance(0.2)
     policy = early.policy.actions.copy()
     assert len(early.returns) == 6
-    assert 60 <= lifetime.advance(max_steps=60).steps < 66
+    assert 60 <= training.advance(max_steps=60).steps < 66
     whole = rk.train(ladder, REWARDS["fading"], LEARNER, seed=5)
-    assert lifetime.advance().returns.tolist() == whole.returns.tolist()
+    assert training.advance().returns.tolist() == whole.returns.tolist()
     assert (early.policy.actions == policy).all()
 
 
@@ -226,7 +226,7 @@ class Unbatched(Term):
         (Unbatched(), "the term 'a' is computed one step at a time"),
     ],
 )
-def test_what_arrays_cannot_pay_runs_live(term, why):
+def test_what_arrays_cannot_compute_runs_live(term, why):
     run = rk.train(ladder, rk.Reward({"a": term}), LEARNER.replace(episodes=2))
     assert (run.path, run.why, len(run.returns)) == ("live", why, 2)
 

@@ -102,7 +102,7 @@ REWARD = rk.Reward(
 
 
 def assert_paths_agree(factory, learner=LEARNER, path="compiled"):
-    """A term that reads the env, and pays nothing, sends the same lifetime to the live env."""
+    """A term that reads the env, and adds no reward, sends the same run to the live env."""
     forcing = REWARD.replace(terms={**REWARD.terms, "env!": rk.Feature(lambda t: t.env is None)})
     ours, lives = (rk.evaluate(factory, one, learner, [0, 1]) for one in (REWARD, forcing))
     for run, live in zip(ours, lives, strict=True):
@@ -110,8 +110,8 @@ def assert_paths_agree(factory, learner=LEARNER, path="compiled"):
         assert run.lengths.tolist() == live.lengths.tolist()
         assert run.returns.tolist() == live.returns.tolist()
         assert run.terminated.tolist() == live.terminated.tolist()
-        for name, paid in run.terms.items():
-            np.testing.assert_allclose(paid, live.terms[name], atol=1e-12)
+        for name, received in run.terms.items():
+            np.testing.assert_allclose(received, live.terms[name], atol=1e-12)
     assert ours[0].terms["new"].tolist() != ours[1].terms["new"].tolist()
     return ours[0]
 
@@ -154,7 +154,7 @@ def test_a_wrapper_can_declare_for_the_env_that_it_wraps():
         rk.train(lambda: Declaring(gym.make("FrozenLake-v1")), None, LEARNER)
 
 
-def test_the_table_is_kept_between_lifetimes():
+def test_the_table_is_kept_between_training_runs():
     built = []
 
     def factory():
@@ -194,7 +194,7 @@ def test_a_table_of_many_dead_ends_grows_few_times(monkeypatch):
     assert 2 < len(fills) < 10
 
 
-def test_a_search_resets_from_a_pool_and_a_figure_from_fresh_seeds():
+def test_a_search_resets_from_a_pool_and_a_test_score_from_fresh_seeds():
     seeds = []
 
     def reset(self, *, seed=None, options=None):

@@ -11,9 +11,9 @@ from reward_kernels.envs.masks import MaskMethod, mask_of
 from reward_kernels.envs.population import PopulationEnv, Step
 from reward_kernels.envs.transport import environment
 from reward_kernels.interaction.task import Task
+from tests.learners.tabular.test_backends import assert_equal, hidden, lake
 from tests.learners.tabular.test_declared import Corridor, Meeting, limited, variant
 from tests.learners.tabular.test_metrics import Queue
-from tests.learners.tabular.test_paths import assert_equal, hidden, lake
 
 LEARNER = rk.QLearning(episodes=20)
 
@@ -82,12 +82,12 @@ def test_a_table_from_an_earlier_call_is_not_used_for_other_attributes():
 
     kind = variant(Corridor, step=step, rules_key=lambda env: "the same")
 
-    def paying(prize):
+    def rewarding(prize):
         env = kind()
         env.prize = prize
         return env
 
-    returns = [rk.train(lambda p=p: paying(p), None, LEARNER).returns[0] for p in (1.0, 2.0)]
+    returns = [rk.train(lambda p=p: rewarding(p), None, LEARNER).returns[0] for p in (1.0, 2.0)]
     assert returns == [1, 2]
 
 

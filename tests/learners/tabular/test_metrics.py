@@ -10,7 +10,7 @@ from pettingzoo.utils import BaseParallelWrapper
 import reward_kernels as rk
 from reward_kernels.envs.population import Population, PopulationEnv, Step
 from reward_kernels.interaction.task import Task
-from tests.learners.tabular.test_paths import hidden
+from tests.learners.tabular.test_backends import hidden
 
 
 class Walk(gym.Env):

@@ -16,8 +16,8 @@ from reward_kernels.envs import transport
 from reward_kernels.kernels import Linear, Position
 from reward_kernels.rewards.term import Payer, Term
 from tests.learners.tabular.test_arrays import ladder
+from tests.learners.tabular.test_backends import assert_equal, hidden, lake
 from tests.learners.tabular.test_declared import Corridor, limited, variant
-from tests.learners.tabular.test_paths import assert_equal, hidden, lake
 
 LEARNER = rk.QLearning(episodes=6)
 CALLS = 0
@@ -186,7 +186,7 @@ def test_what_a_library_keeps_for_itself_is_not_memory():
     assert rk.train(lake, reward, LEARNER).path == "compiled"
 
 
-def test_a_function_that_reads_what_the_env_writes_is_paid_live():
+def test_a_function_that_reads_what_the_env_writes_is_computed_live():
     shared = {}
 
     def step(self, action):
@@ -221,7 +221,7 @@ def doubles_the_reward(t):
 
 
 @pytest.mark.parametrize("edit", [moves_the_observation, marks_the_info, doubles_the_reward])
-def test_an_edit_is_paid_live_and_leaves_the_table_as_it_was(edit):
+def test_an_edit_is_computed_live_and_leaves_the_table_as_it_was(edit):
     pure = {"read": rk.Feature(lambda t: t.next_obs[0] + t.reward + t.info.get("mark", 0))}
     before = rk.train(solo, rk.Reward(pure), LEARNER)
     reward = rk.Reward({"edit": rk.Feature(edit), **pure})

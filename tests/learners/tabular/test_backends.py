@@ -27,8 +27,8 @@ def assert_equal(run, other):
         np.testing.assert_array_equal(getattr(run, name), getattr(other, name))
     np.testing.assert_allclose(run.incentive, other.incentive)
     assert run.terms.keys() == other.terms.keys()
-    for name, paid in run.terms.items():
-        np.testing.assert_allclose(paid, other.terms[name], atol=1e-9)
+    for name, received in run.terms.items():
+        np.testing.assert_allclose(received, other.terms[name], atol=1e-9)
 
 
 def size(s):
@@ -61,7 +61,7 @@ REWARDS = {
 
 @pytest.mark.parametrize("reward", REWARDS)
 @pytest.mark.parametrize("env", ENVS)
-def test_both_paths_give_equal_runs(env, reward):
+def test_both_backends_give_equal_runs(env, reward):
     learner = rk.QLearning(alpha=0.6, gamma=0.9, epsilon_decay=0.9, initial_q=0.1, episodes=40)
     fast = rk.train(ENVS[env], REWARDS[reward], learner, seed=3)
     live = rk.train(hidden(ENVS[env]), REWARDS[reward], learner, seed=3)
@@ -69,7 +69,7 @@ def test_both_paths_give_equal_runs(env, reward):
     assert_equal(fast, live)
 
 
-def test_both_paths_pay_each_agent_its_own_and_score_the_chosen_ones():
+def test_both_backends_reward_each_agent_its_own_and_score_the_chosen_ones():
     copying = rk.Feature(lambda t: t.action == t.actions["agent_0"], 0.1)
     reward = REWARDS["fading"].replace(per_agent={"agent_1": rk.Reward({"copy": copying})})
     fast, live = (
@@ -81,12 +81,12 @@ def test_both_paths_pay_each_agent_its_own_and_score_the_chosen_ones():
 
 
 @pytest.mark.parametrize("factory", [ENVS["transport"], hidden(ENVS["transport"])])
-def test_a_paused_lifetime_ends_as_an_unbroken_one(factory):
+def test_a_paused_training_run_ends_as_an_unbroken_one(factory):
     learner, reward = rk.QLearning(episodes=30), REWARDS["fading"]
-    lifetime = learner.start(Task(factory), reward, 0)
-    assert len(lifetime.advance(0.2).returns) == 6
-    assert 400 <= lifetime.advance(max_steps=400).steps < 440
-    assert_equal(lifetime.advance(), rk.train(factory, reward, learner))
+    training = learner.start(Task(factory), reward, 0)
+    assert len(training.advance(0.2).returns) == 6
+    assert 400 <= training.advance(max_steps=400).steps < 440
+    assert_equal(training.advance(), rk.train(factory, reward, learner))
 
 
 def test_a_later_call_reuses_the_table_only_for_the_same_rules_and_never_the_answers():
@@ -105,8 +105,8 @@ def test_a_stochastic_table_draws_with_the_envs_own_chances():
     env = gym.make("FrozenLake-v1").unwrapped
     moves = np.zeros((16, 16))
     for state, by_action in env.P.items():
-        for chance, to, _, ended in (one for many in by_action.values() for one in many):
-            moves[state, to] += chance / 4 * (not ended)
+        for probability, to, _, ended in (one for many in by_action.values() for one in many):
+            moves[state, to] += probability / 4 * (not ended)
     expected_length = np.linalg.solve(np.eye(16) - moves, np.ones(16))[0]
     run = rk.train("FrozenLake-v1", None, rk.QLearning(epsilon_decay=1, episodes=100_000))
     assert run.path == "compiled"
