@@ -70,7 +70,7 @@ def masks_in(
     return masks
 
 
-def is_by_part(mask: Any) -> bool:
+def is_by_part(mask: object) -> bool:
     """Whether `mask` holds one mask for each part of the action."""
     return isinstance(mask, tuple) and np.ndim(mask[0]) > 0
 

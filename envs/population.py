@@ -294,5 +294,5 @@ def entries(column: np.ndarray) -> list[Any]:
     return column.tolist() if column.ndim == 1 else list(column)
 
 
-def _is_column(part: Any) -> bool:
+def _is_column(part: object) -> bool:
     return isinstance(part, np.ndarray) and part.ndim > 0

@@ -78,7 +78,7 @@ class CentralisedDelivery(_Delivery, gym.Env):
         """
         self.game.restore(key)
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         super().reset(seed=seed)
         self.game.reset(self.np_random)
         return self._shown()
@@ -172,7 +172,9 @@ class ParallelDelivery(_Decentralised, ParallelEnv):
         self.game.restore(key)
         self.agents = list(AGENTS)
 
-    def reset(self, seed: int | None = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
+    def reset(
+        self, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[ByAgent, ByAgent]:
         self._start(seed)
         return {agent: self.observe(agent) for agent in AGENTS}, self._infos({})
 
@@ -203,7 +205,7 @@ class TurnBasedDelivery(_Decentralised, AECEnv):
         'agent_2'
     """
 
-    def reset(self, seed: int | None = None, options: Any = None) -> None:
+    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
         self._start(seed)
         self._cumulative_rewards = dict.fromkeys(AGENTS, 0.0)
         self.infos = self._infos({})

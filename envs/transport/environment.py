@@ -108,7 +108,9 @@ class TransportEnv(ParallelEnv):
         self.steps = 0
         self.agents = self.possible_agents.copy()
 
-    def reset(self, seed: int | None = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
+    def reset(
+        self, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[ByAgent, ByAgent]:
         grid = self.grid
         self.restore_state(TransportState(grid.starts, (False,) * len(grid.starts), grid.object))
         return dict.fromkeys(self.agents, self.state()), {agent: {} for agent in self.agents}
@@ -178,7 +180,7 @@ class SoloTransportEnv(gym.Env):
     def restore_state(self, key: TransportState) -> None:
         self._game.restore_state(key)
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         super().reset(seed=seed)
         return tuple(part["agent_0"] for part in self._game.reset())
 

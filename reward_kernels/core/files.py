@@ -52,7 +52,7 @@ def read_json(path: StrPath, newest: int) -> dict[str, Any]:
     return data
 
 
-def check_format(path: StrPath, version: Any, newest: int) -> None:
+def check_format(path: StrPath, version: object, newest: int) -> None:
     """Refuse a file that has no format version, or a later one than this release reads."""
     if type(version) is not int or version < 1:
         raise InputError(f"{path} is not a reward-kernels file: its format is {version!r}.")

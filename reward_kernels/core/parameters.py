@@ -190,20 +190,20 @@ def check_number(
                 raise InputError(f"{name} must be {rule}, got {value!r}.")
 
 
-def check_count(name: str, value: Any, *, low: int = 1) -> None:
+def check_count(name: str, value: object, *, low: int = 1) -> None:
     """Refuse anything but a fixed whole number of at least `low`."""
     if isinstance(value, Parameter):
         raise InputError(f"{name} is never searched: give a whole number, not {value!r}.")
     check_number(name, value, low=low, integer=True)
 
 
-def check_flag(name: str, value: Any) -> None:
+def check_flag(name: str, value: object) -> None:
     """Refuse anything but True and False."""
     if not isinstance(value, bool):
         raise InputError(f"{name} must be true or false, got {value!r}.")
 
 
-def check_function(name: str, value: Any, *, optional: bool = False) -> None:
+def check_function(name: str, value: object, *, optional: bool = False) -> None:
     """Refuse anything but a function, None if it is `optional`, or a choice of those."""
     if not all(callable(option) or (optional and option is None) for option in extremes(value)):
         raise InputError(f"{name} must be a function, got {value!r}.")

@@ -165,7 +165,7 @@ class Value:
         """
         return self.resolve(suggested_by(trial), prefix)
 
-    def __deepcopy__(self, memo: Any) -> Self:
+    def __deepcopy__(self, memo: object) -> Self:
         return self
 
     def __repr__(self) -> str:

@@ -5,12 +5,13 @@ A number's ``**``, `math.exp` and the built-in `sum` do not, so formulas use the
 
 import math
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
+from reward_kernels.rewards.term import Numbers
 
-def total(values: Iterable[Any]) -> Any:
+
+def total(values: Iterable[Numbers]) -> Numbers:
     """The sum from left to right."""
     result = None
     for value in values:
@@ -18,7 +19,7 @@ def total(values: Iterable[Any]) -> Any:
     return 0.0 if result is None else result
 
 
-def squared_length(coordinates: Iterable[Any]) -> Any:
+def squared_length(coordinates: Iterable[Numbers]) -> Numbers:
     """The sum of squares."""
     result = None
     for x in coordinates:
@@ -26,12 +27,12 @@ def squared_length(coordinates: Iterable[Any]) -> Any:
     return 0.0 if result is None else result
 
 
-def root(x: Any) -> Any:
+def root(x: Numbers) -> Numbers:
     """The square root, which IEEE 754 rounds in one way only."""
     return math.sqrt(x) if type(x) is float else np.sqrt(x)
 
 
-def power(x: Any, exponent: float) -> Any:
+def power(x: Numbers, exponent: float) -> Numbers:
     """`x` to the power of `exponent`."""
     if exponent in (1, 2):
         return x * x if exponent == 2 else x

@@ -5,7 +5,7 @@ from dataclasses import field
 from typing import Any, Self
 
 from reward_kernels.core.errors import InputError, unknown
-from reward_kernels.core.parameters import Choice
+from reward_kernels.core.parameters import Choice, Tunable
 from reward_kernels.core.values import FUNCTION
 from reward_kernels.kernels import gradients, radial, surfaces
 from reward_kernels.kernels.function import Role
@@ -56,9 +56,9 @@ class AnyKernel(Kernel, stored_as="kernels.Any"):
     """
 
     position: Position
-    anchor: Any = field(default=None, metadata=FUNCTION)
+    anchor: Tunable = field(default=None, metadata=FUNCTION)
     families: tuple[str, ...] = ("gradients", "radial")
-    family: Any = field(default=None, kw_only=True)
+    family: Tunable = field(default=None, kw_only=True)
 
     def check(self) -> None:
         super().check()

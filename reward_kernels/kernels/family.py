@@ -1,6 +1,7 @@
 """The general form σ²κ + ξ, which every family of kernels shares."""
 
 import struct
+from collections.abc import Sequence
 from dataclasses import field
 from typing import Any, Self
 
@@ -10,6 +11,7 @@ from reward_kernels.core.errors import unknown
 from reward_kernels.core.parameters import Range, Tunable, check_number
 from reward_kernels.kernels.kernel import Kernel
 from reward_kernels.kernels.sharing import Quantity, SharingPlan
+from reward_kernels.rewards.term import Numbers
 
 _MASK = 2**64 - 1
 _DOUBLE = struct.Struct("<d")
@@ -76,12 +78,12 @@ class Family(Kernel, stored_as="kernels.Family"):
         return float(self.sigma**2 * low), float(self.sigma**2 * high + self.noise)
 
 
-def uniform_noise(point: Any, seed: int) -> Any:
+def uniform_noise(point: Sequence[Numbers], seed: int) -> Numbers:
     """A number in [0, 1) that depends on `point` and `seed` alone, or one for each row of a batch.
 
     Each coordinate's bits pass through the SplitMix64 mixer (Steele, Lea and Flood 2014).
     """
-    mixed: Any = seed
+    mixed: Numbers = seed
     # Adding 0.0 gives -0.0 the bits of 0.0.
     for bits in (0, *[_bits(x + 0.0) for x in point]):
         mixed = ((mixed ^ bits) + 0x9E3779B97F4A7C15) & _MASK
@@ -91,5 +93,5 @@ def uniform_noise(point: Any, seed: int) -> Any:
     return (mixed >> 11) * 2.0**-53
 
 
-def _bits(x: Any) -> Any:
+def _bits(x: Numbers) -> Numbers:
     return int.from_bytes(_DOUBLE.pack(x), "little") if type(x) is float else x.view(np.uint64)

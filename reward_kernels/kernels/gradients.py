@@ -10,6 +10,7 @@ import numpy as np
 from reward_kernels.core.parameters import Range, Tunable, check_number
 from reward_kernels.kernels.arithmetic import root, squared_length, total
 from reward_kernels.kernels.spatial import Spatial
+from reward_kernels.rewards.term import Numbers
 
 
 class Linear(Spatial, stored_as="kernels.Linear"):
@@ -36,7 +37,7 @@ class Linear(Spatial, stored_as="kernels.Linear"):
     def default_anchor(self) -> np.ndarray:
         return self.position.corners[1]
 
-    def _by_coordinate(self, offset: Sequence[Any]) -> Any:
+    def _by_coordinate(self, offset: Sequence[Numbers]) -> Numbers:
         return 1 - total(map(abs, offset)) / self._diameter
 
     @cached_property
@@ -79,7 +80,7 @@ class Irregular(Linear, stored_as="kernels.Irregular"):
     def ranges(self) -> dict[str, Any]:
         return {**super().ranges(), "ratio": Range(0.25, 4.0, log=True)}
 
-    def _by_coordinate(self, offset: Sequence[Any]) -> Any:
+    def _by_coordinate(self, offset: Sequence[Numbers]) -> Numbers:
         first, *rest = [abs(x) / side for x, side in zip(offset, self._sides, strict=True)]
         is_steep = first > total(rest) / len(rest)
         slope = is_steep * self.ratio + (1 - is_steep)
@@ -114,7 +115,7 @@ class Split(Spatial, stored_as="kernels.Split"):
 
     min_dims = 2
 
-    direction: Any = None
+    direction: Tunable = None
 
     def check(self) -> None:
         super().check()
@@ -133,7 +134,7 @@ class Split(Spatial, stored_as="kernels.Split"):
     def _diagonal(self) -> float:
         return float(np.linalg.norm(self.position.sides))
 
-    def _by_coordinate(self, offset: Sequence[Any]) -> Any:
+    def _by_coordinate(self, offset: Sequence[Numbers]) -> Numbers:
         along = total(map(mul, offset, self._unit))
         across = [x - along * unit for x, unit in zip(offset, self._unit, strict=True)]
         return 1 - root(squared_length(across)) / self._diagonal

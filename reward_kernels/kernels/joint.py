@@ -24,7 +24,7 @@ from reward_kernels.kernels.function import Role
 from reward_kernels.kernels.sharing import Quantities, Quantity, SharingPlan
 from reward_kernels.rewards.readers import Reader
 from reward_kernels.rewards.steps import JointAction, Transition, TurnActions
-from reward_kernels.rewards.term import Function
+from reward_kernels.rewards.term import Function, Numbers
 
 
 class Cooperators(Value, stored_as="kernels.Cooperators"):
@@ -48,7 +48,7 @@ class Cooperators(Value, stored_as="kernels.Cooperators"):
         """Whether it takes a batch, which it does unless a user's function reads the actions."""
         return self.of is None
 
-    def __call__(self, t: Transition) -> Any:
+    def __call__(self, t: Transition) -> Numbers:
         if isinstance(t, Transition) and t.is_batch and self.of is None:
             played = _by_agent(t.action if (actions := t.actions) is None else actions)
             return np.add.reduce(played == self.action) / len(played)
@@ -110,7 +110,7 @@ class Played(Reader, stored_as="kernels.Played"):
 
     action: Tunable
 
-    def __call__(self, t: Transition) -> Any:
+    def __call__(self, t: Transition) -> Numbers:
         return t.action == self.action
 
 
@@ -246,7 +246,7 @@ class JointPeriodic(Joint, stored_as="kernels.JointPeriodic"):
         rise = np.sin(self._angle(1.0)) - np.sin(self._angle(0.0))
         return float(0.5 + rise * self.period / (4 * np.pi))
 
-    def _angle(self, u: Any) -> Any:
+    def _angle(self, u: Numbers) -> Numbers:
         return 2 * np.pi * (u - self.peak) / self.period
 
 
@@ -278,7 +278,7 @@ def _by_agent(actions: Any) -> np.ndarray:
     return actions.swapaxes(0, 1)
 
 
-def _not_joint(actions: Any) -> InputError:
+def _not_joint(actions: object) -> InputError:
     return InputError(f"The joint action must list every agent's action, got {actions!r}.")
 
 

@@ -1,7 +1,7 @@
 """The base class of kernels, and the sums and products that its operators build."""
 
 import operator
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from numbers import Real
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -11,11 +11,11 @@ from numpy.typing import ArrayLike
 from reward_kernels.core import files, serialization
 from reward_kernels.core.code import display_name
 from reward_kernels.core.errors import InputError
-from reward_kernels.core.parameters import Parameter, check_number, extremes
+from reward_kernels.core.parameters import Parameter, Tunable, check_number, extremes
 from reward_kernels.core.values import check_concrete
 from reward_kernels.kernels.function import KernelFunction, Role
 from reward_kernels.kernels.sharing import Quantities, Quantity, SharingPlan
-from reward_kernels.rewards.term import Function
+from reward_kernels.rewards.term import Function, Numbers
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -41,7 +41,11 @@ class Kernel(KernelFunction):
     """
 
     def over(
-        self, points: ArrayLike, *, held: Mapping[Function, Any] | None = None, agent: Any = None
+        self,
+        points: ArrayLike,
+        *,
+        held: Mapping[Function, Any] | None = None,
+        agent: Hashable = None,
     ) -> np.ndarray:
         """Evaluates the kernel at many positions, or at points of the joint-action axis.
 
@@ -106,7 +110,9 @@ class Kernel(KernelFunction):
         """
         raise NotImplementedError
 
-    def plot(self, *, held: Mapping[Function, Any] | None = None, agent: Any = None) -> "Figure":
+    def plot(
+        self, *, held: Mapping[Function, Any] | None = None, agent: Hashable = None
+    ) -> "Figure":
         """Draws the kernel as a curve, a heat map, or slices of a volume.
 
         Args:
@@ -155,16 +161,16 @@ class Kernel(KernelFunction):
         declared = self.__dataclass_fields__
         return dict(sorted(super().arguments().items(), key=lambda item: declared[item[0]].kw_only))
 
-    def __add__(self, other: Any) -> "Kernel":
+    def __add__(self, other: "Kernel | float | Parameter") -> "Kernel":
         return Sum.of(self, other)
 
-    def __radd__(self, other: Any) -> "Kernel":
+    def __radd__(self, other: "Kernel | float | Parameter") -> "Kernel":
         return self if other == 0 else Sum.of(other, self)
 
-    def __mul__(self, other: Any) -> "Kernel":
+    def __mul__(self, other: "Kernel | float | Parameter") -> "Kernel":
         return Product.of(self, other)
 
-    def __rmul__(self, other: Any) -> "Kernel":
+    def __rmul__(self, other: "Kernel | float | Parameter") -> "Kernel":
         return Product.of(other, self)
 
 
@@ -177,7 +183,7 @@ class Composite(Kernel, stored_as="kernels.Composite"):
     parts: tuple[Any, ...]
 
     @classmethod
-    def of(cls, *parts: Any) -> Kernel:
+    def of(cls, *parts: object) -> Kernel:
         """Joins kernels and numbers, flattening those that this operator already joins.
 
         Args:
@@ -214,7 +220,7 @@ class Composite(Kernel, stored_as="kernels.Composite"):
         join = self.join
         first, *rest = (self._value_of(part, plan) for part in self.parts)
 
-        def value(reading: Quantities) -> Any:
+        def value(reading: Quantities) -> Numbers:
             result = first(reading)
             for part in rest:
                 result = join(result, part(reading))
@@ -320,14 +326,14 @@ def low_and_span(low: float, high: float) -> tuple[float, float]:
     return low, high - low or 1.0
 
 
-def readers_of(part: Any) -> Iterator[tuple[Role, Any, Any]]:
+def readers_of(part: Tunable) -> Iterator[tuple[Role, Any, Any]]:
     """The readers of a kernel, of each kernel in a choice, or none for a number."""
     for option in extremes(part):
         if isinstance(option, Kernel):
             yield from option.readers()
 
 
-def check_kernel(name: str, given: Any) -> None:
+def check_kernel(name: str, given: Tunable) -> None:
     """Refuse anything but a kernel or a choice of kernels."""
     if not all(isinstance(option, Kernel) for option in extremes(given)):
         raise InputError(f"{name} must be a kernel, got {given!r}.")

@@ -29,7 +29,7 @@ class IsAgent(Value, stored_as="kernels.IsAgent"):
         """Whether it takes a batch, which it does unless a user's function reads the name."""
         return self.who is None
 
-    def __call__(self, step: State | Transition) -> Any:
+    def __call__(self, step: State | Transition) -> bool | np.ndarray:
         agent = step.agent if self.who is None else self.who(step)
         if step.is_batch:
             return np.array([self._is_named(one) for one in agent.tolist()], dtype=bool)

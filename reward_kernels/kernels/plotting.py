@@ -1,7 +1,7 @@
 """Pictures of kernels."""
 
 import textwrap
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 from typing import Any
 
@@ -16,7 +16,7 @@ _SLICES = 6
 Values = Callable[[np.ndarray], np.ndarray]
 
 
-def plot(kernel: Any, held: Mapping[Function, Any] | None, agent: Any) -> Figure:
+def plot(kernel: Any, held: Mapping[Function, Any] | None, agent: Hashable) -> Figure:
     """Draw `kernel` over its first position's box, or over the joint-action axis."""
     values = partial(kernel.over, held=held, agent=agent)
     role, reader, owner = next(r for r in kernel.readers() if r[0] in ("position", "joint"))

@@ -11,7 +11,7 @@ from reward_kernels.core.parameters import check_count, check_function, check_nu
 from reward_kernels.core.values import FUNCTION, Value
 from reward_kernels.rewards.readers import Reader
 from reward_kernels.rewards.steps import State
-from reward_kernels.rewards.term import Function
+from reward_kernels.rewards.term import Function, Numbers
 
 
 class Position(Value, stored_as="kernels.Position"):
@@ -116,14 +116,14 @@ class Cell(Reader, stored_as="kernels.Cell"):
         for side in self.shape:
             check_count("A grid's side", side, low=2)
 
-    def __call__(self, state: State) -> Any:
+    def __call__(self, state: State) -> tuple[float, ...] | np.ndarray:
         obs, is_batch = state.obs, state.is_batch
         if getattr(obs, "size", 1) != (len(obs) if is_batch else 1):
             raise InputError(
                 "Position.grid reads an observation that is one cell number. For any other, give "
                 "Position a function that returns the coordinates."
             )
-        rest: Any = obs.ravel().astype(np.int64) if is_batch else int(obs)
+        rest: Numbers = obs.ravel().astype(np.int64) if is_batch else int(obs)
         coordinates = []
         for side in reversed(self.shape):
             rest, coordinate = divmod(rest, side)
@@ -159,7 +159,7 @@ class Entries(Reader, stored_as="kernels.Entries"):
         for index in self.indices:
             check_number("An index", index, integer=True)
 
-    def __call__(self, state: State) -> Any:
+    def __call__(self, state: State) -> tuple[float, ...] | np.ndarray:
         obs = state.obs if self.key is None else state.obs[self.key]
         if state.is_batch:
             # A tuple observation is batched as a tuple of columns already.

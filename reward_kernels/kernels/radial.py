@@ -10,6 +10,7 @@ import numpy as np
 from reward_kernels.core.parameters import Choice, Range, Tunable, check_number
 from reward_kernels.kernels.arithmetic import power, root, squared_length, total
 from reward_kernels.kernels.spatial import Spatial
+from reward_kernels.rewards.term import Numbers
 
 
 class Radial(Spatial, stored_as="kernels.Radial"):
@@ -36,7 +37,7 @@ class Radial(Spatial, stored_as="kernels.Radial"):
     def _length(self) -> float:
         return float(self.length_scale or self._side / 2)
 
-    def _by_coordinate(self, offset: Sequence[Any]) -> Any:
+    def _by_coordinate(self, offset: Sequence[Numbers]) -> Numbers:
         if (norm := self.norm) == 2:
             distance = root(squared_length(offset))
         else:

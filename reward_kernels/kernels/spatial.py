@@ -11,13 +11,14 @@ import numpy as np
 
 from reward_kernels.core.code import display_name
 from reward_kernels.core.errors import InputError
-from reward_kernels.core.parameters import Range, check_flag, check_number, extremes
+from reward_kernels.core.parameters import Range, Tunable, check_flag, check_number, extremes
 from reward_kernels.core.values import FUNCTION
 from reward_kernels.kernels.family import Family
 from reward_kernels.kernels.function import Role
 from reward_kernels.kernels.kernel import low_and_span
 from reward_kernels.kernels.position import Position
 from reward_kernels.kernels.sharing import Quantities, Quantity, SharingPlan
+from reward_kernels.rewards.term import Function, Numbers
 
 
 class DimensionError(InputError):
@@ -51,7 +52,7 @@ class Spatial(Family, stored_as="kernels.Spatial"):
     max_dims: ClassVar[int | None] = None
 
     position: Position
-    anchor: Any = field(default=None, metadata=FUNCTION)
+    anchor: Tunable = field(default=None, metadata=FUNCTION)
     normalise: bool = field(default=True, kw_only=True)
 
     def formula(self, offset: np.ndarray) -> np.ndarray:
@@ -65,7 +66,7 @@ class Spatial(Family, stored_as="kernels.Spatial"):
         """
         return self._by_coordinate(list(offset.T))
 
-    def _by_coordinate(self, offset: Sequence[Any]) -> Any:
+    def _by_coordinate(self, offset: Sequence[Numbers]) -> Numbers:
         """`formula`, where each coordinate is an array or, far quicker on one point, a number.
 
         Both must round alike, which the functions of `arithmetic` ensure.
@@ -106,7 +107,7 @@ class Spatial(Family, stored_as="kernels.Spatial"):
             if anchor is not None and not callable(anchor):
                 self._check_vector("anchor", anchor if isinstance(anchor, tuple) else (anchor,))
 
-    def _check_vector(self, name: str, given: Any, **rules: Any) -> None:
+    def _check_vector(self, name: str, given: Tunable, **rules: Any) -> None:
         """Refuse anything but None, a number, or one number for each coordinate."""
         for option in extremes(given):
             if option is None:
@@ -154,7 +155,7 @@ class Spatial(Family, stored_as="kernels.Spatial"):
     def _point(self, plan: SharingPlan) -> Quantity:
         return self._coordinates(self.position.fn, plan)
 
-    def _coordinates(self, reader: Any, plan: SharingPlan) -> Quantity:
+    def _coordinates(self, reader: Function, plan: SharingPlan) -> Quantity:
         """The validated value of `reader`: a list of numbers or, in a batch, of arrays."""
         answer, dims = plan.answer(reader), self.position.dims
 
@@ -181,7 +182,7 @@ class Spatial(Family, stored_as="kernels.Spatial"):
             ("offset", point, fixed), lambda reading: list(map(sub, reading[point], fixed))
         )
 
-    def _columns(self, reader: Any, answers: Any) -> np.ndarray:
+    def _columns(self, reader: Function, answers: Any) -> np.ndarray:
         """Each coordinate of the rows in `answers`, which must be finite and fit the box."""
         try:
             rows = np.asarray(answers, dtype=float)
@@ -203,7 +204,7 @@ class Spatial(Family, stored_as="kernels.Spatial"):
         low, span = low_and_span(*self._extent) if self.normalise else (0.0, 1.0)
         formula = self._by_coordinate if type(self).formula is Spatial.formula else self._by_row
 
-        def kappa(reading: Quantities) -> Any:
+        def kappa(reading: Quantities) -> Numbers:
             value = formula(reading[offset])
             value = ((value if is_batch else float(value)) - low) / span
             if is_batch:
@@ -212,7 +213,7 @@ class Spatial(Family, stored_as="kernels.Spatial"):
 
         return kappa
 
-    def _by_row(self, offset: Sequence[Any]) -> Any:
+    def _by_row(self, offset: Sequence[Numbers]) -> Numbers:
         """A subclass's own `formula`, on the coordinates of one point or of a batch."""
         values = self.formula(np.column_stack(offset))
         return values[0] if type(offset[0]) is float else values

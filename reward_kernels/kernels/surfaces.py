@@ -30,9 +30,9 @@ class Surface(Spatial, stored_as="kernels.Surface"):
 
     min_dims = 2
 
-    size: Any = None
+    size: Tunable = None
     axis: Tunable = 0
-    rotation: Any = 0.0
+    rotation: Tunable = 0.0
     thickness: Tunable = 1.0
 
     def equation(self, z: Numbers, rest: list[Numbers]) -> Numbers:
@@ -76,7 +76,7 @@ class Surface(Spatial, stored_as="kernels.Surface"):
             frame = turn @ frame
         return (frame / (self.position.sides / 2 if self.size is None else self.size)).T.tolist()
 
-    def _by_coordinate(self, offset: Sequence[Any]) -> Any:
+    def _by_coordinate(self, offset: Sequence[Numbers]) -> Numbers:
         # Unlike a matrix product, this rounds a row alike whatever rows come with it.
         own = [total(map(mul, offset, column)) for column in self._frame]
         f = self.equation(own.pop(self.axis), own) / self.thickness

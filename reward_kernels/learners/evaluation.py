@@ -91,7 +91,9 @@ def as_evaluation(given: object) -> Evaluation | None:
     return given
 
 
-def evaluated(run: Run, task: Task, evaluation: Evaluation, seed: int, learner: Any = None) -> Run:
+def evaluated(
+    run: Run, task: Task, evaluation: Evaluation, seed: int, learner: object = None
+) -> Run:
     """Returns `run` with its `evaluation` set. This does not affect a paused training run.
 
     Args:
@@ -157,7 +159,7 @@ def lineup_of(task: Task, evaluation: Evaluation) -> Lineup | None:
     return lineup
 
 
-def _max_length(run: Run, task: Task, learner: Any) -> int:
+def _max_length(run: Run, task: Task, learner: object) -> int:
     """Returns the step at which episodes are truncated, unless the env's limit comes first."""
     if task.time_limit is None and (chosen := getattr(learner, "max_length", None)):
         return int(chosen)

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable
 from typing import Any, Protocol, runtime_checkable
 
 from reward_kernels.core.errors import InputError
-from reward_kernels.core.parameters import check_count
+from reward_kernels.core.parameters import Tunable, check_count
 from reward_kernels.core.values import Value, check_concrete
 from reward_kernels.envs.making import EnvFactory
 from reward_kernels.interaction.sides import for_scored
@@ -54,7 +54,7 @@ class Learner(Protocol):
     """
 
     @property
-    def gamma(self) -> Any:
+    def gamma(self) -> Tunable:
         """The discount factor, which potential-based terms also use."""
 
     def start(self, task: Task, reward: Reward, seed: int) -> Training:

@@ -12,7 +12,7 @@ from reward_kernels.mdp.purity import check_formulas, checked_formula
 from reward_kernels.mdp.readings import NeedsPreviousAction, Readings
 from reward_kernels.rewards.batch import BatchInputs, check_has_formula
 from reward_kernels.rewards.steps import State, as_numbers
-from reward_kernels.rewards.term import Function, NeedsLiveEnv, Term, shaping
+from reward_kernels.rewards.term import Function, Memory, NeedsLiveEnv, Numbers, Term, shaping
 
 Read = Callable[[Function], np.ndarray]
 
@@ -36,8 +36,8 @@ class Machine(NamedTuple):
     """
 
     amounts: np.ndarray
-    following: Any = 0
-    initial: Any = 0
+    following: Numbers = 0
+    initial: Numbers = 0
     places: Any = None
     decay: float = 1.0
     per_episode: bool = False
@@ -83,7 +83,7 @@ class TableComputer:
                 values = shaping(values[rows.sources], values[rows.targets], gamma)
             return Machine(values[:, None])
         if memory.place:
-            return self._fading(term, memory)
+            return self._fading(term, memory, memory.place)
         count = memory.values or 0
         if not (count and memory.per_episode) or count * len(rows.targets) > _MOST_ENTRIES:
             raise NeedsLiveEnv(_REMEMBERS)
@@ -99,7 +99,7 @@ class TableComputer:
         amounts = shaping(values[rows.sources], values[rows.targets], gamma)
         return Machine(amounts, following[rows.targets], following[:, first])
 
-    def _fading(self, term: Term, memory: Any) -> Machine:
+    def _fading(self, term: Term, memory: Memory, place: Function) -> Machine:
         if memory.initial != 1 or term.is_potential:
             raise NeedsLiveEnv(_REMEMBERS)
         values, decay = whole = self._formula(term, 1.0)
@@ -107,7 +107,7 @@ class TableComputer:
         is_linear = all(np.allclose(self._formula(term, k), k * whole) for k in fractions)
         if np.ptp(decay) or not is_linear:
             raise NeedsLiveEnv(_REMEMBERS)
-        numbering = self.readings.numbering(memory.place)
+        numbering = self.readings.numbering(place)
         (places,) = self._by_state(lambda read: [read(numbering)], 1, terminal=True)
         return Machine(
             values[:, None], 0, 0, places[self.rows.targets], decay[0], memory.per_episode
@@ -129,7 +129,7 @@ class TableComputer:
             following=np.hstack([one.following + size * taken for one in machines]),
         )
 
-    def _formula(self, term: Term, memory: float | None) -> Any:
+    def _formula(self, term: Term, memory: float | None) -> np.ndarray:
         """The formula, and any memory that it leaves: by state for Φ, else by transition."""
 
         def run(read: Read) -> list[Any]:
@@ -159,7 +159,7 @@ class TableComputer:
         return answers[-1 if self.truncated else 0]
 
 
-def _combined(read: Read, fn: Any) -> np.ndarray:
+def _combined(read: Read, fn: Function) -> np.ndarray:
     """The answers of `fn`, which a function with `combine` computes from those of its parts."""
     return fn.combine(partial(_combined, read)) if hasattr(fn, "combine") else read(fn)
 

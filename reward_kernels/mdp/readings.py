@@ -37,7 +37,7 @@ class _PreviousAction:
         return snapshot(self.actions[0])
 
 
-def _refuse_edit(shown: Any, name: str, value: Any) -> NoReturn:
+def _refuse_edit(shown: Transition, name: str, value: object) -> NoReturn:
     raise NeedsLiveEnv(EDITS)
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator
+from numpy.typing import ArrayLike
 
 from reward_kernels.kernels import Kernel
 
@@ -68,7 +69,7 @@ def objective_curves(curves: Mapping[str, Any], label: str) -> str:
     return _svg(axes)
 
 
-def _band(axes: Axes, name: str, x: Any, scores: Any) -> list[float]:
+def _band(axes: Axes, name: str, x: ArrayLike, scores: ArrayLike) -> list[float]:
     """Draw means with their confidence intervals, and return the means."""
     mean, low, high = np.transpose(scores)
     colour, dashes = (_BEST, "-") if name == "Best" else (_BASELINE, "--")

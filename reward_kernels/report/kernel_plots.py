@@ -1,7 +1,7 @@
 """Plots of the best reward's kernels, and of its ancestors under Hyperband."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from reward_kernels.core.errors import InputError
 from reward_kernels.kernels import Kernel, PerAgent
@@ -31,7 +31,7 @@ class Ancestor(NamedTuple):
     picture: KernelPlot | None
 
 
-def kernels(reward: Any, most: int = _MOST_KERNELS) -> list[KernelPlot]:
+def kernels(reward: object, most: int = _MOST_KERNELS) -> list[KernelPlot]:
     """The first kernels of a reward."""
     found = list(_kernels_of(reward))[:most] if isinstance(reward, Reward) else []
     return [KernelPlot(name, repr(kernel), _image(kernel)) for name, kernel in found]

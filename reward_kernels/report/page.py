@@ -136,6 +136,6 @@ def _column(trials: list[Trial], objective: int) -> dict[int, float]:
     return {trial.number: trial.values[objective] for trial in trials}
 
 
-def _brief(value: Any) -> str:
+def _brief(value: object) -> str:
     """As text, with each long decimal cut to four digits."""
     return re.sub(r"\b\d+\.\d{5,}(e[-+]\d+)?", lambda long: f"{float(long[0]):.4g}", str(value))

@@ -19,6 +19,7 @@ from reward_kernels.learners.training import Learner, can_pause, evaluate
 from reward_kernels.rewards.feature import Feature
 from reward_kernels.rewards.readers import Constant
 from reward_kernels.rewards.reward import ENV, Reward
+from reward_kernels.rewards.steps import Transition
 from reward_kernels.wrappers.views import as_parallel
 
 # What a training run did, by name: its arrays, its steps and its policy's actions.
@@ -80,7 +81,7 @@ class _Violation(AssertionError):
     """A breach of the contract, with a message that describes it."""
 
 
-def _require(holds: Any, message: str) -> None:
+def _require(holds: object, message: str) -> None:
     if not holds:
         raise _Violation(message)
 
@@ -141,7 +142,7 @@ def _numbers(action: Any) -> list[float]:
     return np.ravel(action).astype(float).tolist()
 
 
-def _action_sum(transition: Any) -> float:
+def _action_sum(transition: Transition) -> float:
     return sum(_numbers(transition.action))
 
 

@@ -11,13 +11,13 @@ _CONTRIB = ("TQC", "QRDQN", "CrossQ", "TRPO", "RecurrentPPO", "MaskablePPO", "AR
 _PACKAGES = dict.fromkeys(_STOCK, "stable_baselines3") | dict.fromkeys(_CONTRIB, "sb3_contrib")
 
 
-def standard_form(algorithm: Any) -> Any:
+def standard_form(algorithm: str | type) -> str | type:
     """Returns a known name in its standard spelling, or else the argument. It imports nothing."""
     spellings = {name.upper(): name for name in _PACKAGES}
     return spellings.get(algorithm.upper(), algorithm) if isinstance(algorithm, str) else algorithm
 
 
-def check_algorithm(algorithm: Any) -> None:
+def check_algorithm(algorithm: object) -> None:
     """Refuses anything but a known name, an import path, or a class with SB3's interface."""
     if isinstance(algorithm, str):
         if ":" not in algorithm and algorithm not in _PACKAGES:
@@ -29,7 +29,7 @@ def check_algorithm(algorithm: Any) -> None:
         )
 
 
-def class_of(algorithm: Any) -> Any:
+def class_of(algorithm: str | type) -> Any:
     """The class that `algorithm` names."""
     require_sb3("The SB3 learner")
     if not isinstance(algorithm, str):
@@ -41,7 +41,7 @@ def class_of(algorithm: Any) -> Any:
     return found
 
 
-def has_standard_loop(algorithm: Any) -> bool:
+def has_standard_loop(algorithm: str | type) -> bool:
     """Returns whether `learn` only alternates rollouts and updates, so training can pause."""
     if algorithm in _PACKAGES:
         return algorithm != "ARS"

@@ -7,7 +7,6 @@ import warnings
 from collections import defaultdict, deque
 from collections.abc import Callable, Mapping
 from statistics import fmean
-from typing import Any
 
 from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback, ConvertCallback
@@ -169,13 +168,13 @@ class ShapingCallback(RewardLogger):
         self._unchecked = False
 
 
-def own_callbacks(given: Any) -> list[BaseCallback]:
+def own_callbacks(given: object) -> list[BaseCallback]:
     """Returns fresh copies of the learner's callbacks, so that runs share no state."""
     listed = given if isinstance(given, tuple) else [given]
     return [_own_callback(one) for one in listed if one is not None]
 
 
-def _own_callback(given: Any) -> BaseCallback:
+def _own_callback(given: object) -> BaseCallback:
     made = given
     if isinstance(given, BaseCallback):
         made = copy.deepcopy(given)

@@ -22,7 +22,7 @@ def is_large_image(space: Any) -> bool:
     return min(sides) >= SMALLEST_CNN_INPUT
 
 
-def needs_own_extractor(space: Any) -> bool:
+def needs_own_extractor(space: spaces.Space[Any]) -> bool:
     """Whether `space` is a Dict with a small image, or a key that cannot name a torch module."""
     return isinstance(space, spaces.Dict) and any(
         (is_image_space(part) and not is_large_image(part))

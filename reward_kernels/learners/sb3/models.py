@@ -15,6 +15,7 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import VecNormalize
 
 from reward_kernels.core.errors import InputError, unknown
+from reward_kernels.core.parameters import Tunable
 from reward_kernels.core.values import thawed
 from reward_kernels.learners.sb3.algorithms import class_of
 from reward_kernels.learners.sb3.extractor import DictExtractor, is_large_image, needs_own_extractor
@@ -31,7 +32,7 @@ class ModelSpec(Protocol):
     algorithm: str | type
     steps: int
     copies: int
-    gamma: Any
+    gamma: Tunable
     max_length: int | None
     settings: Mapping[str, Any]
 
@@ -79,7 +80,7 @@ def build_model(learner: ModelSpec, env: Any, seed: int) -> Any:
 def _normalized(env: Any, gamma: float) -> VecNormalize:
     """`env` with its rewards scaled, and each Box of its observations that no CNN reads."""
 
-    def is_scaled(part: Any) -> bool:
+    def is_scaled(part: spaces.Space[Any]) -> bool:
         return isinstance(part, spaces.Box) and not is_large_image(part)
 
     # VecNormalize changes the images of a Dict space in place.
@@ -99,7 +100,7 @@ def _fuse_adam(model: Any) -> None:
                     group["fused"] = True
 
 
-def _policy_for(algorithm: Any, space: Any) -> str:
+def _policy_for(algorithm: type, space: spaces.Space[Any]) -> str:
     """The algorithm's name for the policy that reads `space`, such as "MlpLstmPolicy"."""
     kind = "Cnn" if is_large_image(space) else "Mlp"
     kind = "MultiInput" if isinstance(space, spaces.Dict) else kind

@@ -6,7 +6,12 @@ from typing import Any
 
 import numpy as np
 from pettingzoo import AECEnv
-from stable_baselines3.common.vec_env.base_vec_env import CloudpickleWrapper, VecEnvIndices
+from stable_baselines3.common.vec_env.base_vec_env import (
+    CloudpickleWrapper,
+    VecEnvIndices,
+    VecEnvObs,
+    VecEnvStepReturn,
+)
 
 from reward_kernels.core.errors import InputError
 from reward_kernels.envs.making import make
@@ -60,11 +65,11 @@ class TrainingEnv(AgentVecEnv):
 
         super().__init__(Copies(build, self._count, self._others))
 
-    def reset(self) -> Any:
+    def reset(self) -> VecEnvObs:
         self._reopen()
         return _finite(super().reset())
 
-    def step_wait(self) -> Any:
+    def step_wait(self) -> VecEnvStepReturn:
         self.steps += self.games
         results = super().step_wait()
         _finite(results[0])

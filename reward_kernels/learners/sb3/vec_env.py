@@ -5,8 +5,9 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
-from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvObs, VecEnvStepReturn
 
 from reward_kernels.interaction.copies import Copies
 from reward_kernels.interaction.processes import CopiesInProcesses
@@ -60,7 +61,7 @@ class AgentVecEnv(VecEnv):
         self._seeds = [drawn[game] % 2**30 for game in self.slot_envs]
         return self._seeds
 
-    def reset(self) -> Any:
+    def reset(self) -> VecEnvObs:
         pairs = zip(self._seeds, self._options, strict=True)
         starts = [(seed, options or None) for seed, options in pairs]
         self._reset_seeds()
@@ -70,7 +71,7 @@ class AgentVecEnv(VecEnv):
     def step_async(self, actions: np.ndarray) -> None:
         self._actions = np.asarray(actions)
 
-    def step_wait(self) -> Any:
+    def step_wait(self) -> VecEnvStepReturn:
         return self._copies.step(self._actions)
 
     def close(self) -> None:
@@ -107,7 +108,7 @@ class AgentVecEnv(VecEnv):
     def get_images(self) -> Sequence[np.ndarray | None]:
         return self.env_method("render")[:: self._width]
 
-    def policy(self, model: Any) -> SB3Policy:
+    def policy(self, model: BaseAlgorithm) -> SB3Policy:
         """Turns a model that was trained on this vector env into a policy for the original env.
 
         Args:

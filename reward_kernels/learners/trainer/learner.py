@@ -82,7 +82,7 @@ class Trainer(Value):
         return FunctionTraining(self.fn, keywords, task, reward, seed)
 
 
-def _check_signature(fn: Any, settings: Mapping[str, Any]) -> None:
+def _check_signature(fn: object, settings: Mapping[str, Any]) -> None:
     form = "fn(make_env, seed, gamma=..., **settings)"
     if not callable(fn):
         raise InputError(f"Trainer needs a function {form} or its import path, got {fn!r}.")

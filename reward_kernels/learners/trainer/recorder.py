@@ -17,7 +17,7 @@ class Maker(Protocol):
 
     folder: str
     agents: list[Any]
-    scored: Any
+    scored: frozenset[Hashable] | None
     metrics: list[str]
     envs: dict[int, Any]
     wrappers: dict[int, list[Any]]

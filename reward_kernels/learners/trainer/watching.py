@@ -30,7 +30,7 @@ class _Watched:
         for space in action_spaces:
             space.seed(recorder.maker.draw_seed())
 
-    def reset(self, seed: int | None = None, options: Any = None) -> Any:
+    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         self._begin()
         return self.env.reset(seed=self._recorder.reset_seed(seed), options=options)
 
@@ -50,7 +50,7 @@ class _WatchedEnv(_Watched, gym.Wrapper, gym.utils.RecordConstructorArgs):
         self._playing: list[Any] = []
         self._autoresets = is_wrapped(env, gym.wrappers.Autoreset)
 
-    def reset(self, seed: int | None = None, options: Any = None) -> Any:
+    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         self._recorder.outside = resetting(depth=0)
         return super().reset(seed, options)
 
