@@ -85,7 +85,8 @@ def navigation(modules):
         for title, link in re.findall(r"^\| \[(.*?)\]\((.*?)\)", section, re.MULTILINE):
             target = (DOCS / link).resolve()
             if link == "api.md":
-                pages.append({title: [link, *({name: f"api/{name}.md"} for name in modules)]})
+                short = [{m.replace("reward_kernels", "rk"): f"api/{m}.md"} for m in modules]
+                pages.append({title: [{"Overview": link}, *short]})
             elif target.name == "README.md":
                 others = sorted(set(target.parent.glob("*.md")) - {target})
                 pages.append({title: [address(page) for page in [target, *others]]})
