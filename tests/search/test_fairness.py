@@ -57,7 +57,7 @@ def test_a_study_finds_the_reward_that_lifts_the_worst_agent_and_reports_it(tmp_
     space = rk.Reward({"team": rk.TeamReward(rk.Range(0.8, 1))})
     result = rk.tune(
         Prisoners, space, rk.QLearning(episodes=300), objectives=["worst_return", "equality"],
-        trials=3, workers=0, out=tmp_path, quiet=True,
+        trials=3, seeds={"search": 1, "race": 5, "report": 5}, workers=0, out=tmp_path, quiet=True,
     )  # fmt: skip
     assert result.best.scores["worst_return"].mean == 2
     assert result.baseline.scores["worst_return"].mean < 1

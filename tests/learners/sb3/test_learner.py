@@ -59,7 +59,10 @@ def test_it_trains_as_sb3s_own_learn_does(algorithm):
     assert torch.allclose(weights(run.policy.model), weights(stock), atol=1e-4)
 
 
-def test_it_leaves_the_callers_globals_alone(capfd):
+def test_it_leaves_the_callers_globals_alone(capfd, request):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(2)
+
     def state():
         checks = torch.distributions.Distribution._validate_args
         generators = random.getstate(), np.random.get_state(), torch.get_rng_state().tolist()
