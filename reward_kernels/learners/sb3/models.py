@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import sys
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ import torch
 from gymnasium import spaces
 from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common import utils
-from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.logger import HumanOutputFormat, Logger
 from stable_baselines3.common.vec_env import VecNormalize
 
 from reward_kernels.core.errors import InputError, unknown
@@ -72,8 +73,8 @@ def build_model(learner: ModelSpec, env: Any, seed: int) -> Any:
     except (AssertionError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"{learner!r} cannot train on this env: {error}") from error
     _fuse_adam(model)
-    if not (model.verbose or model.tensorboard_log):
-        model.set_logger(Logger(None, []))
+    if not model.tensorboard_log:  # SB3's own logger would leave an empty temporary folder.
+        model.set_logger(Logger(None, [HumanOutputFormat(sys.stdout)] if model.verbose else []))
     return model
 
 

@@ -3,13 +3,16 @@
 import contextlib
 import math
 import multiprocessing
+import os
 import tempfile
+import uuid
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from reward_kernels.core.errors import InputError
+from reward_kernels.core.scratch import scratch_folder
 from reward_kernels.core.values import thawed
 from reward_kernels.interaction.task import Task
 from reward_kernels.learners.generators import GlobalGenerators
@@ -25,6 +28,7 @@ from reward_kernels.rewards.reward import Reward
 _ONLY_STARTING = 1e-3
 # What `AsyncVectorEnv` says when its envs are stopped. The traceback of a real error still shows.
 _STOPPING = r"(?s).*(error from Worker-|Raising the last exception|TrainingStopped)"
+_SB3_FOLDER = "SB3_LOGDIR"
 
 
 class FunctionTraining:
@@ -62,7 +66,7 @@ class FunctionTraining:
         self._cleanup.close()
 
     def _train(self, limit: float) -> Run:
-        with tempfile.TemporaryDirectory(prefix="trainer-", ignore_cleanup_errors=True) as folder:
+        with scratch_folder() as folder, _no_empty_sb3_folder():
             gamma = self._keywords["gamma"]
             maker = EnvMaker(self._task, self._reward, gamma, self._seed, folder, limit)
             returned, others = None, set(multiprocessing.active_children())
@@ -129,6 +133,22 @@ def _as_in_a_script() -> Iterator[None]:
             yield
     finally:
         multiprocessing.set_start_method(method, force=True)
+
+
+@contextlib.contextmanager
+def _no_empty_sb3_folder() -> Iterator[None]:
+    """SB3 makes a temporary folder for each model's logs. Keep it only if it has logged there."""
+    if _SB3_FOLDER in os.environ:
+        yield
+        return
+    folder = Path(tempfile.gettempdir(), f"SB3-{uuid.uuid4()}")
+    os.environ[_SB3_FOLDER] = str(folder)
+    try:
+        yield
+    finally:
+        os.environ.pop(_SB3_FOLDER, None)
+        with contextlib.suppress(OSError):
+            folder.rmdir()
 
 
 def _release(maker: EnvMaker, processes: set[Any]) -> None:

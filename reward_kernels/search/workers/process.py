@@ -19,6 +19,7 @@ from loky.backend import get_context, resource_tracker
 from loky.backend.utils import kill_process_tree
 
 from reward_kernels.core.errors import InputError, message_of
+from reward_kernels.core.scratch import remove_scratch_folders
 from reward_kernels.search.evidence.replay import Evidence, in_words
 from reward_kernels.search.jobs import Outcome
 from reward_kernels.search.workers.payload import unpack
@@ -183,8 +184,10 @@ class Process:
 
     def _kill(self) -> None:
         with self._lock:
-            if self._child is not None and self._child.is_alive():
-                kill_process_tree(self._child)
+            if self._child is not None:
+                if self._child.is_alive():
+                    kill_process_tree(self._child)
+                remove_scratch_folders(self._child.pid)
             self._child = None
 
 
