@@ -9,7 +9,8 @@ demo: $(READY)
 	$(BIN)/reward-kernels tune examples/transport.toml --out "$$(mktemp -d runs/transport-XXXXXX)"
 
 test: $(READY)
-	$(BIN)/pytest -q -n 2
+	$(BIN)/python -m compileall -q reward_kernels wrappers envs
+	$(BIN)/pytest -q -n 2 --dist worksteal
 
 lint: $(READY)
 	$(BIN)/ruff check .
