@@ -2,12 +2,15 @@
 
     python -m benchmarks wide [PART ...]
 
-The parts are wrappers, terms, kernels, q, sb3, tune, suggest, audit, readers and start. Each
-prints a table, in under a minute. It needs the development set-up.
+The parts are wrappers, terms, batches, kernels, ppo, policies, populations, q, sb3, tune, suggest,
+audit, readers, start and cold. Each prints a table, in under a minute.
+It needs the development set-up.
 """
 
+import os
 import subprocess
 import sys
+import tempfile
 import tracemalloc
 from pathlib import Path
 
@@ -16,9 +19,10 @@ from benchmarks.harness.resources import cpu_seconds
 from benchmarks.harness.stepping import least_times
 from benchmarks.harness.tables import print_header, print_row
 from benchmarks.wide_cases import jobs as job_cases
+from benchmarks.wide_cases import learners as learner_cases
 from benchmarks.wide_cases import steps as step_cases
 
-CASES = {**step_cases.PARTS, **job_cases.PARTS}
+CASES = {**step_cases.PARTS, **learner_cases.PARTS, **job_cases.PARTS}
 UNITS = (1, "s"), (1e3, "ms"), (1e6, "µs"), (1e9, "ns")
 SECONDS = 0.25  # for the repeats of one case at one size
 
@@ -77,9 +81,24 @@ def start(repeats):
         print(f"| {name} | {own:.2f} s | `{theirs}` | {own / other:.2f} |", flush=True)
 
 
-def process_seconds(line):
+def cold():
+    """A short training run with its evaluation, before and after Numba has cached its code."""
+    print_header("In a new process | First time | Afterwards")
+    for name, env, learner in (
+        ("PPO, MountainCar", "'MountainCar-v0'", "PPO(steps=2048)"),
+        ("Tabular Q, Taxi", "'Taxi-v4'", "QLearning()"),
+        ("Tabular Q, a population", "'reward_kernels/Dilemma-v0'", "QLearning()"),
+    ):
+        call = f"rk.train({env}, None, rk.{learner}, evaluation=rk.Evaluation(1))"
+        line = [sys.executable, "-c", f"import reward_kernels as rk; {call}"]
+        with tempfile.TemporaryDirectory() as cache:
+            times = [process_seconds(line, NUMBA_CACHE_DIR=cache) for _ in range(2)]
+        print_row(name, *(f"{seconds:.1f} s" for seconds in times))
+
+
+def process_seconds(line, **variables):
     before = cpu_seconds()
-    subprocess.run(line, check=True, capture_output=True)
+    subprocess.run(line, check=True, capture_output=True, env=os.environ | variables)
     return cpu_seconds() - before
 
 
@@ -94,7 +113,7 @@ QUICK = {"parts": list(CASES)}
 
 
 def arguments(parser):
-    add_parts(parser, [*CASES, "start"])
+    add_parts(parser, [*CASES, "start", "cold"])
 
 
 def main(options):
@@ -102,5 +121,7 @@ def main(options):
         print(f"\n### {part}\n")
         if part == "start":
             start(1 if options.quick else 3)
+        elif part == "cold":
+            cold()
         else:
             (check if options.quick else table)(CASES[part]())

@@ -113,10 +113,47 @@ def terms():
             rk.Bonus(column, decay=0.5),
             rk.Novelty(column, decay=0.5),
             rk.Scheduled(rk.Potential(column), steps=10**6),
+            rk.Once(lambda s: s.obs == 2),
+            rk.Stages({"right": lambda s: s.obs == 2, "down": lambda s: s.obs == SIDE + 2}),
         )
     }
+    builders["`Feature(ActionRate)`"] = partial(on_lake, rk.Feature(rk.ActionRate()))
+    near = rk.Tolerance(column, bounds=(0.9, None), margin=0.5)
+    builders["`Potential(Tolerance)`"] = partial(on_lake, rk.Potential(near))
     for name, ours in {**builders, "Nested `FeatureReward`": nested}.items():
         yield Case(name, 1, "terms", "step", ours, "The bare env", lambda _: stepped(lake()))
+
+    def among(term, agents):
+        return stepped(rk.shape(IdleParallel(agents), rk.Reward({"term": term})), 20)
+
+    plain = partial(among, rk.Feature(lambda t: t.reward))
+    for term in (rk.TeamReward(0.5), rk.Inequity(envy=1, guilt=0.5)):
+        name = f"`{type(term).__name__}` on a no-op env"
+        yield Case(name, 20, "agents", "step", partial(among, term), "A plain `Feature`", plain)
+
+
+def batches():
+    def copies(count):
+        return gym.make_vec("CartPole-v1", count, vectorization_mode="vector_entry_point")
+
+    def bare(count):
+        return stepped(copies(count), 30)
+
+    def shaped(term, count, info="nested"):
+        env = rk.shape(copies(count), rk.Reward({"term": term}), gamma=GAMMA, info=info)
+        return stepped(env, 30)
+
+    tilt = rk.batched(lambda s: -abs(s.obs[..., 2]))
+    pole = kernels.Position(kernels.Entries([0, 2]), low=[-2.4, -0.21], high=[2.4, 0.21])
+    for name, ours in {
+        "A plain function": partial(shaped, rk.Potential(lambda s: -abs(s.obs[2]))),
+        "A `batched` function": partial(shaped, rk.Potential(tilt)),
+        'The same, `info="flat"`': partial(shaped, rk.Potential(tilt), info="flat"),
+        "A kernel": partial(shaped, rk.Potential(kernels.SquaredExponential(pole, [0, 0]))),
+        "`Once`": partial(shaped, rk.Once(rk.batched(lambda s: s.obs[..., 2] > 0.1))),
+        "`Feature(ActionRate)`": partial(shaped, rk.Feature(rk.ActionRate())),
+    }.items():
+        yield Case(name, 64, "copies", "step", ours, "The bare env", bare)
 
 
 def slope(x, y):
@@ -214,4 +251,4 @@ def kernel_cases():
     )  # fmt: skip
 
 
-PARTS = {"wrappers": wrappers, "terms": terms, "kernels": kernel_cases}
+PARTS = {"wrappers": wrappers, "terms": terms, "batches": batches, "kernels": kernel_cases}
