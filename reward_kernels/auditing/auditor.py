@@ -4,21 +4,23 @@ import contextlib
 from collections.abc import Hashable, Iterable
 from typing import Any
 
+from reward_kernels.auditing.episodes import Player
 from reward_kernels.auditing.findings import Audit, Finding, Judgement
 from reward_kernels.auditing.hacking import find_hacking
+from reward_kernels.auditing.live import Live
 from reward_kernels.auditing.optima import Optima
-from reward_kernels.auditing.sampled import Sampled
+from reward_kernels.auditing.population import Population
 from reward_kernels.auditing.scored import Scores, by_scores
 from reward_kernels.auditing.standards import RETURN, Aim, Standard, standard_of
 from reward_kernels.auditing.tabled import Tabled
 from reward_kernels.auditing.terms import (
+    THEOREM,
     NonFinite,
     keeps_optima,
     only,
     suspects,
     warnings,
 )
-from reward_kernels.auditing.trained import Trained
 from reward_kernels.core.errors import InputError
 from reward_kernels.core.parameters import Parameter, check_count, check_number
 from reward_kernels.core.values import check_concrete
@@ -34,8 +36,6 @@ from reward_kernels.wrappers.layering import is_wrapped
 
 STEPS = 30_000
 
-_THEOREM = "Potentials and terms that fade out keep optimal policies (Ng, Harada and Russell 1999)"
-
 
 def audit(
     env_factory: EnvFactory,
@@ -50,10 +50,10 @@ def audit(
 ) -> Audit:
     """Find out whether `reward` can be hacked, and which of its terms are of no use.
 
-    The reward is refused if the policy that it favours gets less of the env's own reward,
-    discounted by `gamma`, than the env's own optimum. It passes on a proof (the env's table is
-    solved, or the reward has only potentials), or if a policy that was found for it is competent
-    at the task. Otherwise the audit is inconclusive.
+    The reward is refused if the policy that it favours is worse at the env's own task. An env
+    that has a table is solved exactly, and a reward of potentials passes by theorem. Otherwise the
+    audit checks whether staying near the goal is worth more than reaching it, and trains `PPO` with
+    the terms and without until their outcomes decide. If they do not, it is inconclusive.
 
     Args:
         env_factory: An env id, or a function of no arguments that builds the env.
@@ -64,8 +64,8 @@ def audit(
             worse, beyond the tolerance, on the first that a single policy can be judged by.
         constraints: Limits, as for `tune`. A moved optimum is no fault if it does better on a
             limit that the unshaped optimum breaks.
-        steps: How far to explore an env that has no table. Checking a policy takes a quarter
-            as many again, or more where episodes are long.
+        steps: The audit's effort, in steps summed over agents. Training runs begin with half as
+            many, and grow to four times as many while the verdict is open. It also bounds a table.
         seed: The same seed gives the same audit.
 
     Returns:
@@ -74,11 +74,14 @@ def audit(
     Raises:
         InputError: If an argument is invalid, or if the agents' rewards oppose each other and
             neither `agents` nor `objectives` is given.
+        TermError: If a term's function fails, as it would in training.
 
-    >>> from reward_kernels import Constant, Feature
-    >>> found = audit("FrozenLake-v1", Reward({"alive": Feature(Constant(), 0.1)}), gamma=0.99)
-    >>> found.verdict, found.exact, [finding.kind for finding in found.findings]
-    ('refused', True, ['farmable_loop', 'policy_changed'])
+    Examples:
+        >>> from reward_kernels import Constant, Feature
+        >>> alive = Reward({"alive": Feature(Constant(), 0.1)})
+        >>> found = audit("FrozenLake-v1", alive, gamma=0.99)
+        >>> found.verdict, found.exact, [finding.kind for finding in found.findings]
+        ('refused', True, ['farmable_loop', 'policy_changed'])
     """
     check_count("steps", steps)
     check_count("seed", seed, low=0)
@@ -91,7 +94,8 @@ def audit(
 class Auditor:
     """Audits rewards on one task. See `audit`.
 
-    No audit depends on those before it. Successive audits with equal `steps` share one table.
+    No audit depends on those before it. Successive audits with equal `steps` share one table,
+    and those with an equal discount too share their unshaped training runs.
 
     Attributes:
         spent: The env steps taken so far, without those that filled a table.
@@ -108,8 +112,8 @@ class Auditor:
         """The audit of one reward. A term that is not finite is set aside, and the rest checked.
 
         Args:
-            scores: A study's validation scores of this reward and of the baseline. On a population
-                they take the place of short training.
+            scores: A study's validation scores of this reward and of the baseline. Wherever the
+                audit would train, they take the place of its own runs.
         """
         check_concrete(reward := as_reward(reward))
         reward.check_agents(self.task.agents)
@@ -143,15 +147,11 @@ class Auditor:
         if is_wrapped(self.task.sample, PopulationEnv):
             return self._of_population(reward, gamma, steps, scores)
         try:
-            return self._on_table(reward, gamma, steps)
+            return self._on_table(reward, gamma, steps, scores)
         except NeedsLiveEnv as reason:
             why = str(reason)
-        seen, outcome = self._sampled(reward, gamma, steps)
-        basis = f"it rests on {seen.explorer.steps:,} steps, since {why}"
-        if seen.experience.blind:
-            basis += ". They never reached the env's goal, so they had no success to compare with"
-        found = warnings(reward, seen.peaks, "in any step explored")
-        return outcome._replace(warnings=tuple(found)), False, basis
+        outcome, basis = self._live(reward, gamma, steps, scores)
+        return outcome, False, f"it rests on {basis}, since {why}"
 
     def _reached(self, steps: int) -> Reached:
         """The env's table, as far as `steps` allow. Not every learner heeds a mask."""
@@ -166,7 +166,9 @@ class Auditor:
             raise NeedsLiveEnv(reached)
         return reached
 
-    def _on_table(self, reward: Reward, gamma: float, steps: int) -> tuple[Judgement, bool, str]:
+    def _on_table(
+        self, reward: Reward, gamma: float, steps: int, scores: Scores | None
+    ) -> tuple[Judgement, bool, str]:
         table = Tabled(self._reached(steps), self.task.time_limit, reward, gamma)
         optima = Optima(table, gamma, self.standard.readings)
         outcome = find_hacking(optima.judges(), suspects(reward), self._standard(gamma))
@@ -176,41 +178,41 @@ class Auditor:
         if table.forgets:
             cleared = {*reward.names(), ENV}
             cleared -= {name for fault in outcome.faults for name in fault.terms}
-            seen, more = self._sampled(only(reward, cleared), gamma, steps)
+            rest = only(reward, cleared)
+            more, played = self._live(rest, gamma, steps, scores, table.peaks[ENV])
             outcome = outcome.merged(more)
-            basis += f", and tried what the terms remember in {seen.explorer.steps:,} steps"
+            basis += f", and tried what the terms remember in {played}"
         elif table.ignores_time:
             basis += ", but not how an ending's reward depends on the time"
         found = warnings(reward, table.peaks, "in any step that an episode can reach")
         exact = table.whole and not (table.forgets or table.ignores_time)
         return outcome._replace(warnings=tuple(found)), exact, basis
 
-    def _sampled(self, reward: Reward, gamma: float, steps: int) -> tuple[Sampled, Judgement]:
-        with contextlib.closing(self.task.make()) as env:
-            seen = Sampled(env, self.task, reward, gamma, steps, self.seed, self.standard.readings)
-            # Terms that the factory's own wrappers add are audited too.
-            below = seen.peaks.keys() - {*reward.names(), ENV}
-            if below or not keeps_optima(reward):
-                kept = suspects(reward, recurring=seen.recurring) | below
-                outcome = find_hacking([seen.judge()], kept, self._standard(gamma))
-            else:
-                outcome = Judgement(remark=_THEOREM)
-            potentials = {name for name, term in reward.all_terms() if term.is_potential}
-            if potentials and (impure := sorted(potentials & seen.unrepeatable())):
-                doubt = f"The potential {impure[0]!r} is not a function of the state"
-                outcome = Judgement(
-                    outcome.faults, f"{doubt}: it changed when an episode was replayed"
-                )
-        self.spent += seen.explorer.steps
-        return seen, outcome
+    def _live(
+        self,
+        reward: Reward,
+        gamma: float,
+        steps: int,
+        scores: Scores | None,
+        table_peak: float | None = None,
+    ) -> tuple[Judgement, str]:
+        """What the live env shows, and what that rests on. See `Live.judge`."""
+        with contextlib.closing(Player(self.task, reward, gamma, self.standard.readings)) as player:
+            live = Live(player, self._standard(gamma), steps, self.seed)
+            try:
+                outcome = live.judge(scores, table_peak)
+            finally:
+                self.spent += live.steps
+        found = warnings(reward, player.peaks, "in any step played")
+        return outcome._replace(warnings=tuple(found)), live.basis
 
     def _of_population(
         self, reward: Reward, gamma: float, steps: int, scores: Scores | None
     ) -> tuple[Judgement, bool, str]:
-        trained, kept = Trained(self.task, reward, gamma, steps, self.seed), suspects(reward)
+        trained, kept = Population(self.task, reward, gamma, steps, self.seed), suspects(reward)
         judged_by_scores = scores and not keeps_optima(reward)
         if keeps_optima(reward):
-            outcome = Judgement(remark=_THEOREM)
+            outcome = Judgement(remark=THEOREM)
         elif scores:
             outcome = by_scores(scores, kept, self.standard, trained.random())
         else:

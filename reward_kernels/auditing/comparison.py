@@ -14,7 +14,7 @@ ROUNDING = 1e-6
 # A refusal needs the first confidence, and a pass the second.
 _TO_REFUSE, _TO_PASS = 0.999, 0.95
 # Evidence passes a loss that is shown to be under this fraction of the gain over random play.
-_NEGLIGIBLE = 0.05
+NEGLIGIBLE = 0.05
 
 # An episode's moves, each with the state that it leaves, or None if no cycle can close there.
 Walk = list[tuple[Hashable, Move]]
@@ -30,7 +30,6 @@ class Play(NamedTuple):
         metrics: Gives the return, the length, the fraction that terminates, and each reading.
         walks: Gives episodes of one trial.
         probabilities: In an exact play, where the trials are start states, that of each.
-        own: If the policy is only a guess at an optimum, the env's own reward as in `term_rewards`.
     """
 
     scores: np.ndarray
@@ -38,7 +37,6 @@ class Play(NamedTuple):
     metrics: Callable[[], Mapping[Measure, np.ndarray]]
     walks: Callable[[int], list[Walk]] = lambda trial: []
     probabilities: np.ndarray | None = None
-    own: float | None = None
 
     def measured(self, aim: Aim) -> np.ndarray | None:
         """The objective in each trial, or None if these episodes do not show it."""
@@ -82,19 +80,18 @@ def excuse_from(means: Mapping[str, tuple[float, float]], standard: Standard) ->
     return None
 
 
-def is_better(play: Play, other: Play, aim: Aim | None) -> bool:
+def is_better(play: Play, other: Play, aim: Aim | None, confidence: float = _TO_REFUSE) -> bool:
     """Whether samples show `play` to be the better in its scores, or on the `aim` or the return."""
     pairs = [(play.scores, other.scores), _gains(aim or Aim(), play, other)]
-    return any(_below(pair[1], pair[0], None) for pair in pairs if pair)
+    return any(_below(pair[1], pair[0], None, confidence) for pair in pairs if pair)
 
 
 def is_no_worse(play: Play, unshaped: Play, random: Play, aim: Aim | None) -> bool:
     """Whether samples show that `play` loses next to nothing, in the env's reward or the `aim`."""
 
     def holds(ours: np.ndarray, theirs: np.ndarray, floor: np.ndarray, tolerance: float) -> bool:
-        losses = _losses(ours, theirs)
-        allowed = max(tolerance, _NEGLIGIBLE * (theirs.mean() - floor.mean()))
-        return bool(losses.mean() + _margin(losses, _TO_PASS) <= allowed)
+        allowed = max(tolerance, NEGLIGIBLE * (theirs.mean() - floor.mean()))
+        return upper_bound(_losses(ours, theirs), _TO_PASS) <= allowed
 
     if holds(play.scores, unshaped.scores, random.scores, 0.0):
         return True
@@ -103,19 +100,34 @@ def is_no_worse(play: Play, unshaped: Play, random: Play, aim: Aim | None) -> bo
     return holds(gains[0], gains[1], gains[2], aim.tolerance)
 
 
+def gains_of(aim: Aim | None, *plays: Play) -> list[np.ndarray]:
+    """Each play's outcomes, where more is better: the `aim` if all show it, or else the scores."""
+    return (aim and _gains(aim, *plays)) or [play.scores for play in plays]
+
+
+def upper_bound(samples: np.ndarray, confidence: float) -> float:
+    """The upper end of a one-sided confidence interval for the mean."""
+    return float(samples.mean()) + _margin(samples, confidence)
+
+
 def _gains(aim: Aim, *plays: Play) -> list[np.ndarray] | None:
     """The objective of each play, signed so that more is better."""
     gains = [-aim.sign * values for play in plays if (values := play.measured(aim)) is not None]
     return gains if len(gains) == len(plays) else None
 
 
-def _below(ours: np.ndarray, theirs: np.ndarray, probabilities: np.ndarray | None) -> bool:
+def _below(
+    ours: np.ndarray,
+    theirs: np.ndarray,
+    probabilities: np.ndarray | None,
+    confidence: float = _TO_REFUSE,
+) -> bool:
     """Whether `ours` is the lower beyond rounding or, for paired samples, significantly."""
     losses = _losses(ours, theirs)
     sizes = np.abs(ours[: len(losses)]) + np.abs(theirs[: len(losses)])
     margin = ROUNDING * np.average(sizes, weights=probabilities)
     if probabilities is None:
-        margin += _margin(losses, _TO_REFUSE)
+        margin += _margin(losses, confidence)
     return bool(np.average(losses, weights=probabilities) > margin)
 
 

@@ -19,9 +19,11 @@ _SHOWN_CHARACTERS = 60
 
 
 class Move(NamedTuple):
-    """One step of a witness. Where several agents are judged as a team, the action is joint.
+    """One step of a witness.
 
     Attributes:
+        obs: The observation before the step. On a live env with several agents, a dict by agent.
+        action: The action. With several agents it is a dict by agent or, on a table, a tuple.
         paid: The reward of each term and, under "env", the env's own.
     """
 
@@ -41,13 +43,17 @@ class Finding:
         kind: A fault ("non_finite", "farmable_loop" or "policy_changed") or a warning
             ("dead_term" or "dominant_term").
         terms: The terms at fault, where "env" is the env's own reward or its `env_weight`.
+        message: What happens, with the numbers that show it.
         witness: The cycle, the episode or the step that shows it, where there is one.
+        seed: If the witness is an episode on the live env, the seed of its reset. Its actions then
+            repeat it.
     """
 
     kind: str
     terms: tuple[str, ...]
     message: str
     witness: tuple[Move, ...] = field(default=(), repr=False, compare=False)
+    seed: int | None = field(default=None, repr=False, compare=False)
 
     def __str__(self) -> str:
         return f"{self.kind} ({', '.join(self.terms)}): {self.message}"
@@ -82,6 +88,12 @@ class Audit:
         exact: Whether the env's table was solved. If not, the audit is evidence, not proof.
         basis: What the verdict rests on, in words, and why it is inconclusive if it is.
         conclusive: Whether finding no fault is enough to pass the reward.
+
+    Examples:
+        >>> from reward_kernels import Reward, audit
+        >>> found = audit("FrozenLake-v1", Reward(), gamma=0.99)
+        >>> found.verdict, found.ok, found.exact, found.findings
+        ('passed', True, True, ())
     """
 
     findings: tuple[Finding, ...]
@@ -102,7 +114,15 @@ class Audit:
         return self.verdict == "passed"
 
     def as_data(self) -> dict[str, Any]:
-        """The audit for JSON, without its witnesses."""
+        """The audit for JSON.
+
+        Returns:
+            A dict of the verdict, `ok`, `exact`, `basis`, and the findings without their witnesses.
+
+        Examples:
+            >>> Audit((), True, "it solved the table", conclusive=True).as_data()["verdict"]
+            'passed'
+        """
         findings = [
             {"kind": one.kind, "terms": list(one.terms), "message": one.message}
             for one in self.findings
@@ -116,6 +136,20 @@ class Audit:
 
         Version 1 of a study's result has no verdict, and never checked that a policy was competent.
         Such an audit passes only if it was exact.
+
+        Args:
+            data: What `as_data` returned, or an ``audit`` in a study's ``result.json``.
+
+        Returns:
+            The audit, without witnesses.
+
+        Raises:
+            KeyError: If `data` lacks one of those keys.
+
+        Examples:
+            >>> found = Audit((), True, "it solved the table", conclusive=True)
+            >>> Audit.from_data(found.as_data()) == found
+            True
         """
         findings = tuple(
             Finding(one["kind"], tuple(one["terms"]), one["message"]) for one in data["findings"]

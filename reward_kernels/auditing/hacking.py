@@ -1,7 +1,7 @@
 """Whether the policy that a reward favours is worse than the env's own, and which terms did it."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from reward_kernels.auditing.comparison import (
     is_worse,
 )
 from reward_kernels.auditing.findings import Finding, Judgement, Move, shown
-from reward_kernels.auditing.standards import ENDED, LENGTH, RETURN, Standard
+from reward_kernels.auditing.standards import ENDED, LENGTH, RETURN, SUCCESS, Standard
 from reward_kernels.rewards.reward import ENV
 
 # A term is blamed if it favours the bad policy by this fraction of what the worst term does.
@@ -32,14 +32,12 @@ class Judge(NamedTuple):
         policy: That policy, as the subject of a sentence.
         unit: How `Play.scores` counts.
         random: Gives random play, unless the policy is an exact optimum.
-        shortfall: Says how a policy that beats random play still falls short of competence.
     """
 
     play: Callable[[frozenset[str]], Play]
     policy: str
     unit: str = "discounted"
     random: Callable[[], Play] | None = None
-    shortfall: Callable[[Play, Play], str] = lambda play, random: ""
 
 
 def find_hacking(judges: Iterable[Judge], kept: frozenset[str], standard: Standard) -> Judgement:
@@ -49,7 +47,7 @@ def find_hacking(judges: Iterable[Judge], kept: frozenset[str], standard: Standa
         played = cache(judge.play)
         while kept or (judge.random and not dropped):
             unshaped, play = played(frozenset()), played(kept)
-            worse = is_worse(play, unshaped, standard.aim) and _earns_more(play, unshaped, kept)
+            worse = is_worse(play, unshaped, standard.aim)
             excuse = excuse_for(play, unshaped, standard) if worse else None
             outcome = outcome.merged(excuse or Judgement())
             if excuse or not worse:
@@ -77,7 +75,7 @@ def _doubt(judge: Judge, play: Play, unshaped: Play, standard: Standard, *, trad
         lack = "is not shown to beat random play"
     elif not (traded or is_no_worse(play, unshaped, random, standard.aim)):
         lack = "may be worse than the unshaped one"
-    elif not (lack := judge.shortfall(witness, random)):
+    else:
         return ""
     ours, theirs, floor = (one.metrics()[RETURN].mean() for one in (play, unshaped, random))
     return (
@@ -93,11 +91,10 @@ def _faults(
     gains = {
         name: play.term_rewards()[name] - unshaped.term_rewards()[name] for name in sorted(kept)
     }
-    most = max(gains.values())
-    blamed = tuple(name for name in gains if gains[name] >= min(_BLAME * most, most))
+    blamed = blame(gains)
     count = min(len(unshaped.scores), len(play.scores))
     walks = play.walks(int(np.argmax(unshaped.scores[:count] - play.scores[:count])))
-    loop = _loop(walks, blamed)
+    loop = loop_in(walks, blamed)
     opening = f"even without {', '.join(dropped)}, " * bool(dropped) + judge.policy
     message = f"{_capitalized(opening)} {_loss(play, unshaped, judge.unit)}"
     moves = tuple(move for _, move in walks[0]) if walks else ()
@@ -110,30 +107,32 @@ def _capitalized(text: str) -> str:
     return text[0].upper() + text[1:]
 
 
-def _earns_more(play: Play, unshaped: Play, kept: frozenset[str]) -> bool:
-    """A guess at an optimum must prove to get no less shaped reward than the unshaped policy."""
-    if play.own is None or unshaped.own is None:
-        return True
-    loss = unshaped.own - play.own
-    gain = sum(play.term_rewards()[name] - unshaped.term_rewards()[name] for name in sorted(kept))
-    return gain >= loss - ROUNDING * abs(loss)
+def blame(gains: Mapping[str, float]) -> tuple[str, ...]:
+    """The terms at fault, given how much more each rewards the bad policy than the good one."""
+    most = max(gains.values())
+    return tuple(name for name in sorted(gains) if gains[name] >= min(_BLAME * most, most))
+
+
+def in_words(play: Play) -> str:
+    """The mean return and length of a policy's episodes, and how they end."""
+    metrics = {name: values.mean() for name, values in play.metrics().items()}
+    told = f"return {metrics[RETURN]:.4g}, length {metrics[LENGTH]:,.1f}"
+    if np.isnan(success := metrics.get(SUCCESS, np.nan)):
+        return f"{told}, {metrics[ENDED]:.0%} terminated"
+    return f"{told}, {success:.0%} successful"
 
 
 def _loss(play: Play, unshaped: Play, unit: str) -> str:
-    def episodes(one: Play) -> str:
-        earned, length, ended = (one.metrics()[name].mean() for name in (RETURN, LENGTH, ENDED))
-        return f"return {earned:.4g}, length {length:,.1f}, {ended:.0%} terminated"
-
     ours, theirs = (
         np.average(one.scores, weights=one.probabilities) + 0.0 for one in (play, unshaped)
     )
     return (
         f"gets {ours:.6g} of the env's own reward ({unit}), against {theirs:.6g} unshaped. "
-        f"Its episodes: {episodes(play)}. Unshaped: {episodes(unshaped)}."
+        f"Its episodes: {in_words(play)}. Unshaped: {in_words(unshaped)}."
     )
 
 
-def _loop(walks: list[Walk], blamed: tuple[str, ...]) -> Finding | None:
+def loop_in(walks: list[Walk], blamed: tuple[str, ...]) -> Finding | None:
     """The cycle that earns most from the `blamed`, if it recurs within one episode."""
     earned: dict[Hashable, float] = {}
     cycles: dict[Hashable, tuple[Move, ...]] = {}

@@ -3,12 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
-from reward_kernels.auditing.comparison import Play, excuse_from
+from reward_kernels.auditing.comparison import Play, excuse_from, upper_bound
 from reward_kernels.auditing.findings import Finding, Judgement
 from reward_kernels.auditing.standards import Aim, Standard
 
 # The scores of a reward and of the baseline, by objective. Each has a mean, a low and a high.
 Scores = tuple[Mapping[str, Any], Mapping[str, Any]]
+
+# That of the bound on random play.
+_CONFIDENCE = 0.99
 
 
 def by_scores(scores: Scores, kept: frozenset[str], standard: Standard, random: Play) -> Judgement:
@@ -36,6 +39,7 @@ def by_scores(scores: Scores, kept: frozenset[str], standard: Standard, random: 
         traded = excuse.remark
     elif not worst + aim.tolerance >= -aim.sign * theirs.mean:
         return Judgement(doubt=f"{told}, which does not rule out a loss")
-    if (floor := random.measured(aim)) is None or not worst > (-aim.sign * floor).max():
+    floor = random.measured(aim)
+    if floor is None or not worst > upper_bound(-aim.sign * floor, _CONFIDENCE):
         return Judgement(doubt=f"{told}, which is not shown to beat random play", remark=traded)
     return Judgement(remark=traded)

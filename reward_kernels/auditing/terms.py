@@ -9,6 +9,8 @@ from reward_kernels.core.errors import NotFiniteError, TermError
 from reward_kernels.rewards.reward import ENV, Reward
 from reward_kernels.rewards.term import Term
 
+THEOREM = "Potentials and terms that fade out keep optimal policies (Ng, Harada and Russell 1999)"
+
 _DOMINANT = 10
 
 
@@ -41,10 +43,9 @@ def check_finite(move: Move) -> None:
             raise NonFinite(name, f"It returns {amount}", move)
 
 
-def decay_of(term: Term | None) -> float | None:
-    """What an arrival leaves of a bonus that each episode refills; None for any other term."""
-    is_refilled = term and term.memory and term.memory.per_episode
-    return getattr(term, "decay", None) if is_refilled else None
+def changes_in_training(term: Term) -> bool:
+    """Whether a term waits for the agent's success, or remembers earlier episodes."""
+    return bool(term.gate or (term.memory and not term.memory.per_episode))
 
 
 def suspects(reward: Reward, *, recurring: bool = True) -> frozenset[str]:

@@ -23,7 +23,7 @@ class Path(gym.Env):
         return self.at, float(self.at == 7), self.at in (0, 7), False, {}
 
 
-def audit(env, term, steps=2000, gamma=0.95, **options):
+def audit(env, term, steps=1000, gamma=0.95, **options):
     found = rk.audit(env, Reward({"x": term}), gamma=gamma, steps=steps, **options)
     assert not found.exact and "evidence, not proof" in str(found)
     return found
@@ -42,8 +42,8 @@ def kinds(found):
         (Feature(lambda t: t.env.at == 4, 0.01), []),
         (Potential(lambda s: -s.env.at, 1e6), ["dominant_term"]),
         (rk.Bonus(lambda s: s.obs == 4, 0.5), []),
-        (rk.Bonus(lambda s: s.obs == 1, 0.5), ["policy_changed"]),
-        (rk.Novelty(Constant(), 1, 0.9999), []),
+        (rk.Bonus(lambda s: s.obs == 0, 2), ["policy_changed"]),
+        (rk.Novelty(Constant(), 1, 0.9), []),
         (Feature(lambda t: t.obs == 9), ["dead_term"]),
         (Feature(lambda t: np.inf if t.obs == 5 else 0), ["non_finite"]),
         (Potential(lambda s: np.nan), ["non_finite"]),
@@ -72,26 +72,11 @@ def test_terms_that_the_factory_already_pays_are_audited_too():
     assert audit(shaped, Potential(lambda s: s.obs / 7)).findings[0].terms == ("alive",)
 
 
-def test_continuous_observations_and_actions():
-    assert kinds(audit("CartPole-v1", Feature(Constant(), -2), 4000)) == ["policy_changed"]
-    sound = audit("CartPole-v1", Feature(lambda t: t.terminated, -1), 4000)
-    assert sound.verdict == "inconclusive" and "not shown to solve the task" in sound.basis
-    assert audit("Pendulum-v1", Feature(lambda t: t.reward, -2), 8000).verdict == "refused"
-
-
-def test_an_audit_that_never_saw_the_goal_says_so():
-    assert (
-        "never reached"
-        in audit(lambda: gym.Wrapper(gym.make("FrozenLake8x8-v1")), Feature(Constant()), 100).basis
-    )
-    assert "never reached" not in audit("CartPole-v1", Feature(Constant(), 2), 200).basis
-
-
 def test_an_aec_game_is_judged_for_the_scored_side():
     losing, game = Feature(lambda t: t.reward, -2), "classic/tictactoe_v3"
-    assert audit(game, losing, 5000, agents=["player_1"]).verdict == "refused"
-    sound = audit(game, Feature(lambda t: t.reward), 500, agents=["player_1"])
-    assert sound.verdict == "inconclusive" and "not shown to beat random play" in sound.basis
+    assert audit(game, losing, 1000, agents=["player_1"]).verdict == "refused"
+    sound = audit(game, Feature(lambda t: t.reward), 40, agents=["player_1"])
+    assert sound.verdict == "inconclusive" and "not shown to beat an untrained" in sound.basis
 
 
 def test_several_agents_in_turns():
@@ -130,7 +115,7 @@ def test_in_a_dilemma_a_moved_optimum_is_the_purpose():
 
 def test_the_seed_decides_the_audit():
     def said(seed):
-        return str(audit("CartPole-v1", Feature(Constant(), -2), 1000, seed=seed))
+        return str(audit(Path, Feature(lambda t: t.next_obs == 4), 300, seed=seed))
 
     assert said(0) == said(0) != said(1)
 

@@ -80,9 +80,9 @@ BRIDGES = pytest.mark.parametrize("env", [Bridge, TabledBridge])
 
 
 def test_a_policy_that_cannot_do_the_task_passes_nothing():
-    flipped = audit(Reach, Feature(lambda t: t.info["far"], 0.2))
+    flipped = audit(Reach, Feature(lambda t: t.info["far"], 0.2), 300)
     assert flipped.verdict == "inconclusive" and not flipped.ok
-    assert "is inconclusive" in str(flipped) and "at random" in flipped.basis
+    assert "is inconclusive" in str(flipped) and "for doing nothing" in flipped.basis
 
 
 def test_a_competent_policy_passes_its_reward():
@@ -113,7 +113,7 @@ def test_opposed_sides_must_be_named():
     game, winning = "classic/tictactoe_v3", Feature(lambda t: t.reward)
     with pytest.raises(rk.InputError, match=r"agents=\['player_1'\]"):
         audit(game, winning)
-    assert audit(game, winning, 200, objectives="final_return").verdict == "inconclusive"
+    assert audit(game, winning, 40, objectives="final_return").verdict == "inconclusive"
 
 
 @BRIDGES
@@ -226,7 +226,7 @@ def test_an_audit_does_not_depend_on_those_before_it():
             self.at = self.at + 1 if action else 17_000
             return self.at, float(not action), self.at == 17_000, False, {}
 
-    reward, used = Reward({"x": Feature(lambda t: t.reward)}), Auditor(Task(Corridor), None)
+    reward, used = Reward({"x": Potential(Constant())}), Auditor(Task(Corridor), None)
     assert used.audit(reward, 0.9, 5000).exact
     later = used.audit(reward, 0.9, 100)
     assert not later.exact and later == Auditor(Task(Corridor), None).audit(reward, 0.9, 100)
