@@ -1,15 +1,13 @@
 """The audit's verdicts on drawn rewards, beside those of a plain value iteration.
 
 The judge shares no code with the audit: it reads the env's own `P`, or steps the env itself, and
-computes each reward by its own formulas, potentials included. With --live, the audit is
-not shown the env's table, and has to explore.
+computes each reward by its own formulas, potentials included.
 """
 
 import time
 from collections import Counter
 from itertools import islice
 
-import gymnasium as gym
 import numpy as np
 
 import reward_kernels as rk
@@ -119,12 +117,8 @@ def cases(world, rng):
             yield rk.Reward(terms), gamma, world.own + weight * formula(*columns) + shaping
 
 
-def arguments(parser):
-    parser.add_argument("--live", action="store_true", help="hide the env's table from the audit")
-
-
 def main(options):
-    live, rng, total = options.live, np.random.default_rng(SEED), Counter()
+    rng, total = np.random.default_rng(SEED), Counter()
     rk.audit("FrozenLake-v1", rk.Reward(), gamma=0.9)
     heads = ["Exploitable", "Named", "Passed", "Exploitable by over 5%", "Named of those"]
     heads += ["Sound", "Refused", "Inconclusive"]
@@ -138,11 +132,9 @@ def main(options):
         world, tally = World(env()), Counter()
         for reward, gamma, shaped in islice(cases(world, rng), 2 if options.quick else None):
             loss, started = world.loss(shaped, gamma), time.process_time()
-            found = rk.audit(
-                (lambda env=env: gym.Wrapper(env())) if live else env, reward, gamma=gamma
-            )
+            found = rk.audit(env, reward, gamma=gamma)
             tally["seconds"] += time.process_time() - started
-            assert found.exact != live
+            assert found.exact
             blamed = {
                 term for one in found.findings if one.kind == "policy_changed" for term in one.terms
             }

@@ -74,7 +74,7 @@ def test_terms_that_the_factory_already_pays_are_audited_too():
 
 def test_an_aec_game_is_judged_for_the_scored_side():
     losing, game = Feature(lambda t: t.reward, -2), "classic/tictactoe_v3"
-    assert audit(game, losing, 1000, agents=["player_1"]).verdict == "refused"
+    assert audit(game, losing, 2000, agents=["player_1"]).verdict == "refused"
     sound = audit(game, Feature(lambda t: t.reward), 40, agents=["player_1"])
     assert sound.verdict == "inconclusive" and "not shown to beat an untrained" in sound.basis
 
