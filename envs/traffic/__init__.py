@@ -1,4 +1,4 @@
-"""Traffic assignment: every trip is a driver that learns its own way (Grunitzki 2018, 5.2)."""
+"""Traffic assignment: each trip is a driver that learns its own route (Grunitzki 2018, 5.2)."""
 
 from typing import Any
 
@@ -66,19 +66,29 @@ def parallel_env(
     max_hops: int = 100,
     trips_per_learner: float = 1,
 ) -> PopulationEnv:
-    """Drivers on a network, each with its negative travel time as the reward.
+    """Builds a road network's drivers, each rewarded with its negative travel time.
 
     Args:
         network: A `Network`, or anything that `load` takes.
-        mode: "route" for `RouteDrivers`, who choose among their `routes` shortest routes, or
-            "edge" for `EdgeDrivers`, who choose a link at each node, up to `max_hops` times.
-        trips_per_learner: How many trips one agent stands for.
+        mode: ``"route"`` for `RouteDrivers`, who choose a whole route, or ``"edge"`` for
+            `EdgeDrivers`, who choose a link at each node.
+        routes: The number of shortest routes that a driver chooses among, in route mode.
+        max_hops: The number of links after which a driver is truncated, in edge mode.
+        trips_per_learner: The number of trips that one agent stands for.
 
-    >>> env = parallel_env("OW")
-    >>> _ = env.reset()
-    >>> infos = env.step(dict.fromkeys(env.agents, 0))[4]
-    >>> round(infos[0]["average_travel_time"], 2)
-    96.35
+    Returns:
+        A PettingZoo Parallel env.
+
+    Raises:
+        InputError: If the network cannot be loaded, an argument is invalid, or the agents would not
+            fit in memory.
+
+    Examples:
+        >>> env = parallel_env("OW")
+        >>> _ = env.reset()
+        >>> infos = env.step(dict.fromkeys(env.agents, 0))[4]
+        >>> round(infos[0]["average_travel_time"], 2)
+        96.35
     """
     if mode == "route":
         return PopulationEnv(RouteDrivers(load(network), routes, trips_per_learner))
@@ -88,5 +98,20 @@ def parallel_env(
 
 
 def env(network: Source = "OW", **options: Any) -> AECEnv:
-    """`parallel_env` as an AEC env."""
+    """Builds the traffic task for PettingZoo's turn-based interface.
+
+    Args:
+        network: A `Network`, or anything that `load` takes.
+        **options: The other arguments of `parallel_env`.
+
+    Returns:
+        A PettingZoo AEC env.
+
+    Raises:
+        InputError: If the network cannot be loaded, or an option is invalid.
+
+    Examples:
+        >>> env("OW", trips_per_learner=100).max_num_agents
+        17
+    """
     return parallel_to_aec(parallel_env(network, **options))

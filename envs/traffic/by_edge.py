@@ -15,14 +15,24 @@ _FLAGS = ("reaches_destination", "returns_to_origin", "repeats_link")
 
 
 class EdgeDrivers(Drivers):
-    """Each driver observes its node and takes a link out. Its reward uses the flow so far.
+    """Drivers who observe their node and choose the next link. Rewards use the flow so far.
 
-    Loops are allowed, but a driver is offered no link after which it could not arrive, such as one
-    into a dead end or another's zone. After `max_hops` it is truncated, and its links still count.
+    Loops are allowed, but a driver is not offered a link after which it could not arrive, such as
+    one into a dead end or into another zone.
 
-    >>> from reward_kernels.envs import traffic
-    >>> EdgeDrivers(traffic.load("ND"), trips_per_learner=100).size
-    20
+    Args:
+        network: The road network.
+        max_hops: The number of links after which a driver is truncated. Its links still count
+            towards the flows.
+        trips_per_learner: The number of trips that one agent stands for.
+
+    Raises:
+        InputError: If an argument is invalid, or the agents would not fit in memory.
+
+    Examples:
+        >>> from reward_kernels.envs import traffic
+        >>> EdgeDrivers(traffic.load("ND"), trips_per_learner=100).size
+        20
     """
 
     metadata: ClassVar[dict[str, Any]] = {

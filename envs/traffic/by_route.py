@@ -14,13 +14,22 @@ _KEPT_STEPS = 32
 
 
 class RouteDrivers(Drivers):
-    """Each driver takes one of its pair's shortest routes. Its reward uses the final flows.
+    """Drivers who choose one of the shortest routes of their trip. Rewards use the final flows.
 
     A driver observes how many routes it has to choose from, and 0 once it has arrived.
 
-    >>> from reward_kernels.envs import traffic
-    >>> RouteDrivers(traffic.load("OW")).route(agent=0, action=0)
-    ['A', 'C', 'G', 'J', 'I', 'L']
+    Args:
+        network: The road network.
+        routes: The number of shortest routes for each origin and destination, up to 1,000.
+        trips_per_learner: The number of trips that one agent stands for.
+
+    Raises:
+        InputError: If an argument is invalid, or the agents would not fit in memory.
+
+    Examples:
+        >>> from reward_kernels.envs import traffic
+        >>> RouteDrivers(traffic.load("OW")).route(agent=0, action=0)
+        ['A', 'C', 'G', 'J', 'I', 'L']
     """
 
     time_limit = 1
@@ -49,7 +58,15 @@ class RouteDrivers(Drivers):
         self._steps: dict[int, Step] = {}
 
     def route(self, agent: int, action: int) -> list[Any]:
-        """The nodes along one of an agent's routes."""
+        """Looks up the route that an action stands for.
+
+        Args:
+            agent: The agent's number.
+            action: The action.
+
+        Returns:
+            The names of the nodes along the route.
+        """
         first, starts, links = self._routes
         network, pair = self.network, self.pairs[agent]
         route = range(first[pair], first[pair + 1])[action]

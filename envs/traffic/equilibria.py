@@ -11,15 +11,18 @@ from reward_kernels.envs.traffic.sources import Source, load
 
 @dataclass(frozen=True, eq=False)
 class Assignment:
-    """Trips spread over a network.
+    """An assignment of trips to a network's links, as the equilibrium solvers return it.
 
     Attributes:
-        flows: The trips on each link, in the network's order.
+        network: The road network.
+        average_travel_time: The mean travel time of a trip.
         relative_gap: The fraction of the total cost that would be saved if every trip took its
             cheapest route, at the present costs. It is 0 at the exact solution.
+        flows: The trips on each link, in the network's order.
 
-    >>> user_equilibrium("ND").flows.shape
-    (38,)
+    Examples:
+        >>> user_equilibrium("ND").flows.shape
+        (38,)
     """
 
     network: Network
@@ -29,22 +32,46 @@ class Assignment:
 
 
 def user_equilibrium(network: Source, *, gap: float = 1e-7, max_rounds: int = 500) -> Assignment:
-    """The flows at which no driver has a quicker route (Wardrop 1952).
+    """Computes the flows at which no driver has a quicker route (Wardrop 1952).
 
-    It stops at a relative gap of `gap`, or after `max_rounds` searches for new routes.
+    Args:
+        network: A `Network`, or anything that `load` takes.
+        gap: The relative gap at which the solver stops.
+        max_rounds: The maximum number of searches for new routes.
 
-    >>> round(user_equilibrium("OW").average_travel_time, 3)
-    67.157
+    Returns:
+        The assignment, with the relative gap that was reached.
+
+    Raises:
+        InputError: If the network cannot be loaded, or an argument is invalid.
+
+    Examples:
+        >>> round(user_equilibrium("OW").average_travel_time, 3)
+        67.157
     """
     network = load(network)
     return _solved(network, network.curves, gap, max_rounds)
 
 
 def system_optimum(network: Source, *, gap: float = 1e-7, max_rounds: int = 500) -> Assignment:
-    """The flows with the least average travel time: the equilibrium under marginal costs.
+    """Computes the flows with the least average travel time.
 
-    >>> round(system_optimum("OW").average_travel_time, 3)
-    66.92
+    These are the user equilibrium under marginal costs.
+
+    Args:
+        network: A `Network`, or anything that `load` takes.
+        gap: The relative gap at which the solver stops.
+        max_rounds: The maximum number of searches for new routes.
+
+    Returns:
+        The assignment, with the relative gap that was reached.
+
+    Raises:
+        InputError: If the network cannot be loaded, or an argument is invalid.
+
+    Examples:
+        >>> round(system_optimum("OW").average_travel_time, 3)
+        66.92
     """
     network = load(network)
     marginal = network.curves.copy()

@@ -18,17 +18,26 @@ MOST_SEARCHED = 500_000_000
 
 
 class Link(NamedTuple):
-    """A one-way road. At a flow x it takes ``free_flow_time + slope * x`` or, given a capacity,
-    the BPR function's ``free_flow_time * (1 + b * (x / capacity) ** power)``.
+    """A one-way road.
 
-    An infinite time closes a link, and so does a capacity of 0 with a time above 0.
+    At a flow x, its travel time is ``free_flow_time + slope * x``. Given a capacity, it is instead
+    the BPR function ``free_flow_time * (1 + b * (x / capacity) ** power)``. An infinite time closes
+    a link, and so does a capacity of 0 with a time above 0.
 
     Attributes:
-        length: The distance, which is the free-flow time unless it is given.
-        where: Where the link was read, for messages.
+        tail: The node at which the link starts.
+        head: The node at which it ends.
+        free_flow_time: The travel time with no traffic.
+        slope: The extra time per trip, for a linear cost.
+        capacity: The capacity in the BPR function, or None for a linear cost.
+        b: The coefficient of the BPR function.
+        power: The exponent of the BPR function.
+        length: The distance. The default is the free-flow time.
+        where: The file and line that the link was read from, for error messages.
 
-    >>> Link("A", "B", 6.0, capacity=2000).power
-    4.0
+    Examples:
+        >>> Link("A", "B", 6.0, capacity=2000).power
+        4.0
     """
 
     tail: Hashable
@@ -45,8 +54,15 @@ class Link(NamedTuple):
 class Demand(NamedTuple):
     """The trips from one node to another.
 
-    >>> Demand("A", "B", 600).trips
-    600
+    Attributes:
+        origin: The node at which the trips start.
+        destination: The node at which they end.
+        trips: The number of trips, which need not be whole.
+        where: The file and line that the entry was read from, for error messages.
+
+    Examples:
+        >>> Demand("A", "B", 600).trips
+        600
     """
 
     origin: Hashable
@@ -56,21 +72,34 @@ class Demand(NamedTuple):
 
 
 class Network:
-    """Links, and the trips that must find a way over them.
+    """A road network, with the trips to be routed over it.
 
     Args:
-        zones: Nodes where a route may start or end, but that none may pass through.
+        links: The one-way roads.
+        demand: The trips between pairs of nodes.
+        zones: Nodes at which a route may start or end, but which no route may pass through.
 
     Attributes:
-        nodes: The nodes' names. The arrays give a node as its place in this list.
-        tails, heads, free_flow_times, lengths: One entry per link, in the order given.
-        origins, destinations, trips: One entry per pair of different nodes that has trips.
-        total_trips: All trips. Those that end where they start count, and take no time.
+        nodes: The nodes' names. The arrays refer to a node by its index in this list.
+        tails: Each link's first node, in the order that the links were given.
+        heads: Each link's second node.
+        free_flow_times: Each link's travel time with no traffic.
+        lengths: Each link's length.
+        origins: The origin of each pair of different nodes that has trips.
+        destinations: Each such pair's destination.
+        trips: Each such pair's number of trips.
+        total_trips: The number of all trips. Those that end where they start count, and take no
+            time.
 
-    >>> roads = [Link("A", "B", 10, slope=0.1), Link("A", "B", 20)]
-    >>> network = Network(roads, [Demand("A", "B", 200)])
-    >>> network.average_travel_time([50, 150])
-    18.75
+    Raises:
+        InputError: If a link or a demand is invalid, a trip has no route, or the network is too
+            large.
+
+    Examples:
+        >>> roads = [Link("A", "B", 10, slope=0.1), Link("A", "B", 20)]
+        >>> network = Network(roads, [Demand("A", "B", 200)])
+        >>> network.average_travel_time([50, 150])
+        18.75
     """
 
     def __init__(
@@ -102,13 +131,33 @@ class Network:
         self._check_connected([wanted[pair] for pair in pairs])
 
     def travel_times(self, flows: ArrayLike) -> np.ndarray:
-        """The time on each link at these flows; infinite on a closed link."""
+        """Computes each link's travel time.
+
+        Args:
+            flows: The trips on each link, or one number for all links.
+
+        Returns:
+            An array of times. A closed link's time is infinite.
+
+        Raises:
+            InputError: If a flow is negative, or there is not one for each link.
+        """
         from reward_kernels.envs.traffic.costs import travel_times
 
         return travel_times(self.curves, self._per_link(flows))
 
     def average_travel_time(self, flows: ArrayLike) -> float:
-        """The sum over links of flow times travel time, over all trips."""
+        """Computes the mean travel time of a trip.
+
+        Args:
+            flows: The trips on each link, or one number for all links.
+
+        Returns:
+            The sum over links of flow times travel time, divided by the number of trips.
+
+        Raises:
+            InputError: If a flow is negative, or there is not one for each link.
+        """
         from reward_kernels.envs.traffic.costs import total_time
 
         flows = self._per_link(flows)
@@ -121,7 +170,7 @@ class Network:
 
     @cached_property
     def reversed_graph(self) -> "RoadGraph":
-        """The same with every link turned round, for searching back from a destination."""
+        """The graph with every link reversed, for searching back from a destination."""
         return self._listed(self.heads, self.tails)
 
     def __repr__(self) -> str:

@@ -24,15 +24,27 @@ def plot_flows(
     positions: Mapping[Any, tuple[float, float]] | None = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """Draw each link on the right of its road: wider with more flow, and redder with more delay.
+    """Draws a network. A link is wider with more flow, and redder with more delay.
+
+    Each link is drawn on the right-hand side of its road.
 
     Args:
-        flows: One number for each link, as an `Assignment` or an env's population has.
-        positions: Each node's x and y. By default, nodes lie about as far apart as their links say.
-        ax: Where to draw. By default a new figure, which ``ax.figure.savefig`` writes.
+        network: A `Network`, or anything that `load` takes.
+        flows: The trips on each link, such as the `flows` of an `Assignment` or of an env's
+            population.
+        positions: Each node's x and y. By default, nodes are laid out according to their links'
+            lengths.
+        ax: The axes to draw on. The default is a new figure, which ``ax.figure.savefig`` writes.
 
-    >>> plot_flows("OW", np.full(48, 100)).get_title()
-    'Average travel time 29.41'
+    Returns:
+        The axes.
+
+    Raises:
+        InputError: If `flows` or `positions` does not fit the network.
+
+    Examples:
+        >>> plot_flows("OW", np.full(48, 100)).get_title()
+        'Average travel time 29.41'
     """
     from matplotlib.collections import LineCollection
     from matplotlib.figure import Figure

@@ -1,4 +1,4 @@
-"""The ways to name a network: one that we ship, a pair of files, or a `Network` itself."""
+"""Loading a network: a built-in one by name, a pair of files, or a `Network` itself."""
 
 import functools
 import os
@@ -20,7 +20,7 @@ _READERS = {("net", "trips"): read_tntp, ("links", "demand"): read_csv}
 
 
 def load(network: Source) -> Network:
-    """The network that `network` names.
+    """Loads a road network.
 
     Args:
         network: ``{"net": PATH, "trips": PATH}`` for TNTP files, ``{"links": PATH, "demand":
@@ -31,8 +31,15 @@ def load(network: Source) -> Network:
             - "Sioux Falls": LeBlanc, Morlok and Pierskalla (1975), in the units of
               Transportation Networks for Research.
 
-    >>> load("Sioux Falls")
-    Network(24 nodes, 76 links, 360,600 trips)
+    Returns:
+        The network. If `network` is already a `Network`, it is returned as it is.
+
+    Raises:
+        InputError: If the name is unknown, or a file is missing or malformed.
+
+    Examples:
+        >>> load("Sioux Falls")
+        Network(24 nodes, 76 links, 360,600 trips)
     """
     if isinstance(network, Network):
         return network

@@ -29,12 +29,25 @@ _MOST_TITLE_LINES = 50
 
 
 def read_csv(links_path: StrPath, demand_path: StrPath) -> Network:
-    """The network of two tables, whose columns may come in any order.
+    """Reads a network from two CSV tables, whose columns may come in any order.
 
     Args:
-        links_path: Has ``from``, ``to``, ``free_flow_time``, and either ``slope`` or ``capacity``.
-            ``b`` (by default 0.15), ``power`` (4) and ``length`` are optional.
-        demand_path: Has ``origin``, ``destination`` and ``trips``.
+        links_path: A table with ``from``, ``to``, ``free_flow_time``, and either ``slope`` or
+            ``capacity``. The columns ``b`` (by default 0.15), ``power`` (4) and ``length`` are
+            optional.
+        demand_path: A table with ``origin``, ``destination`` and ``trips``.
+
+    Returns:
+        The network.
+
+    Raises:
+        InputError: If a file is missing or malformed. The message names the line.
+
+    Examples:
+        >>> from importlib.resources import files
+        >>> data = files("reward_kernels.envs.traffic") / "data"
+        >>> read_csv(data / "ow_links.csv", data / "ow_demand.csv")
+        Network(13 nodes, 48 links, 1,700 trips)
     """
     spellings: dict[str, str] = {}
     links = list(_links(_Table(links_path, _LINK_COLUMNS), spellings))

@@ -25,9 +25,30 @@ class _Line(NamedTuple):
 
 
 def read_tntp(net_path: StrPath, trips_path: StrPath) -> Network:
-    """The network of a ``_net.tntp`` and a ``_trips.tntp`` file. Tolls are ignored.
+    """Reads a network from a pair of TNTP files. Tolls are ignored.
 
     Nodes numbered below ``<FIRST THRU NODE>`` are zones, which no route passes through.
+
+    Args:
+        net_path: The ``_net.tntp`` file, which lists the links.
+        trips_path: The ``_trips.tntp`` file, which lists the demand.
+
+    Returns:
+        The network.
+
+    Raises:
+        InputError: If a file is missing, malformed or truncated. The message names the line.
+
+    Examples:
+        >>> import pathlib, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     net, trips = pathlib.Path(folder, "net.tntp"), pathlib.Path(folder, "trips.tntp")
+        ...     _ = net.write_text("1 2 100 2 1.5 0.15 4 0 0 1 ;")
+        ...     with trips.open("w") as file:
+        ...         print("Origin 1", file=file)
+        ...         print("2 : 60;", file=file)
+        ...     read_tntp(net, trips)
+        Network(2 nodes, 1 links, 60 trips)
     """
     net = _File(net_path, "link", lambda text: text[0].isdigit() and not _has_words(text))
     links = _links(net)
