@@ -13,14 +13,10 @@ from reward_kernels.core.code import is_ours
 
 SITE_BUILDER = Path(__file__).parents[1] / ".ci/site/build.py"
 
-# TO BE EMPTIED: public names whose docstrings are still incomplete.
+# TO BE EMPTIED: names in suggesting/ and tuning/proposal.py whose docstrings are incomplete.
 INCOMPLETE = {
-    *("Audit", "suggest", "tune_env", "Suggestion"),
+    *("suggest", "tune_env", "Suggestion"),
     *("Distance", "Entry", "Failed", "Quadratic", "Region", "Risk"),
-    *("PPO", "QLearning", "Objective", "Metric", "Candidate", "Result", "Hyperband", "tune"),
-    *("env", "parallel_env", "EdgeDrivers", "RouteDrivers", "Assignment", "system_optimum"),
-    *("user_equilibrium", "RepeatsLink", "ReturnsToOrigin", "difference_reward", "effort"),
-    *("expert_reward", "Demand", "Link", "Network", "plot_flows", "load", "read_csv", "read_tntp"),
 }
 
 

@@ -13,15 +13,16 @@ class Limit(Value):
     """A bound on the mean of an objective over training runs, for `tune`'s `constraints`.
 
     Args:
-        objective: What is bounded: anything that `objectives` takes. Its direction plays no part.
+        objective: The measure to bound: anything that `objectives` takes. Its direction is ignored.
         at_least: The lowest mean that is allowed.
         at_most: The highest mean that is allowed.
 
     Raises:
         InputError: If there is no bound, or no number lies within both.
 
-    >>> print(Limit("final_length", at_most=20))
-    final_length at most 20
+    Examples:
+        >>> print(Limit("final_length", at_most=20))
+        final_length at most 20
     """
 
     objective: Any

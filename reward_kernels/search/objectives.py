@@ -1,4 +1,4 @@
-"""What a study wants, as measures of a `Run` in the env's own outcome."""
+"""The objectives of a study: measures of a `Run` that ignore the shaping reward."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import field
@@ -27,45 +27,50 @@ _NOT_EVALUATED = "this run was not evaluated. Pass evaluation=Evaluation() to tr
 
 
 class Objective(Value):
-    """One measure of a run, to be maximised or minimised. A name alone stands for its defaults.
+    """A measure of a training run, to be maximised or minimised.
 
-    ======================  ==============================================================
-    ``eval_return``         the trained policy's mean return in the `Evaluation` (maximised)
-    ``eval_length``         its mean episode length there (minimised)
-    ``success_rate``        its mean last ``is_success`` or ``success`` there (maximised)
-    ``worst_return``        the scored agents' lowest return in an episode there (maximised)
-    ``equality``            1 − Gini of their returns in an episode there (maximised)
-    ``final_return``        the mean return at the end of training: how good (maximised)
-    ``mean_return``         the mean return over all of training: how soon (maximised)
-    ``final_length``        the mean length at the end of training (minimised)
-    ``mean_length``         the mean length over all of training (minimised)
-    ``terms``               the features in use (minimised)
-    ``steps_to_threshold``  the steps until `last` episodes average `threshold` (minimised)
-    ``incentive``           absolute shaping rewards, over all or the `last` episodes (minimised)
-    a declared metric       its mean at the end of training (maximised)
-    a function of a `Run`   its answer (maximised)
-    ======================  ==============================================================
+    Wherever an objective is expected, its name alone stands for it with the default arguments.
 
-    Where the learner's budget is in steps, means over training are over its steps, so that many
-    short episodes cannot outweigh a few long ones. A function can read ``run.evaluation`` in a
-    study that is given an `evaluation`.
+    | Name | Measure | Default |
+    |---|---|---|
+    | `eval_return` | The trained policy's mean return in the `Evaluation` | maximize |
+    | `eval_length` | Its mean episode length there | minimize |
+    | `success_rate` | Its mean last `is_success` or `success` there | maximize |
+    | `worst_return` | The scored agents' lowest return in an episode there | maximize |
+    | `equality` | 1 − Gini of their returns in an episode there | maximize |
+    | `final_return` | The mean return at the end of training | maximize |
+    | `mean_return` | The mean return over all of training, which favours speed | maximize |
+    | `final_length` | The mean episode length at the end of training | minimize |
+    | `mean_length` | The mean episode length over all of training | minimize |
+    | `terms` | The number of features in use | minimize |
+    | `steps_to_threshold` | The steps until `last` episodes average `threshold` | minimize |
+    | `incentive` | The absolute shaping rewards, over all or the `last` episodes | minimize |
+    | A metric that the env declares | Its mean at the end of training | maximize |
+    | A function of a `Run` | Its value | maximize |
+
+    If the learner's budget is in steps, means over training are over steps, so that many short
+    episodes cannot outweigh a few long ones. A function can read ``run.evaluation`` in a study that
+    is given an `evaluation`.
 
     Args:
         name: One of the above. A function may be given by its import path.
         direction: "maximize" or "minimize", to override the default.
         tolerance: Candidates this close count as tied, and the next objective decides. By default
             the study chooses it.
-        last: How many episodes make the end of training. By default it is the last tenth of the
-            steps, or a tenth of the episodes and at least 10. For a threshold the default is 100.
-        threshold: By default, the env's ``reward_threshold``.
+        last: The number of episodes that count as the end of training. The default is the last
+            tenth of the steps, or a tenth of the episodes and at least 10. For a threshold it is
+            100.
+        threshold: The return that ``steps_to_threshold`` waits for. The default is the env's
+            ``reward_threshold``.
         definition: 1 for the definitions of release 0.1, by which its studies were scored: every
             mean is over episodes, and a declared flag is averaged over an episode's infos.
 
     Raises:
-        InputError: If an argument is not of that kind.
+        InputError: If an argument is invalid.
 
-    >>> Objective("final_length", last=1, tolerance=0.1).sign
-    1
+    Examples:
+        >>> Objective("final_length", last=1, tolerance=0.1).sign
+        1
     """
 
     name: str | Callable[[Run], float]
@@ -103,13 +108,13 @@ class Objective(Value):
 
     @property
     def label(self) -> str:
-        """Its key in `scores`."""
+        """The objective's key in `scores`."""
         name = self.name
         return name if isinstance(name, str) else getattr(name, "__name__", type(name).__name__)
 
     @property
     def sign(self) -> int:
-        """What turns the value into a cost: 1 if it is minimised, else -1."""
+        """The factor that turns the value into a cost: 1 if it is minimised, and else -1."""
         minimised = self.direction == "minimize" if self.direction else self.name in _MINIMISED
         return 1 if minimised else -1
 
@@ -119,7 +124,17 @@ class Objective(Value):
         return self.name in EVALUATED or (self.name in list(_FAIRNESS) and self.definition > 1)
 
     def fitted_to(self, task: Task) -> "Objective":
-        """This objective, checked against an env and completed from it."""
+        """Checks this objective against an env, and takes any missing threshold from it.
+
+        Args:
+            task: The env and the scored agents.
+
+        Returns:
+            The completed objective.
+
+        Raises:
+            InputError: If the name is unknown, or a threshold is needed and the env declares none.
+        """
         known = dict.fromkeys([*EVALUATED, *_FAIRNESS, *RETURNS, *_MINIMISED, *task.metrics])
         if isinstance(self.name, str) and self.name not in known:
             raise unknown("objective", self.name, known)
@@ -134,7 +149,17 @@ class Objective(Value):
         return self.replace(threshold=threshold)
 
     def __call__(self, run: Run) -> float:
-        """The value for one run. Anything but a finite number is refused."""
+        """Measures one run.
+
+        Args:
+            run: The training run.
+
+        Returns:
+            The objective's value.
+
+        Raises:
+            InputError: If the run lacks what is measured, or the value is not a finite number.
+        """
         reads_episodes = self.name not in ("terms", "steps_to_threshold")
         may_do_without = self.needs_evaluation or (callable(self.name) and run.evaluation)
         if reads_episodes and not may_do_without and not len(run.returns):
@@ -149,7 +174,14 @@ class Objective(Value):
             raise InputError(f"The objective {self.label!r} failed: {cause}") from error
 
     def is_settled(self, run: Run) -> bool:
-        """Whether more training can no longer change the value."""
+        """Checks whether the value is already final, so that training can stop.
+
+        Args:
+            run: The training run so far.
+
+        Returns:
+            True if more training cannot change the value.
+        """
         reached = self.name == "steps_to_threshold" and self._reached(run) is not None
         return reached or self.name == "terms"
 
@@ -220,16 +252,17 @@ class Metric(Objective):
 
     Args:
         key: The key in the infos.
-        over: How an episode's values become one: "last", "sum", "mean", "max" or "min".
+        over: The reduction over an episode's steps: "last", "sum", "mean", "max" or "min".
         direction: "maximize" or "minimize".
         tolerance: Candidates this close count as tied, and the next objective decides. By default
             the study chooses it.
 
     Raises:
-        InputError: If an argument is not of that kind.
+        InputError: If an argument is invalid.
 
-    >>> Metric("energy", over="sum", direction="minimize").label, Metric("height").label
-    ('sum(energy)', 'height')
+    Examples:
+        >>> Metric("energy", over="sum", direction="minimize").label, Metric("height").label
+        ('sum(energy)', 'height')
     """
 
     key: str  # type: ignore[misc]
@@ -260,7 +293,7 @@ class Metric(Objective):
 
     @property
     def label(self) -> str:
-        """Its key in `scores`: the info key, or ``sum(key)`` and so on for another `over`."""
+        """The key in `scores`: the info key, or ``sum(key)`` and so on for another `over`."""
         return self.key if self.over == "last" else str(self.name)
 
     @property

@@ -1,4 +1,4 @@
-"""What a study found."""
+"""The result of a study, and its candidates."""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -30,31 +30,41 @@ class Candidate:
     """A concrete env, reward and learner, scored on seeds that played no part in choosing it.
 
     Attributes:
-        params: Its parameters, by path.
+        reward: The reward, with no ranges left.
+        learner: The learner, with its hyperparameters.
+        params: The searched parameters, by their dotted names.
         env: The factory of the env on which it trains; in a study of several envs, a tuple.
         env_options: Its value of each searched option of the env. The baseline has none.
-        scores: For each objective and limit, the `mean` and its 95% confidence interval, from
-            `low` to `high`.
-        samples: For each of those, the score on every test seed.
+        scores: For each objective and limit, the `mean` and its 95% confidence interval, from `low`
+            to `high`.
+        samples: For each objective and limit, the score on every test seed.
         never_learned: For the best and the baseline, how many test runs ended no better than
             untrained play. Where some did, the confidence intervals are too narrow.
-        by_env: In a study of several envs, whose mean `scores` is, the scores on each.
+        by_env: In a study of several envs, the scores on each env. `scores` is their mean.
         trial: Its number in the Optuna study; None for the baseline.
         parents: The numbers of the trials that `Hyperband` bred it from.
         curves: For the best and the baseline, `Score`s of "returns" and "lengths" over training.
-        paid: For those two, each term's absolute rewards in a training run.
+        paid: For the best and the baseline, the sum of each term's absolute rewards in a training
+            run.
         audit: What `audit` found, judged by the study's objectives; None for the baseline.
         runs: The curves of each test run, as ``curves.csv`` and ``checkpoints.csv`` hold them.
         objective_curves: For the best and the baseline, the env steps and `Score`s during training
             of each objective that is evaluated, a function or a declared metric.
-        crossplay: For those two, on the first env, the return against each of the evaluation's
-            opponents ("rival 0" and so on) and against its own "training partners".
-        agent_returns: For those two, each agent's return in that evaluation, for up to 32 agents.
+        crossplay: For the best and the baseline, on the first env, the return against each of the
+            evaluation's opponents ("rival 0" and so on) and against its own "training partners".
+        agent_returns: For the best and the baseline, each agent's return in that evaluation, for up
+            to 32 agents.
         policy_return: For the best, where there are opponents, the return of `policy` itself
-            against them, with a confidence interval over new episodes. `scores` are means over
-            training runs, of which this policy's was a good one.
+            against them, with a confidence interval over new episodes. It may exceed `scores`,
+            which are means over training runs.
         policy_job: The job that repeats its best run in validation, if its learner gives a policy.
-        load_policy: What gives `policy`.
+        load_policy: The function that loads `policy`.
+
+    Examples:
+        >>> from reward_kernels import QLearning
+        >>> scores = {"final_return": Score.of([0.5, 0.75, 1.0])}
+        >>> Candidate(Reward(), QLearning(), {}, scores, trial=None).scores["final_return"].mean
+        0.75
     """
 
     reward: Reward
@@ -91,7 +101,7 @@ class Candidate:
         return self.load_policy() if self.load_policy else None
 
     def as_data(self) -> dict[str, Any]:
-        """The candidate for JSON."""
+        """Returns the candidate as data that JSON can hold."""
         return {
             "params": dict(self.params),
             "env_options": storable(self.env_options),
@@ -138,22 +148,30 @@ class Decision:
 
 @dataclass(frozen=True, repr=False)
 class Result:
-    """The outcome of `tune`.
+    """The outcome of a study, as `tune` and `tune_env` return it.
 
     Attributes:
         baseline: The env's own reward, with the better of two learners: one that was tuned as much
             as the search's, and the challenger's own.
         best: The challenger, if it beat both of those; else `baseline` itself.
-        decision: How that was decided.
+        decision: The outcome of the statistical test between them.
         front: The finalists, the baseline among them, that none beat on every objective in
             validation. Where some met the limits, only those.
         study: The search's trials, as a plain Optuna study.
         plan: The objectives, seeds and backend with which the study ran.
-        steps: The env steps spent on the "search", the "race", the "report" and the "audit", and
-            to "train rivals".
+        steps: The env steps spent on the search ("search"), validation and the decision ("race"),
+            testing ("report"), the audit ("audit") and opponents ("train rivals").
         feature_use: For each optional term, the fraction of the front that uses it.
-        notes: What else the reader should know, such as trials that failed.
-        packages: The releases of the learner's and the env's packages.
+        notes: Warnings and remarks, such as about trials that failed.
+        packages: The versions of the learner's and the env's packages.
+
+    Examples:
+        >>> from reward_kernels import Constant, Feature, QLearning, Range, tune
+        >>> space = Reward({"hurry": Feature(Constant(), weight=Range(-1, 0))})
+        >>> small = {"trials": 2, "seeds": {"search": 1, "race": 2, "report": 2}, "workers": 0}
+        >>> result = tune("CliffWalking-v1", space, QLearning(episodes=5), quiet=True, **small)
+        >>> len(result.study.trials), result.baseline.reward
+        (2, Reward())
     """
 
     baseline: Candidate
@@ -183,7 +201,7 @@ class Result:
         return self.decision.feasible
 
     def as_data(self) -> dict[str, Any]:
-        """The content of ``result.json``."""
+        """Returns the content of ``result.json``."""
         return {
             "format": FORMAT,
             "improved": self.improved,
@@ -201,7 +219,7 @@ class Result:
         }
 
     def best_as_data(self) -> dict[str, Any]:
-        """The content of ``best.json``: a saved reward, with what it was found for."""
+        """Returns the content of ``best.json``: a saved reward, with its learner and parameters."""
         best, keys = self.best.as_data(), ("reward", "gamma", "learner", "params")
         options = {"env_options": best["env_options"]} if best["env_options"] else {}
         return {"format": saved_reward.FORMAT, **{key: best[key] for key in keys}, **options}
@@ -216,5 +234,5 @@ def storable(item: Any) -> Any:
 
 
 def versions() -> dict[str, str]:
-    """The releases of the libraries that a result depends on."""
+    """The versions of the libraries that a result depends on."""
     return {name: version(name) for name in _LIBRARIES}

@@ -63,49 +63,61 @@ def tune(
     trial_timeout: float | None = None,
     quiet: bool = False,
 ) -> Result:
-    """Search the ranges of a reward and a learner, and test the best against the baseline.
+    """Searches the ranges of a reward and a learner, and tests the best against the baseline.
 
     Candidates are judged on the env's own outcome. The baseline is the env's own reward, with the
     same tuning of the learner. The result depends on `seed`, and not on `workers`.
 
     Args:
-        env_factory: An env id, or a function of no arguments that builds the env. Given a list
-            of them, every candidate trains on each, and an objective is its mean over them.
-            Ranges in an `Env`'s options are searched, and scores come from the env without them.
+        env_factory: An env id, or a function of no arguments that builds the env. Given a list of
+            them, every candidate trains on each, and an objective is its mean over them. Ranges in
+            an `Env`'s options are searched, and scores come from the env without them.
+        reward: The reward space: a `Reward` that may hold ranges, choices and optional terms.
+        learner: `QLearning`, `PPO`, `SB3`, `Trainer` or your own learner. Its hyperparameters may
+            be ranges, which are searched for the baseline too.
         objectives: Names, functions of a `Run`, or `Objective`s, most important first. By default
-            ``final_return``, or ``eval_return`` for a deep learner, then ``mean_return``. Where
-            the pilot's episodes all end with the same return, the two lengths come second.
-            Against fixed opponents, the default is ``eval_return`` alone.
+            ``final_return``, or ``eval_return`` for a deep learner, then ``mean_return``. Where the
+            pilot's episodes all end with the same return, the two lengths come second. Against
+            fixed opponents, the default is ``eval_return`` alone.
         constraints: `Limit`s that the best candidate must be shown to meet.
         evaluation: How each trained policy is scored. An objective that needs one turns it on.
         trials: How many candidates to try. By default 200, or as many as `time` allows.
         time: The wall time for the whole study, such as "30m" or "1h30m", or in seconds. A time
             that is too short is refused after the pilot, with the least that would do.
-        workers: How many processes train; by default one per core. With 0, this process does.
-            For several machines, a Dask `Client` or the address of a scheduler.
-        out: A folder for the study. The same study on the same folder goes on where it stopped.
+        seed: The seed from which all of the study's randomness follows.
+        workers: How many processes train; by default one per core. With 0, this process does. For
+            several machines, a Dask `Client` or the address of a scheduler.
+        out: A folder for the study. Running the same study on the same folder resumes it.
         agents: The agents that are shaped and scored, by name or pattern. By default, all. The
             others get the env's own reward, unless `per_agent` names them. A side that has
             opponents is evaluated against fixed ones: see `Evaluation`.
         sampler: "cma-es", "nsga-ii", "tpe", "random", an Optuna sampler, or a class or function
-            that makes one from a `seed`. By default CMA-ES for compiled tabular training, else
-            TPE, which for a costly learner trains only the promising candidates to the end.
+            that makes one from a `seed`. By default CMA-ES for compiled tabular training, else TPE,
+            which for a costly learner trains only the promising candidates to the end.
         schedule: Another way to spend the trials, such as `Hyperband`.
         batch: How many trials are drawn at once.
-        seeds: Training runs for each trial ("search"), for each of the decision's four looks
-            ("race"), and for each reported score ("report").
-        finalists: How many trials of each side are validated.
+        seeds: The number of training runs per trial ("search"), per stage of the decision, which
+            has up to four ("race"), and for testing ("report").
+        finalists: The number of trials that are validated, for the reward and for the baseline.
         baseline_trials: Trials to tune the baseline's learner. By default, `trials`.
         trial_timeout: Seconds after which a trial counts as hung. By default, a minute plus 20
             times what the pilot suggests.
-        quiet: Print nothing.
+        quiet: Whether to print nothing.
 
-    >>> from reward_kernels import Constant, Feature, QLearning, Range
-    >>> space = Reward({"hurry": Feature(Constant(), weight=Range(-0.2, 0))})
-    >>> result = tune("reward_kernels/SoloTransport-v0", space, QLearning(alpha=0.8, episodes=100),
-    ...               trials=16, workers=0, quiet=True)
-    >>> result.improved, list(result.best.scores)
-    (True, ['final_return', 'final_length', 'mean_length'])
+    Returns:
+        The best candidate and the baseline, with their scores on test seeds.
+
+    Raises:
+        InputError: If an argument is invalid, `time` is too short, or `out` holds a different
+            study.
+
+    Examples:
+        >>> from reward_kernels import Constant, Feature, QLearning, Range
+        >>> space = Reward({"hurry": Feature(Constant(), weight=Range(-0.2, 0))})
+        >>> env, learner = "reward_kernels/SoloTransport-v0", QLearning(alpha=0.8, episodes=100)
+        >>> result = tune(env, space, learner, trials=16, workers=0, quiet=True)
+        >>> result.improved, list(result.best.scores)
+        (True, ['final_return', 'final_length', 'mean_length'])
     """
     study = Study(
         env=env_factory,

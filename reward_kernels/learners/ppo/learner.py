@@ -51,9 +51,10 @@ class PPO(Value, kw_only=True):
     Names and defaults are SB3's. Every argument from `normalize` on may be a `Range` or a `Choice`.
 
     Args:
-        steps: The env steps of a training run, over all copies, rounded up to whole rollouts.
-        copies: How many copies of the env step together. A vector env brings its own.
-        max_length: Where the learner cuts an episode, for an env that has no time limit.
+        steps: The number of env steps in a training run, over all copies. It is rounded up to whole
+            rollouts.
+        copies: The number of copies of the env that step together. A vector env brings its own.
+        max_length: The step at which episodes are truncated, for an env that has no time limit.
         normalize: Whether to normalise observations and shaped rewards, as `VecNormalize` does.
         policies: Which agents share a policy: all ("shared"), none ("each"), or a dict from a
             policy's name to its agents, as a pattern such as ``"adversary_*"`` or a list of names
@@ -65,7 +66,7 @@ class PPO(Value, kw_only=True):
         n_steps: The steps of each copy between two updates.
         batch_size: The size of a minibatch. The last one of an epoch may be shorter.
         n_epochs: How many times an update passes over its rollout.
-        gamma: The discount, which the wrappers share.
+        gamma: The discount factor, which potential-based terms also use.
         gae_lambda: The λ of generalised advantage estimation.
         clip_range: How far the probability ratio may move from 1. It may be a schedule.
         clip_range_vf: How far a value may move in one update, or None for no limit. It may be a
@@ -80,10 +81,11 @@ class PPO(Value, kw_only=True):
             and `optimizer_kwargs` (Adam's `eps`, `betas` and `weight_decay`).
 
     Raises:
-        InputError: An argument is invalid, or needs the `SB3` learner, as gSDE and CNNs do.
+        InputError: If an argument is invalid, or needs the `SB3` learner, as gSDE and CNNs do.
 
-    >>> PPO(steps=50_000, n_steps=Range(32, 512, log=True)).parameters("learner")
-    {'learner.n_steps': Range(32, 512, log=True, integer=True)}
+    Examples:
+        >>> PPO(steps=50_000, n_steps=Range(32, 512, log=True)).parameters("learner")
+        {'learner.n_steps': Range(32, 512, log=True, integer=True)}
     """
 
     steps: int
@@ -159,22 +161,35 @@ class PPO(Value, kw_only=True):
             )
 
     def start(self, task: Task, reward: Reward, seed: int) -> Training:
-        """A new training run, in which all randomness follows from `seed`."""
+        """Starts a training run.
+
+        Args:
+            task: The env and the scored agents.
+            reward: The reward to train on.
+            seed: The seed from which all randomness follows.
+
+        Returns:
+            The training run, which pauses between rollouts.
+
+        Raises:
+            InputError: If PPO cannot train on this env.
+        """
         from reward_kernels.learners.ppo.training import PPOTraining
 
         return PPOTraining(self, task, reward, seed)
 
     def to_sb3(self) -> SB3:
-        """The learner that runs stock Stable-Baselines3 with the same hyperparameters.
+        """Builds the learner that runs stock Stable-Baselines3 with the same hyperparameters.
 
         Returns:
             An `SB3` learner. Ranges and choices stay as they are.
 
         Raises:
-            InputError: The learner asks for several policies or for a central critic.
+            InputError: If the learner asks for several policies or for a central critic.
 
-        >>> PPO(steps=50_000, n_steps=128).to_sb3()
-        SB3('PPO', steps=50000, n_steps=128)
+        Examples:
+            >>> PPO(steps=50_000, n_steps=128).to_sb3()
+            SB3('PPO', steps=50000, n_steps=128)
         """
         given = self.given()
         if given.pop("policies", "shared") != "shared" or "critic" in given:

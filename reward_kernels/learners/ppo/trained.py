@@ -36,15 +36,18 @@ class PPOPolicy(SavedPolicy):
     def __call__(
         self, obs: Any, info: Any = None, agent: Any = None, deterministic: bool | None = None
     ) -> Any:
-        """The action of `agent`.
+        """Chooses an action.
 
         Args:
             obs: The agent's observation, as the env gave it.
-            info: Its info. Only ``"action_mask"`` is read. If the env has an `action_masks`
-                method, put its result there.
-            agent: Who acts. It may be left out where all agents have the same spaces.
-            deterministic: Whether to take the likeliest action. By default, continuous actions
-                are the likeliest, and discrete ones are sampled with NumPy's global generator.
+            info: Its info. Only ``"action_mask"`` is read. If the env has an `action_masks` method,
+                put its result there.
+            agent: The agent's name. It may be left out if all agents have the same spaces.
+            deterministic: Whether to take the likeliest action. By default, continuous actions are
+                the likeliest, and discrete ones are sampled with NumPy's global generator.
+
+        Returns:
+            The action, in the agent's own action space.
         """
         index, network = self._index(agent), self.spaces
         if deterministic is None:
@@ -58,7 +61,15 @@ class PPOPolicy(SavedPolicy):
         return self.spaces.rows([self._index(agent)], [obs])[0]
 
     def decode(self, action: np.ndarray, agent: Any = None) -> Any:
-        """An action that the network chose, in the action space of `agent`."""
+        """Converts the network's action to the agent's own action space.
+
+        Args:
+            action: The action that the network chose.
+            agent: The agent's name. It may be left out if all agents have the same spaces.
+
+        Returns:
+            The action for the env.
+        """
         action = action if action.ndim else action.item()
         return self.spaces.actions.decode(self._index(agent), action)
 
@@ -73,15 +84,17 @@ class PPOPolicy(SavedPolicy):
             agent: Whose policy to export. It is needed only where agents have different policies.
 
         Returns:
-            A `stable_baselines3.PPO` or, if the env had masks, an `sb3_contrib.MaskablePPO`. It
-            has no env, and SB3's default hyperparameters. SB3 has no central critic, so in place
-            of one it has an untrained critic.
+            A `stable_baselines3.PPO` or, if the env had masks, an `sb3_contrib.MaskablePPO`. It has
+            no env, and SB3's default hyperparameters. SB3 has no central critic, so in place of one
+            it has an untrained critic.
 
-        >>> from reward_kernels import PPO, train
-        >>> policy, obs = train("CartPole-v1", None, PPO(steps=64, n_steps=64)).policy, np.ones(4)
-        >>> action, _ = policy.to_sb3().predict(obs, deterministic=True)
-        >>> int(action) == policy(obs, deterministic=True)
-        True
+        Examples:
+            >>> from reward_kernels import PPO, train
+            >>> policy = train("CartPole-v1", None, PPO(steps=64, n_steps=64)).policy
+            >>> obs = np.ones(4)
+            >>> action, _ = policy.to_sb3().predict(obs, deterministic=True)
+            >>> int(action) == policy(obs, deterministic=True)
+            True
         """
         if agent is not None:
             self._index(agent)

@@ -15,7 +15,7 @@ from reward_kernels.rewards.steps import as_key
 
 
 class QPolicy(SavedPolicy):
-    """The greedy policy of one Q table per agent. Of tied actions it takes the first.
+    """The greedy policy of one Q table per agent. Ties go to the first action.
 
     Attributes:
         q: Each agent's values, with one row per situation in its view.
@@ -29,7 +29,7 @@ class QPolicy(SavedPolicy):
     def __call__(
         self, obs: Any, info: Any = None, agent: Any = None, deterministic: bool | None = None
     ) -> Any:
-        """The greedy action, whatever `deterministic` is."""
+        """Returns the greedy action, whatever `deterministic` is."""
         if agent is None and len(self.views) == 1:
             (agent,) = self.views
         if agent not in self.views:
@@ -57,7 +57,7 @@ class QPolicy(SavedPolicy):
 
 
 class ArrayPolicy(SavedPolicy):
-    """The greedy policy of each agent of a population. Of tied actions it takes the first.
+    """The greedy policy of each agent of a population. Ties go to the first action.
 
     Attributes:
         actions: The action for each state that has any, and each agent.
@@ -79,7 +79,7 @@ class ArrayPolicy(SavedPolicy):
     def __call__(
         self, obs: Any, info: Any = None, agent: Any = None, deterministic: bool | None = None
     ) -> int:
-        """The greedy action, whatever `deterministic` is."""
+        """Returns the greedy action, whatever `deterministic` is."""
         if agent not in self._numbers:
             raise unknown("agent", agent, self._names[:31])
         mask = (info or {}).get("action_mask")

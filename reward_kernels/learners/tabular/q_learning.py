@@ -25,17 +25,21 @@ class QLearning(Value, kw_only=True):
 
     Args:
         alpha: The learning rate.
-        gamma: The discount, which potentials share.
+        gamma: The discount factor, which potential-based terms also use.
         epsilon: The probability of exploring in the first episode.
-        epsilon_decay: What multiplies it after each episode.
-        initial_q: Every action's value at the start.
-        episodes: The length of a training run.
-        max_length: Where the learner cuts an episode. By default, at the env's time limit or, if
-            it shows none, after 10,000 steps.
+        epsilon_decay: The factor that multiplies `epsilon` after each episode.
+        initial_q: The initial Q-value of every action.
+        episodes: The number of episodes in a training run.
+        max_length: The step at which episodes are truncated. The default is the env's time limit
+            or, if it has none, 10,000.
 
-    >>> from reward_kernels import Range
-    >>> list(QLearning(alpha=Range(0.1, 1), episodes=500).parameters())
-    ['alpha']
+    Raises:
+        InputError: If a hyperparameter is out of range.
+
+    Examples:
+        >>> from reward_kernels import Range
+        >>> list(QLearning(alpha=Range(0.1, 1), episodes=500).parameters())
+        ['alpha']
     """
 
     alpha: Tunable = 0.1
@@ -56,10 +60,13 @@ class QLearning(Value, kw_only=True):
             check_count("max_length", self.max_length)
 
     def with_wider_initial_values(self, offsets: list[list[float]]) -> "QLearning":
-        """This learner, with `initial_q` searched as far as potentials' offsets could move it.
+        """Widens the search range of `initial_q` by as much as potentials' offsets could move it.
 
         Args:
             offsets: For each potential, the extremes of its offset.
+
+        Returns:
+            A learner that gives the baseline the same advantage as those offsets.
         """
         starts = extremes(self.initial_q)
         low = min(starts) + sum(min(0, *ends) for ends in offsets)
@@ -67,7 +74,19 @@ class QLearning(Value, kw_only=True):
         return self.replace(initial_q=Range(low, high)) if low < high else self
 
     def start(self, task: Task, reward: Reward, seed: int) -> Training:
-        """A new training run. See `Learner`."""
+        """Starts a training run on the fastest backend that is exact for this env and reward.
+
+        Args:
+            task: The env and the scored agents.
+            reward: The reward to train on.
+            seed: The seed from which all randomness follows.
+
+        Returns:
+            The training run, which pauses between episodes.
+
+        Raises:
+            InputError: If the env is a vector env, or its spaces are not discrete.
+        """
         from reward_kernels.learners.tabular.arrays.training import ArrayTraining
         from reward_kernels.learners.tabular.compiled.training import CompiledTraining
         from reward_kernels.learners.tabular.live import LiveTraining

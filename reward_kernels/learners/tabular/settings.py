@@ -13,7 +13,7 @@ class Settings(NamedTuple):
 
     Attributes:
         max_length: The most steps of an episode, by the learner's limit or the env's.
-        cut: Where the learner cuts an episode of an env that is left to apply its own limit.
+        cut: The step at which the learner truncates, if the env has not applied its own limit.
     """
 
     alpha: float

@@ -29,14 +29,14 @@ class NeedsAgents(BaseException):
 
 @dataclass(eq=False)
 class Scene:
-    """A population's present step. The arrays of those who act have one entry for each.
+    """A population's present step. The arrays of the acting agents have one entry for each.
 
     Attributes:
         final_actions: By agent, the last action of each whose episode is over.
-        states: Where those who act were when they chose.
+        states: Where the acting agents were when they chose.
         rows: Their rows in `step`.
         length: The steps taken in the episode.
-        before: Those who acted in the step before, and their actions; None in the first.
+        before: The agents that acted in the step before, and their actions; None in the first.
         culprit: The agent for which a function failed, if that is known.
         foreign: Whether the reward has functions from outside this package.
         checking: Whether to check those functions on this step.
@@ -70,7 +70,7 @@ class Scene:
         return {name: number for number, name in enumerate(self.env.possible_agents)}
 
     def compared(self, comparison: PeerComparison) -> np.ndarray:
-        """The comparison's answer for each of those who act."""
+        """The comparison's answer for each of the acting agents."""
         rewards = self.step.rewards[self.rows]
         if smoothing := comparison.smoothing:
             length, traces = self.traces.get(smoothing) or (0, np.zeros(len(self.names)))
@@ -110,7 +110,7 @@ class PopulationActions(Mapping[Hashable, int]):
 
 
 class PopulationJointRewards(Mapping[Hashable, float]):
-    """The env's reward for each of those who act, where `values` gives an array."""
+    """The env's reward for each of the acting agents, where `values` gives an array."""
 
     def __init__(self, scene: Scene) -> None:
         self._scene, self._agents = scene, scene.agents
@@ -137,7 +137,7 @@ class PopulationRows:
 
     Args:
         rows: Which rows of `step`.
-        who: For each, its agent's place among those who act. None where agents share rows.
+        who: For each, its agent's place among the acting agents. None where agents share rows.
     """
 
     one: Any

@@ -35,19 +35,25 @@ class Hyperband(Value, kw_only=True):
     Optuna trial, whose `user_attrs` give its `round`, `bracket`, `until`, `origin` and `parents`.
 
     Args:
-        rounds: With 1, this is plain Hyperband (Li et al. 2018).
-        rungs: The most rungs of a bracket.
-        brackets: How many kinds of bracket a round has, from the one with the most rungs. By
-            default all of them; with 1, a round is successive halving.
-        eta: A rung keeps one candidate in `eta`, and trains it `eta` times as far.
-        growth: Each round trains this many times as far as the one before; the last, to the end.
+        rounds: The number of rounds. With 1, this is plain Hyperband (Li et al. 2018).
+        rungs: The maximum number of rungs in a bracket.
+        brackets: The number of kinds of bracket in a round, starting from the one with the most
+            rungs. The default is all of them. With 1, a round is successive halving.
+        eta: The reduction factor. A rung keeps one candidate in `eta`, and trains it `eta` times as
+            long.
+        growth: The factor by which each round trains longer than the one before. The last round
+            trains to the end.
         mutation: The standard deviation of a mutation, as a fraction of the parameter's range.
         tie_break: Objectives that rank runs which tie, as when none has had a reward yet. By
             default ``mean_return``, then the metric ``progress`` if the env declares it.
 
-    >>> [bracket[0] for bracket in Hyperband(rounds=1).plan(trials=8)[0]]
-    [Rung(count=11, until=0.1111111111111111), Rung(count=5, until=0.3333333333333333), \
-Rung(count=3, until=1.0)]
+    Raises:
+        InputError: If an argument is out of range.
+
+    Examples:
+        >>> brackets = Hyperband(rounds=1).plan(trials=8)[0]
+        >>> [(rungs[0].count, round(rungs[0].until, 2)) for rungs in brackets]
+        [(11, 0.11), (5, 0.33), (3, 1.0)]
     """
 
     rounds: int = 3
@@ -72,7 +78,18 @@ Rung(count=3, until=1.0)]
             object.__setattr__(self, "tie_break", as_objectives(self.tie_break))
 
     def plan(self, trials: int) -> list[list[Bracket]]:
-        """The brackets of each round, which together train at most `trials` training runs."""
+        """Divides a budget into rounds and brackets.
+
+        Args:
+            trials: The budget, in whole training runs.
+
+        Returns:
+            For each round, its brackets. A bracket is a list of rungs, each with a `count` of
+            candidates and the fraction `until` of training that they reach.
+
+        Raises:
+            InputError: If the budget is too small for one bracket in each round.
+        """
         check_count("trials", trials)
         tops = [self.growth ** (number + 1 - self.rounds) for number in range(self.rounds)]
         needs = [smallest(self.rungs, top, self.eta) for top in tops]
@@ -90,11 +107,27 @@ Rung(count=3, until=1.0)]
         return rounds
 
     def space(self, reward: Reward, learner: Learner) -> Space:
-        """The study's space, with room to superpose kernels."""
+        """Builds the study's search space, with extra parameters for superposed kernels.
+
+        Args:
+            reward: The reward space.
+            learner: The learner, whose hyperparameters may be ranges.
+
+        Returns:
+            The search space.
+        """
         return Superposable(reward, learner)
 
     def check_study(self, study: Study) -> None:
-        """Refuse, before any training, what this schedule cannot run."""
+        """Checks, before any training, that this schedule can run a study.
+
+        Args:
+            study: The study.
+
+        Raises:
+            InputError: If the study has a sampler, its learner cannot pause, or its budget is too
+                small.
+        """
         if study.sampler is not None:
             raise InputError("Hyperband draws its own candidates: give a sampler or a schedule.")
         pauses = self.rungs > 1 or (self.rounds > 1 and self.growth > 1)
@@ -108,17 +141,37 @@ Rung(count=3, until=1.0)]
             self.plan(study.baseline_trials)
 
     def tie_breaks(self, task: Task) -> list[Objective]:
-        """The scores that rank tied runs. None of them is the shaped return."""
+        """Selects the objectives that rank tied runs. None of them is the shaped return.
+
+        Args:
+            task: The env and the scored agents.
+
+        Returns:
+            The objectives, in order of precedence.
+        """
         default = ["mean_return", *(name for name in task.metrics if name == "progress")]
         return [objective.fitted_to(task) for objective in self.tie_break or as_objectives(default)]
 
     def size(self, search: Search, trials: int) -> int:
-        """The most trials that `run` records."""
+        """Counts the Optuna trials that `run` may record.
+
+        Args:
+            search: The search, with any trials that it has stored.
+            trials: The budget, in whole training runs.
+
+        Returns:
+            The maximum number of trials.
+        """
         rounds = self._rounds(search, trials)
         return sum(rung.count for _, one in rounds for rungs in one for rung in rungs)
 
     def run(self, search: Search, trials: int) -> None:
-        """Spend the budget. See `Scheduler`."""
+        """Runs the rounds. A study calls this method.
+
+        Args:
+            search: The search that trains and stores each batch.
+            trials: The budget, in whole training runs.
+        """
         task = Task(search.study.envs[0], search.study.agents)
         tie_breaks = self.tie_breaks(task)
         parents: list[Trial] = []
