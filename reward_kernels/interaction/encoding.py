@@ -19,7 +19,7 @@ SMALLEST_CNN_INPUT = 36  # The shortest side of an image that SB3's convolutions
 
 
 class Encoding:
-    """The way from one observation space to rows of float32, with its parts laid end to end.
+    """Converts observations of one space to rows of float32, with their parts concatenated.
 
     A discrete value is one-hot, a Box is flattened, and a text is a hash of its words and of its
     pairs of words.
@@ -33,8 +33,9 @@ class Encoding:
         width: The length of a row.
         is_identity: Whether an observation is its own row.
 
-    >>> Encoding(spaces.Tuple([spaces.Discrete(2), spaces.Box(0, 9)])).rows([(1, [5])]).tolist()
-    [[0.0, 1.0, 5.0]]
+    Examples:
+        >>> Encoding(spaces.Tuple([spaces.Discrete(2), spaces.Box(0, 9)])).rows([(1, [5])]).tolist()
+        [[0.0, 1.0, 5.0]]
     """
 
     def __init__(self, space: Any, scale_images: bool = True) -> None:

@@ -1,4 +1,4 @@
-"""Summing up an episode: its returns, its terms, and the metrics that its infos report."""
+"""Episode statistics: its returns, its terms, and the metrics that its infos report."""
 
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from typing import Any

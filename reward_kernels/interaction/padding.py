@@ -33,14 +33,15 @@ class SharedSpaces:
 
 
 class Observations:
-    """The space that agents share, and the way into it from each one's own.
+    """The space that agents share, and the conversion to it from each agent's own.
 
     Boxes are padded with zeros to the largest. What is nested, or of mixed kinds, is flattened
     first. A Box with no dimensions, which a network cannot flatten, gets one.
 
-    >>> shared = Observations([spaces.Box(1, 2, (1,)), spaces.Discrete(2)])
-    >>> shared.encode(0, [1.5]).tolist(), shared.encode(1, 1).tolist()
-    ([1.5, 0.0], [0.0, 1.0])
+    Examples:
+        >>> shared = Observations([spaces.Box(1, 2, (1,)), spaces.Discrete(2)])
+        >>> shared.encode(0, [1.5]).tolist(), shared.encode(1, 1).tolist()
+        ([1.5, 0.0], [0.0, 1.0])
     """
 
     def __init__(self, own: Sequence[Any]) -> None:
@@ -91,15 +92,16 @@ class Observations:
 
 
 class Actions:
-    """The space that agents share, and the way from it to each one's own.
+    """The space that agents share, and the conversion from it to each agent's own.
 
-    The parts of a Tuple or a Dict are laid end to end. A discrete action past an agent's last
-    wraps around. A box is cut and clipped. Where there are boxes, a choice among n discrete
-    actions takes n numbers, and the largest wins.
+    The parts of a Tuple or a Dict are laid end to end. Out-of-range discrete actions wrap around. A
+    box is truncated and clipped. Where there are boxes, a choice among n discrete actions takes n
+    numbers, and the largest wins.
 
-    >>> shared = Actions([spaces.Discrete(2), spaces.Discrete(5)])
-    >>> shared.space, shared.decode(0, 3)
-    (Discrete(5), 1)
+    Examples:
+        >>> shared = Actions([spaces.Discrete(2), spaces.Discrete(5)])
+        >>> shared.space, shared.decode(0, 3)
+        (Discrete(5), 1)
     """
 
     def __init__(self, own: Sequence[Any]) -> None:

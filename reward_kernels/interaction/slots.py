@@ -1,4 +1,4 @@
-"""One env's agents as slots of a vector env: always there, and reset without being asked."""
+"""One env's agents as slots of a vector env, which are always present and reset automatically."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any

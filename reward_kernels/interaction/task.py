@@ -1,4 +1,4 @@
-"""What is to be learned: an env, the agents that are scored, and what learners keep of it."""
+"""A learning task: an env, the agents that are scored, and data that learners cache."""
 
 from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property
@@ -23,6 +23,7 @@ class Task:
     """An env factory, shared by all the training runs of one `evaluate` call or one study's worker.
 
     Args:
+        env_factory: An env id, or a function of no arguments that builds the env.
         agents: The agents to score: names, or patterns as in `Reward.per_agent`.
 
     Attributes:
@@ -50,7 +51,7 @@ class Task:
 
     @cached_property
     def time_limit(self) -> int | None:
-        """The env's own limit on an episode's length, if it shows one that play bears out."""
+        """The env's own limit on an episode's length, if it declares one that play confirms."""
         return time_limit_of(self.sample, self.make)
 
     def check_not_vector(self, learner: str) -> None:
@@ -62,7 +63,11 @@ class Task:
             )
 
     def make(self) -> Any:
-        """A new, unshaped env. A vector env comes as its `FirstCopy`, which holds the rest."""
+        """Builds a new, unshaped env.
+
+        Returns:
+            The env. A vector env is returned as its `FirstCopy`, which holds the other copies.
+        """
         env = make(self.env_factory)
         if isinstance(env, gym.vector.VectorEnv):
             env = FirstCopy(env)

@@ -1,4 +1,4 @@
-"""A study's clock: the time that it has spent, how fast it trains, and what time has decided."""
+"""A study's clock: its elapsed time, its training speed, and its time-based decisions."""
 
 import math
 import time
@@ -36,7 +36,7 @@ class Clock:
         self._journal: Journal | None = None
 
     def resume(self, journal: Journal) -> None:
-        """Take up the time that a journal has noted. The first journal also keeps the decisions."""
+        """Restore the elapsed time from a journal. The first journal also keeps the decisions."""
         self._journal = self._journal or journal
         state = journal.notes.get(_STATE)
         if state and state["spent"] > self._earlier:
@@ -61,7 +61,7 @@ class Clock:
 
     @property
     def run_seconds(self) -> float:
-        """How long a whole training run has taken of late; 0 if none was timed.
+        """How long a whole training run has taken recently; 0 if none was timed.
 
         Each worker's first job also loads and compiles, so that many of the slowest are left out.
         """
@@ -83,7 +83,7 @@ class Clock:
         journal.note(_STATE, {"spent": self.spent, "run_seconds": self.run_seconds})
 
     def decided(self, name: str, *, for_good: bool = False) -> Any:
-        """What time has decided, or None. A larger limit reopens it, unless it is `for_good`."""
+        """A stored time-based decision, or None. A larger limit reopens it, unless `for_good`."""
         noted = self._noted(name)
         is_binding = noted and (
             for_good or (self.limit or math.inf) <= (noted["limit"] or math.inf)
@@ -96,7 +96,7 @@ class Clock:
         return limit - noted["limit"] if noted and limit > noted["limit"] else limit
 
     def record(self, name: str, value: Any) -> None:
-        """Store what time has decided, so that a resumed study does the same, also in less time."""
+        """Store a time-based decision, so that a resumed study repeats it, even with less time."""
         if self._journal:
             self._journal.note(f"{_STATE}: {name}", {"limit": self.limit, "value": value})
             if any(trial.values for trial in self._journal.trials):

@@ -1,6 +1,6 @@
-"""What a study hands back besides its verdict: the best policy, and a video of it.
+"""Saving the best policy and a video of it, once a study has its verdict.
 
-The verdict is stored first, so nothing that fails here can cost it. The journal notes what was
+The verdict is stored first, so a failure here cannot lose it. The journal notes what was
 made, and a study that is run again takes that from its folder.
 """
 
@@ -150,7 +150,7 @@ class _HandBack:
 
 
 def _trained_here(study: Study, job: Job) -> Any:
-    """A policy that could not be kept, from its training run once more."""
+    """Repeat a training run here, to get a policy that could not be saved or sent."""
     scorer = Scorer(study)
     if error := scorer(job).error:
         raise InputError(f"Training the best policy failed. {error}")

@@ -46,7 +46,7 @@ class Job:
         bins: If not 0, each run's curves are recorded, in up to this many bins.
         wants_policy: Whether to train on one env only, and send the policy for no scores.
         env: Which of the study's envs that is.
-        video: If given, it is filmed, and nothing is trained.
+        video: If given, this video is recorded, and nothing is trained.
         name: What learners call its training runs in their own logs.
     """
 
@@ -74,14 +74,14 @@ class Job:
 
 @dataclass
 class Outcome:
-    """What came of a `Job`.
+    """The result of a `Job`.
 
     Attributes:
         values: For each seed, each objective's score: the mean over the study's envs.
         by_env: For each seed and env, the same, where there are several envs.
         steps: The env steps of these training runs so far.
         progress: 1, or how far the training run had come that was pruned; later seeds are skipped.
-        tie_costs: For each seed, each tie-break's score, turned so that less is better.
+        tie_costs: For each seed, each tie-break's score, signed so that lower is better.
         settled: Whether the scores are those of whole training runs, though the job asked for less.
         path, why, step_cost: Those of the slowest env's `Run`.
         details: For each seed, a summary of its runs, if the job asked for that.

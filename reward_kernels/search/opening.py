@@ -1,4 +1,4 @@
-"""Opening a study: its folder, its workers, and the proof that both hold this very study."""
+"""Opening a study: its folder, its workers, and the checks that both hold this study."""
 
 import contextlib
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""The pilot: one unshaped training run, which settles what a study left open. Timing does not."""
+"""The pilot: one unshaped training run, which chooses a study's defaults without using timings."""
 
 import math
 from collections.abc import Sequence
@@ -38,7 +38,7 @@ _MOST_GROWTH = 10
 def make_plan(
     study: Study, task: Task, workers: Workers, rivals: Sequence[Rival] = (), rival_steps: int = 0
 ) -> Plan:
-    """Train the baseline once and a candidate briefly, and settle what the study left open."""
+    """Train the baseline once and a candidate briefly, and choose the study's defaults."""
     evaluation, asked = against(rivals, study.evaluation), study.objectives
     if evaluation and evaluation.opponents is not None:
         # In training, every candidate has opponents of its own, so no score from there compares.
@@ -135,7 +135,7 @@ def _may_halve(study: Study) -> bool:
 
 
 def _default_objectives(run: RunSummary, *, evaluated: bool) -> tuple[Objective, ...]:
-    """How good, then how soon. The return always comes first, since a better one may exist."""
+    """The final return, then learning speed. The return is first, since it may still improve."""
     if evaluated or run.is_deep:
         return as_objectives(["eval_return", "mean_return"])
     low, high = run.terminal_returns or (0, 0)

@@ -34,8 +34,8 @@ class Plan:
         constraints: The limits that the best candidate must meet.
         evaluation: How each trained policy is scored, if any objective or limit needs that.
         tolerances: For each objective, the difference that counts as a tie between trials.
-        seeds: How many training runs a trial has ("search"), a look of the decision ("race") and
-            a reported score ("report").
+        seeds: The number of training runs per trial ("search"), per stage of the decision ("race")
+            and for testing ("report").
         path, why: The backend on which a candidate trains, and the reason.
         pilot_steps: The env steps that it cost to find this out.
         pilot_seconds: How long a training run may be expected to take, for the watchdog.
@@ -87,7 +87,7 @@ class Plan:
         return [(limit, *bound) for limit in self.constraints for bound in limit.bounds]
 
     def costs(self, scores: Any) -> np.ndarray:
-        """The objectives' columns of `scores`, turned so that less is better."""
+        """The objectives' columns of `scores`, signed so that lower is better."""
         signs = [objective.sign for objective in self.objectives]
         return np.asarray(scores)[..., : len(signs)] * signs
 
@@ -165,7 +165,7 @@ def pool_seeds(study_seed: int, pool: str, start: int, count: int) -> list[int]:
 
 
 def _migrated(data: dict[str, Any]) -> dict[str, Any]:
-    """A stored plan in today's form. One from a version 1 folder keeps its definitions."""
+    """A stored plan in the current format. One from a version 1 folder keeps its definitions."""
     if "tolerances" in data:
         return data
     objectives = data["objectives"]

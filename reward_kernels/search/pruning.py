@@ -24,7 +24,7 @@ class Patience(NamedTuple):
     by_env: Sequence[Sequence[Any]] = ()
 
     def on(self, env: int) -> "Patience":
-        """The patience with a training run on one of the study's envs."""
+        """The pruning rule for a training run on one of the study's envs."""
         return Patience(*self.by_env[env]) if self.by_env else self
 
     def is_exhausted(self, run: Run, first: Objective) -> bool:

@@ -17,7 +17,7 @@ class Score(NamedTuple):
 
     @staticmethod
     def of(samples: Sequence[float] | np.ndarray) -> "Score":
-        """The mean of `samples`, with Student's interval."""
+        """The mean of `samples`, with Student's confidence interval."""
         mean, count = float(np.mean(samples)), len(samples)
         half = float(stdtrit(count - 1, 0.975) * np.std(samples, ddof=1) / np.sqrt(count))
         return Score(mean, mean - half, mean + half)
@@ -48,7 +48,9 @@ def undominated(costs: np.ndarray) -> np.ndarray:
 
 
 def ties(costs: np.ndarray, other: np.ndarray, tolerance: float) -> bool:
-    """Whether two candidates' costs on the same seeds differ within the interval or `tolerance`."""
+    """Whether two candidates' costs on the same seeds are within the confidence interval or
+    `tolerance`.
+    """
     difference = Score.of(costs - other)
     return difference.low <= 0 <= difference.high or abs(difference.mean) <= tolerance + 1e-12
 

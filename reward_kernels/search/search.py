@@ -148,7 +148,7 @@ class Search:
             if start < HOPELESS <= end:
                 check_hope([*self.trials, *batch][:HOPELESS])
         self.journal.add(batch[len(stored) :])
-        # Failures alone are not stored, so that the mended study starts clean.
+        # Failures alone are not stored, so that the corrected study starts clean.
         if not all(trial.error for trial in self.journal.trials):
             self.journal.commit()
         for trial in map(_as_first_run, self.journal.trials[start:end]):
@@ -175,7 +175,7 @@ class Search:
         trial = replace(trial, steps=steps, seconds=outcome.seconds, ended=datetime.now())
         if outcome.error:
             return replace(trial, error=outcome.error)
-        # A run that was pruned speaks for its trial: a mean would hide how bad it was.
+        # A pruned run alone gives its trial's score, since a mean would hide how bad it was.
         pruned = outcome.progress < 1
         scores = outcome.values[-1] if pruned else np.mean(outcome.values, axis=0).tolist()
         runs = len(outcome.values) - 1 + outcome.progress

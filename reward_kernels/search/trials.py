@@ -30,14 +30,14 @@ class Trial:
         params: The candidate's parameters, by path.
         until: The fraction of each training run to train.
         candidate: The number of the candidate's first trial, if later trials may continue its runs.
-        lineage: How Hyperband came to it.
+        lineage: How Hyperband produced it.
         sampler_state: What a sampler or a scheduler noted when it drew the trial.
         number: Its position in the search.
         values: Each objective's mean over the seeds; None if it failed.
         partial: Whether more training could still change `values`.
         progress: 1, or the fraction of its training after which it was pruned as too costly.
         excess: How far it passes each bound of the limits; 0 or less where it meets it.
-        tie_costs: The mean of each tie-break, turned so that less is better.
+        tie_costs: The mean of each tie-break, signed so that lower is better.
         steps: The env steps of this trial alone.
         error: Why it failed, if it did.
         first_error: Why it failed at first, if it succeeded when the study was resumed.

@@ -26,7 +26,7 @@ def check_term(term: Term, env: EnvFactory = _LAKE, *, seed: int = 0) -> None:
     - A new wrapper gives the same rewards again, so no memory is kept outside the term's own.
     - A pickled copy, as a worker gets, gives the same rewards.
     - A vector env gives what its copies give when each is shaped alone.
-    - Tabular Q gets the same rewards from the env's table, if it has one, as from the live env.
+    - Q-learning gets the same rewards from the env's table, if it has one, as from the live env.
 
     Args:
         term: The term, with no ranges.

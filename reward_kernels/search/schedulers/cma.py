@@ -41,7 +41,7 @@ class CmaSampler(BaseSampler):
     A generation is `population` consecutive trials. Its leaders on the first objective are
     ordered by the next, so every objective pulls and none needs a weight or a scale. Trials that
     were pruned come after, by how far they got. The draws depend on the seed and the finished
-    trials alone, so a new sampler takes up a stored study where it stopped.
+    trials alone, so a new sampler resumes a stored study.
 
     The step size shrinks to suit the most sensitive range, which would freeze the others wherever
     they happen to be. So some trials jump along one range, and a jump that succeeds moves and
@@ -190,7 +190,7 @@ class CmaSampler(BaseSampler):
 
 
 def _costs(study: Study, values: Any) -> np.ndarray:
-    """Objectives' values, turned so that less is better."""
+    """Objectives' values, signed so that lower is better."""
     return np.array(values) * [
         1 if way == StudyDirection.MINIMIZE else -1 for way in study.directions
     ]

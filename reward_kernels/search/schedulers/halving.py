@@ -82,7 +82,7 @@ class _Ladder:
         return next(((rung, count) for rung, count in enumerate(counts) if count), None)
 
     def train(self, rung: int, size: int) -> None:
-        """Train one batch up to a rung, and drop the paused runs that no longer promise enough."""
+        """Train one batch up to a rung, and drop the paused runs that are no longer promising."""
         batch = self._waiting[rung][:size] if rung else self._draw(size)
         del self._waiting[rung][:size]
         proposed = [
@@ -111,7 +111,7 @@ class _Ladder:
         self._search.on_progress(len(RUNGS) - 1 - rung)
 
     def _promising(self, rung: int) -> set[int | None]:
-        """The candidates whose trial at a rung earns them the next."""
+        """The candidates that are promoted from a rung to the next."""
         if not self._waiting[rung + 1] or self._misleads(rung):
             return {trial.candidate for trial in self._waiting[rung + 1]}
         bars = {one.number: one for one in self._at(rung, self._best[:_LEADERS])}

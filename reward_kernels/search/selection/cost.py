@@ -67,7 +67,7 @@ def smaller_plans(study: Study, plan: Plan) -> Iterator[Plan]:
 
 
 class Timekeeper:
-    """Cuts the selection short where the time left does not reach, and adds that to `notes`."""
+    """Shortens the selection if there is not enough time left, and adds that to `notes`."""
 
     def __init__(self, search: Search, tuning: Search, notes: list[str]) -> None:
         self._clock, self._notes = search.clock, notes

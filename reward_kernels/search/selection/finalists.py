@@ -70,7 +70,7 @@ class FinalistRunner:
 
     Attributes:
         steps: The env steps spent so far, by pool of seeds.
-        notes: What the reader of the result should know, such as a finalist that failed.
+        notes: Notes for the result, such as a finalist that failed.
     """
 
     def __init__(self, search: Search, stage: Stage) -> None:
@@ -98,7 +98,7 @@ class FinalistRunner:
         return {one: done for one, done in outcomes.items() if len(done.values) > 1}
 
     def policy_job(self, one: Finalist) -> Job:
-        """The job that repeats a finalist's best run in validation. No test seed has a say."""
+        """The job that repeats a finalist's best run in validation. Test seeds play no part."""
         plan, runs = self._plan, self._validated[one]
         costs = np.array([plan.penalised(scores, plan.excess(scores)) for scores in runs.values()])
         seed = list(runs)[preferred(costs, plan.tolerances)[0]]

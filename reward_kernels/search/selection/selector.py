@@ -1,8 +1,8 @@
 """Choosing a study's best candidate.
 
-A search's leaders were partly lucky, so its scores only name the finalists. Validation seeds
-choose one challenger and one baseline, fresh seeds decide between them, and test seeds, which
-choose nothing, give the reported scores.
+A search's best scores are biased upward, so they only select the finalists. Validation seeds choose
+one challenger and one baseline, fresh seeds decide between them, and test seeds, which play no part
+in the choice, give the reported scores.
 """
 
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""A study's folder: whose it is, who may write to it, and what lies in it."""
+"""A study's folder: its files, its lock, and the check that it holds this study."""
 
 import contextlib
 import errno
@@ -48,7 +48,7 @@ class Folder:
     Attributes:
         setup: The content of ``study.json``, if the folder holds trials. Its settings are the
             study's. A folder in which no trial has succeeded is free for any study.
-        plan: What the pilot settled, if this study has run here before.
+        plan: The pilot's plan, if this study has run here before.
         fingerprint: What `claim` stores to identify the study.
     """
 
@@ -174,7 +174,7 @@ def locked(out: files.StrPath | None) -> Iterator[Path | None]:
 
 
 def read_setup(path: Path) -> dict[str, Any]:
-    """The content of a folder's ``study.json``, in today's layout. Its format is as stored."""
+    """The content of a folder's ``study.json``, in the current layout. Its format is as stored."""
     setup = files.read_json(path / SETUP, FORMAT)
     if setup.pop("checksum", None) != _checksum(setup):
         raise InputError(

@@ -100,11 +100,11 @@ class _Connection:
 
 
 class Pool(_Checked):
-    """Deals jobs to workers that may come and go. The jobs of one that leaves go to another.
+    """Assigns jobs to workers that may join and leave. A lost worker's jobs are reassigned.
 
     Args:
-        places: Tells where a worker can run at present, given how many jobs wait and the
-            seconds that one takes.
+        places: Tells where a worker can run at present, given how many jobs wait and the seconds
+            that one takes.
         start: Gives a new worker at one of those places.
     """
 
@@ -119,7 +119,7 @@ class Pool(_Checked):
         self._chunk, self._seconds = 1, 0.0
 
     def rehearse(self, stored: Evidence | None, timeout: float | None) -> Evidence:
-        """Let one worker replay `stored`, or else record new evidence. There a hang can end."""
+        """Let one worker replay `stored`, or else record new evidence. A worker can be killed."""
         for _ in range(_MOST_LOSSES):
             connection = self._connection(place := self._places(0, 0)[0])
             try:

@@ -78,7 +78,7 @@ class Process:
         return [self._reply(job, timeout) for job in jobs]
 
     def replay(self, method: str, evidence: Evidence | None, timeout: float | None) -> Any:
-        """What a method of the child's `JobRunner` makes of `evidence`.
+        """The result of a method of the child's `JobRunner` on `evidence`.
 
         Raises:
             InputError: The env hangs or ends the child. A `LoadError` if the method raises.

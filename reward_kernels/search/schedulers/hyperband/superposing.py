@@ -18,7 +18,7 @@ class Superposable(Space):
     """A `Space` whose candidates may hold more layers of kernels, as plain parameters.
 
     ``superposed.1.PATH`` is the first extra layer's value of a kernel's parameter, and
-    ``superposed.1.share`` its share of the mix with all that lies below it.
+    ``superposed.1.share`` its fraction of the mixture with the layers below it.
 
     Attributes:
         plain: The space without layers.
@@ -66,7 +66,9 @@ def _kernel_slots(item: Any, path: str) -> Iterator[str]:
 
 
 def _mixed(below: Reward, above: Reward, share: Any) -> Reward:
-    """`below`, with `share` of each kernel given to the kernel of the same term in `above`."""
+    """`below`, with the fraction `share` of each kernel replaced by the kernel of the same term in
+    `above`.
+    """
     terms: dict[str, Any] = dict(below.terms)
     for name, term in terms.items():
         own, other = getattr(term, "fn", None), getattr(above.terms[name], "fn", None)
