@@ -20,6 +20,8 @@ from reward_kernels.core.values import Value, check_concrete
 EnvFactory = str | Callable[[], Any]
 
 _REGISTRIES: tuple[Any, ...] = gym.registry, pettingzoo.parallel_registry, pettingzoo.aec_registry
+# A study has a worker on each core already.
+_POOL_OPTIONS = {"num_envs": 16, "num_threads": 1}
 
 
 class Env(Value):
@@ -28,6 +30,7 @@ class Env(Value):
     An id is looked up in Gymnasium, then among PettingZoo's Parallel envs, then its AEC envs.
     ``module:Id`` imports the module first, and ``module:function`` calls the function.
     ``package:module`` calls that module's `parallel_env` or `env`, as in ``mpe2:simple_spread_v4``.
+    ``envpool:Id`` is EnvPool's vector env, by default with 16 copies on one thread.
 
     Args:
         id: The env's id or import path.
@@ -62,6 +65,8 @@ class Env(Value):
     def __call__(self) -> Any:
         check_concrete(self)
         module, _, name = self.id.rpartition(":")
+        if module == "envpool":
+            return imported("envpool:make_gymnasium")(name, **{**_POOL_OPTIONS, **self.options})
         if module:
             found = imported(f"{module}:")
             if hasattr(found, name.partition(".")[0]):

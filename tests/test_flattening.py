@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from reward_kernels.interaction.spaces import flatten, flatten_batch, is_numeric, width
+from reward_kernels.core.rows import flatten, flatten_batch
+from reward_kernels.interaction.spaces import is_numeric, width
 
 NESTED = spaces.Dict(
     [

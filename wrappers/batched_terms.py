@@ -1,6 +1,7 @@
 """The terms that a vector env computes on arrays, once a step for all its copies."""
 
 from collections.abc import Hashable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -148,7 +149,9 @@ class Column:
         self.group = None if members.all() else members.tobytes()
         self.reads_transitions = term.reads is Transition or bool(term.gate)
         places = _SparsePlaces(term.memory, size) if term.memory and term.memory.place else None
-        self.computer = BatchComputer(term, gamma, size, places)
+        self.computer = (term.batch_computer or partial(BatchComputer, places=places))(
+            term, gamma, size
+        )
         self.latest = np.zeros(size)
 
     def copies(self, idle: np.ndarray | None) -> Any:
@@ -236,6 +239,8 @@ def _is_batched(term: Term, copies: int) -> bool:
         return False
     if not is_built_in(term.unscheduled()) or any(map(inherits_batch_form, functions)):
         return False
+    if term.payer:
+        return bool(term.batch_computer)
     marked = [fn for fn in functions if getattr(fn, "batched", False)]
     has_batch_form = marked or any(hasattr(fn, "combine") for fn in functions)
     return not all(map(is_built_in, marked)) or (copies >= _ENOUGH_COPIES and bool(has_batch_form))

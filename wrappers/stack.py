@@ -92,6 +92,7 @@ class Shaped:
                     f"gamma is {gamma} here and {below.gamma} in a wrapper below. "
                     "Both must be the learner's."
                 )
+        reward = reward.mapped(lambda _, term: term.for_run(is_shared=False))
         self.shaping, self.shaping_gamma = reward, None if gamma is None else float(gamma)
         self._computers: dict[Hashable, RewardComputer] = {}
         self._stacked = bool(stack)

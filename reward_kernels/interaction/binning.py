@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from reward_kernels.interaction.spaces import flatten
+from reward_kernels.core.rows import flatten
 from reward_kernels.rewards.steps import as_key
 
 _COORDINATES = 6

@@ -27,6 +27,8 @@ class Encoding:
     Args:
         space: The observation space.
         scale_images: Whether to divide images by 255.
+        one_hot: Unless 0, each entry of a Box is rounded, and is one-hot over this many classes.
+            Other whole numbers wrap around.
 
     Attributes:
         parts: For each space that is no Tuple or Dict: its keys, itself, and its columns.
@@ -38,12 +40,12 @@ class Encoding:
         [[0.0, 1.0, 5.0]]
     """
 
-    def __init__(self, space: Any, scale_images: bool = True) -> None:
-        self.space, self.width = space, 0
+    def __init__(self, space: Any, scale_images: bool = True, one_hot: int = 0) -> None:
+        self.space, self.width, self.one_hot = space, 0, one_hot
         self.parts: list[tuple[tuple[Any, ...], Any, slice]] = []
         self._writers = []
         for keys, leaf in _keyed_leaves(space):
-            width, write = _writer(leaf, scale_images)
+            width, write = _writer(leaf, scale_images, one_hot)
             self.parts.append((keys, leaf, slice(self.width, self.width + width)))
             self._writers.append(write)
             self.width += width
@@ -54,7 +56,7 @@ class Encoding:
         """Whether each column comes from a Box, which is what `VecNormalize` normalises."""
         found = np.zeros(self.width, bool)
         for _, space, columns in self.parts:
-            found[columns] = isinstance(space, spaces.Box)
+            found[columns] = isinstance(space, spaces.Box) and not self.one_hot
         return found
 
     def rows(self, observations: Any, batched: bool = False) -> np.ndarray:
@@ -96,7 +98,7 @@ def _keyed_leaves(space: Any, keys: tuple[Any, ...] = ()) -> Iterator[tuple[tupl
         yield from _keyed_leaves(part, (*keys, key))
 
 
-def _writer(space: Any, scale_images: bool) -> tuple[int, Any]:
+def _writer(space: Any, scale_images: bool, one_hot: int) -> tuple[int, Any]:
     """How many columns a part takes, and the function that fills them."""
     if is_text(space):
         return TEXT_WIDTH, _write_texts
@@ -104,6 +106,8 @@ def _writer(space: Any, scale_images: bool) -> tuple[int, Any]:
         return int(space.n), _write_one_hot
     if isinstance(space, spaces.MultiDiscrete):
         return int(space.nvec.sum()), _write_several_hot
+    if one_hot and isinstance(space, spaces.Box):
+        return math.prod(space.shape) * one_hot, _write_each_hot
     if isinstance(space, spaces.Box | spaces.MultiBinary):
         is_scaled = scale_images and is_image(space)
         return math.prod(space.shape), _write_images if is_scaled else _write_numbers
@@ -130,6 +134,17 @@ def _write_one_hot(space: Any, values: Sequence[Any], out: np.ndarray) -> None:
         if not 0 <= (column := int(value) - start) < count:
             raise ValueError(f"{value} is not in {space}.")
         out[row, column] = 1
+
+
+def _write_each_hot(space: Any, values: Sequence[Any], out: np.ndarray) -> None:
+    entries = np.asarray(values).reshape(len(out), math.prod(space.shape))
+    if entries.dtype.kind == "f":
+        if not np.isfinite(entries).all():
+            raise ValueError("It has a NaN or infinite entry.")
+        entries = np.rint(entries)
+    classes = out.shape[1] // entries.shape[1]
+    columns = entries.astype(np.int64) % classes + np.arange(0, out.shape[1], classes)
+    np.put_along_axis(out, columns, 1, axis=1)
 
 
 def _write_several_hot(space: Any, values: Sequence[Any], out: np.ndarray) -> None:

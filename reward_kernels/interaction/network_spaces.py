@@ -18,7 +18,7 @@ class NetworkSpaces:
 
     Args:
         own: Each agent's observation space and action space.
-        scale_images: Whether to divide images by 255.
+        scale_images, one_hot: See `Encoding`.
 
     Attributes:
         encodings: Each agent's encoding. Agents with equal spaces share one.
@@ -26,7 +26,13 @@ class NetworkSpaces:
         mask_width: The length of a mask, or 0 if the shared actions are continuous.
     """
 
-    def __init__(self, own: Mapping[Hashable, Sequence[Any]], scale_images: bool = True) -> None:
+    def __init__(
+        self,
+        own: Mapping[Hashable, Sequence[Any]],
+        scale_images: bool = True,
+        one_hot: int = 0,
+    ) -> None:
+        self.one_hot = one_hot
         self.own, self.agents, self.scale_images = own, list(own), scale_images
         self.index = {agent: index for index, agent in enumerate(own)}
         self._distinct: list[Encoding] = []
@@ -85,7 +91,7 @@ class NetworkSpaces:
         for known in self._distinct:
             if known.space is space or known.space == space:
                 return known
-        self._distinct.append(Encoding(space, self.scale_images))
+        self._distinct.append(Encoding(space, self.scale_images, self.one_hot))
         return self._distinct[-1]
 
     def _layout(self, index: int) -> tuple[np.ndarray, np.ndarray]:

@@ -54,14 +54,6 @@ class Task:
         """The env's own limit on an episode's length, if it declares one that play confirms."""
         return time_limit_of(self.sample, self.make)
 
-    def check_not_vector(self, learner: str) -> None:
-        """Refuse a vector env for a `learner` that would train on only one of its copies."""
-        if isinstance(self.sample, FirstCopy):
-            raise InputError(
-                f"{learner} needs a factory of single envs, not a vector of them. "
-                "PPO trains on vector envs."
-            )
-
     def make(self) -> Any:
         """Builds a new, unshaped env.
 

@@ -20,6 +20,7 @@ class VectorCopies:
 
     Attributes:
         env: The vector env. `seeded` may replace it.
+        count, stepped: How many copies it was built with, and how many it steps now.
         mode: How its copies reset.
     """
 
@@ -29,18 +30,25 @@ class VectorCopies:
                 f"{env} does not say how its copies reset, so its episodes cannot be told apart. "
                 "Set its metadata['autoreset_mode']."
             )
-        self.env, self.count = env, env.num_envs
+        self.env, self.count, self.stepped = env, env.num_envs, env.num_envs
         self.mode = AutoresetMode(env.metadata["autoreset_mode"])
         # EnvPool's spaces describe one copy, so the batched one is built here.
         self._batch = batch_space(env.single_observation_space, self.count)
         self.method = _mask_method(env)
 
-    def seeded(self, seed: int | None) -> int | None:
-        """The seed to pass to `reset`. An EnvPool takes none there, so it is built anew."""
+    def seeded(self, seed: int | None, *, first_only: bool = False) -> int | None:
+        """The seed to pass to `reset`. An EnvPool takes none there, so it is built anew.
+
+        Args:
+            first_only: Whether the other copies may be left out. Only a bare EnvPool's are.
+        """
         *wrappers, pool = layers(self.env)
         if seed is None or not hasattr(pool, "all_env_ids"):
             return seed
         config = pool.spec.config._replace(seed=seed % (2**31 - self.count))
+        if first_only and not wrappers:
+            config = config._replace(num_envs=1, batch_size=1)
+            self.stepped, self._batch = 1, batch_space(pool.single_observation_space, 1)
         if hasattr(config, "env_seed"):
             config = config._replace(env_seed=[])
         fresh = type(pool)(type(pool.spec)(config))
@@ -58,7 +66,7 @@ class VectorCopies:
     def batched(self, actions: Sequence[Any]) -> Any:
         """One action for each copy, as the env takes them."""
         space = self.env.single_action_space
-        out: Any = create_empty_array(space, self.count)
+        out: Any = create_empty_array(space, self.stepped)
         return concatenate(space, actions, out)
 
     def masks(self, observations: Any, infos: InfoDict) -> list[list[Any]]:
@@ -68,7 +76,7 @@ class VectorCopies:
             columns.append([obs["action_mask"] for obs in self.each(observations)])
         if "action_mask" in infos:
             told = {key: infos[key] for key in infos.keys() & {"action_mask", "_action_mask"}}
-            columns.append([info.get("action_mask") for info in split_infos(told, self.count)])
+            columns.append([info.get("action_mask") for info in split_infos(told, self.stepped)])
         if self.method:
             columns.append(self.method())
         return [[mask for mask in own if mask is not None] for own in zip(*columns, strict=True)]
@@ -113,18 +121,18 @@ class FirstCopy(gym.Env):
         self, *, seed: int | None = None, options: InfoDict | None = None
     ) -> tuple[Any, InfoDict]:
         copies = self.copies
-        seed, self.env = copies.seeded(seed), copies.env
+        seed, self.env = copies.seeded(seed, first_only=True), copies.env
         observations, infos = self.env.reset(seed=seed, options=options)
         self._masks = copies.masks(observations, infos)
-        return copies.each(observations)[0], split_infos(infos, copies.count)[0]
+        return copies.each(observations)[0], split_infos(infos, copies.stepped)[0]
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, InfoDict]:
-        copies, actions = self.copies, [action] * self.copies.count
+        copies, actions = self.copies, [action] * self.copies.stepped
         for i, masks in enumerate(self._masks):
             if i and masks:
                 actions[i] = _first_legal(self.action_space, masks, action)
         observations, rewards, terminated, truncated, infos = self.env.step(copies.batched(actions))
-        obs, info = copies.each(observations)[0], split_infos(infos, copies.count)[0]
+        obs, info = copies.each(observations)[0], split_infos(infos, copies.stepped)[0]
         self._masks, ended = copies.masks(observations, infos), terminated | truncated
         if copies.mode is AutoresetMode.SAME_STEP and ended[0]:
             obs, info = info["final_obs"], info.get("final_info", {})

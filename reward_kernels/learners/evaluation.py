@@ -79,6 +79,10 @@ class Evaluation(Value):
                 f"got {self.env!r}."
             )
 
+    def shortened(self) -> "Evaluation":
+        """Returns this evaluation with a quarter of its episodes, for frequent scores."""
+        return self.replace(episodes=-(-self.episodes // 4))
+
 
 def as_evaluation(given: object) -> Evaluation | None:
     """Converts a dict of arguments to an `Evaluation`. An `Evaluation` or None is unchanged."""

@@ -9,6 +9,7 @@ from reward_kernels.core.values import Value, check_concrete
 from reward_kernels.envs.making import EnvFactory
 from reward_kernels.interaction.sides import for_scored
 from reward_kernels.interaction.task import Task
+from reward_kernels.interaction.vector import FirstCopy
 from reward_kernels.learners.evaluation import (
     Evaluation,
     as_evaluation,
@@ -144,6 +145,7 @@ def evaluate(
     if not isinstance(seeds, Iterable):
         raise InputError(f"seeds must list the seeds, as range(30) does, got {seeds!r}.")
     task = Task(env_factory, agents)
+    check_suits(learner, task)
     reward.check_agents(task.agents)
     reward = for_scored(reward, task)
     if evaluation:
@@ -163,6 +165,15 @@ def evaluate(
 def can_pause(learner: Learner) -> bool:
     """Whether a learner's runs stop at any fraction with a policy, and go on at no extra cost."""
     return getattr(learner, "can_pause", True)
+
+
+def check_suits(learner: Learner, task: Task) -> None:
+    """Refuse a vector env for a learner that would train on only one of its copies."""
+    if isinstance(task.sample, FirstCopy) and not getattr(learner, "takes_vector_envs", False):
+        raise InputError(
+            f"{type(learner).__name__} needs a factory of single envs, not a vector of them. "
+            "PPO trains on vector envs, and a Trainer's function can build one from make_env."
+        )
 
 
 def formula_for(reward: Reward, agent: Hashable) -> tuple[Any, ...]:

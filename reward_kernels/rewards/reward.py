@@ -146,6 +146,17 @@ class Reward(Value):
         unit, length = ("episodes", episodes or 0) if steps is None else ("steps", steps)
         return self.mapped(lambda _, term: term.over_training(unit, length))
 
+    def for_run(self) -> "Reward":
+        """This reward for one training run: all envs that are shaped with it share their counts.
+
+        An `Exploration` counts over one wrapper's copies and agents. Call this once for each
+        training run in which you shape the copies one by one, in one process.
+
+        Returns:
+            An equal reward, with new counts.
+        """
+        return self.mapped(lambda _, term: term.for_run(is_shared=True))
+
     def mapped(self, change: Callable[[str, Term], Term | None], **fields: Any) -> "Reward":
         """Applies a function to every term, including those in `per_agent`.
 

@@ -195,6 +195,10 @@ class Scheduled(Term):
         scaled = {unit: self.fraction * length, "delay": self.delay * length}
         return self.replace(fraction=None, **scaled)
 
+    def for_run(self, *, is_shared: bool) -> Self:
+        term = self.term.for_run(is_shared=is_shared)
+        return self if term is self.term else self.replace(term=term)
+
     def lasting_weight(self, recurring: bool = True) -> float:
         last = read(self.curve, 1.0) if callable(self.curve) else 1.0
         factor = (1 - last) * self.start + last * self.end

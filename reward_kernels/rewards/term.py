@@ -168,6 +168,7 @@ class Term(Value):
 
     reads: ClassVar[type[State] | type[Transition]] = Transition
     payer: ClassVar[type[Payer] | None] = None
+    batch_computer: ClassVar[Any] = None
     memory: ClassVar[Memory | None] = None
     reads_clock: ClassVar[bool] = False
     compares: ClassVar[bool] = False
@@ -224,6 +225,17 @@ class Term(Value):
 
         Returns:
             The converted term, or this term if it has no such schedule.
+        """
+        return self
+
+    def for_run(self, *, is_shared: bool) -> Self:
+        """Gives the term new counts, if it keeps any for all the copies in a training run.
+
+        Args:
+            is_shared: Whether several wrappers will share them. If not, shared counts are kept.
+
+        Returns:
+            An equal term.
         """
         return self
 

@@ -10,6 +10,7 @@ from reward_kernels.envs.making import EnvFactory
 from reward_kernels.interaction.sides import check_one_side
 from reward_kernels.interaction.task import Task
 from reward_kernels.learners.evaluation import evaluation_task, lineup_of
+from reward_kernels.learners.training import check_suits
 from reward_kernels.search.dimensions import check_dimensions
 from reward_kernels.search.env_options import probe_tasks
 from reward_kernels.search.evidence.replay import Evidence, Replayer
@@ -100,6 +101,7 @@ def _checked_tasks(study: Study) -> list[Task]:
     tasks = scored_tasks(study)
     by_default = study.searches_env and study.objectives == as_objectives("eval_return")
     for task in tasks:
+        check_suits(study.learner, task)
         study.reward.check_agents(task.agents)
         check_dimensions(study.space(), task)
         if study.objectives is None or by_default:

@@ -23,11 +23,11 @@ from reward_kernels.learners.sb3.extractor import NormalizingExtractor, needs_ow
 
 def exported(model: ActorCritic, network: NetworkSpaces, masked: bool) -> Any:
     """SB3's `PPO`, or if `masked` sb3-contrib's `MaskablePPO`, with the model's weights."""
-    (encoding, *others), order = set(network.encodings), np.arange(network.width)
+    (encoding, *others), order = set(network.encodings), np.arange(model.width)
     env: gym.Env = gym.Env()
     env.action_space, has_images = _bounded(network.actions.space), False
-    if others or not is_readable(encoding.space):
-        env.observation_space = spaces.Box(-np.inf, np.inf, (network.width,))
+    if others or encoding.one_hot or model.width > network.width or not is_readable(encoding.space):
+        env.observation_space = spaces.Box(-np.inf, np.inf, (model.width,))
     else:
         env.observation_space = encoding.space
         for _, part, columns in encoding.parts:

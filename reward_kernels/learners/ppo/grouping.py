@@ -17,7 +17,7 @@ from reward_kernels.wrappers.views import by_agent
 
 
 def policy_spaces(
-    policies: Any, task: Task, reward: Reward, scale_images: bool
+    policies: Any, task: Task, reward: Reward, scale_images: bool, one_hot: int = 0
 ) -> dict[Any, NetworkSpaces]:
     """By name, the agents of each of `PPO`'s `policies`, with their spaces.
 
@@ -36,7 +36,7 @@ def policy_spaces(
     else:
         groups = _alike(own, task, reward)
     return {
-        name: _network({agent: own[agent] for agent in agents}, scale_images)
+        name: _network({agent: own[agent] for agent in agents}, scale_images, one_hot)
         for name, agents in groups.items()
     }
 
@@ -75,7 +75,7 @@ def _named(policies: Mapping[str, Any], agents: list[Any]) -> dict[str, list[Any
     return {name: [agent for agent in agents if policy_of[agent] == name] for name in policies}
 
 
-def _network(own: Mapping[Any, Sequence[Any]], scale_images: bool) -> NetworkSpaces:
+def _network(own: Mapping[Any, Sequence[Any]], scale_images: bool, one_hot: int) -> NetworkSpaces:
     """The padded spaces of one policy's agents. An error names the agent that does not fit."""
     known: list[Any] = []
     first_with: dict[bool, Any] = {}  # By whether the actions are continuous.
@@ -84,7 +84,7 @@ def _network(own: Mapping[Any, Sequence[Any]], scale_images: bool) -> NetworkSpa
             continue
         known.append(its_spaces)
         try:
-            check_width("observation", NetworkSpaces({agent: its_spaces}).width)
+            check_width("observation", NetworkSpaces({agent: its_spaces}, True, one_hot).width)
         except InputError as error:
             if agent is None:
                 raise
@@ -97,4 +97,4 @@ def _network(own: Mapping[Any, Sequence[Any]], scale_images: bool) -> NetworkSpa
             f"actions {own[discrete][1]} cannot be padded to the continuous actions "
             f"{own[continuous][1]}. Leave policies out, or give them different policies."
         )
-    return NetworkSpaces(own, scale_images)
+    return NetworkSpaces(own, scale_images, one_hot)

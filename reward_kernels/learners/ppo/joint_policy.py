@@ -32,6 +32,11 @@ class JointPolicy(SavedPolicy):
         """The action of `agent`."""
         return self._of(agent)(obs, info, agent, deterministic)
 
+    def reset(self) -> None:
+        """Begin an episode, for every policy."""
+        for policy in self.policies.values():
+            policy.reset()
+
     def encode(self, obs: Any, agent: Any = None) -> np.ndarray:
         """An observation of `agent` as the row that its network reads, before normalisation."""
         return self._of(agent).encode(obs, agent)

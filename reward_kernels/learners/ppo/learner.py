@@ -3,7 +3,7 @@
 import dataclasses
 import difflib
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 from reward_kernels.core.errors import InputError, require_sb3, unknown
 from reward_kernels.core.parameters import (
@@ -28,7 +28,7 @@ from reward_kernels.learners.sb3.learner import _NOT_SETTINGS, SB3
 from reward_kernels.learners.training import Training
 from reward_kernels.rewards.reward import Reward
 
-_COUNTS = ("n_steps", "batch_size", "n_epochs")
+_COUNTS = ("frames", "n_steps", "batch_size", "n_epochs")
 _CRITICS = ("local", "state")
 
 # SB3's other arguments, with the values at which they ask for nothing that PPO lacks.
@@ -56,6 +56,10 @@ class PPO(Value, kw_only=True):
         copies: The number of copies of the env that step together. A vector env brings its own.
         max_length: The step at which episodes are truncated, for an env that has no time limit.
         normalize: Whether to normalise observations and shaped rewards, as `VecNormalize` does.
+        one_hot: Unless 0, each entry of a Box is rounded, and read as one of this many classes.
+            That suits grids of object codes. Larger numbers wrap around.
+        frames: How many of an agent's latest observations the network reads, as with
+            `VecFrameStack`. Call the policy's `reset` before each episode.
         policies: Which agents share a policy: all ("shared"), none ("each"), or a dict from a
             policy's name to its agents, as a pattern such as ``"adversary_*"`` or a list of names
             and patterns. By default, those that have the same spaces, side and reward.
@@ -88,10 +92,14 @@ class PPO(Value, kw_only=True):
         {'learner.n_steps': Range(32, 512, log=True, integer=True)}
     """
 
+    takes_vector_envs: ClassVar[bool] = True
+
     steps: int
     copies: int = 1
     max_length: int | None = None
     normalize: Tunable = False
+    one_hot: Tunable = 0
+    frames: Tunable = 1
     policies: Tunable = None
     critic: Tunable = "local"
     learning_rate: Tunable = 3e-4
@@ -147,6 +155,7 @@ class PPO(Value, kw_only=True):
             for option in extremes(getattr(self, name)):
                 if option is not None and not (name == "clip_range_vf" and callable(option)):
                     check_number(name, option, above=0)
+        check_number("one_hot", self.one_hot, low=0, integer=True)
         check_policy_kwargs(self.policy_kwargs)
         for option in extremes(self.policies):
             _check_policies(option)
@@ -196,6 +205,11 @@ class PPO(Value, kw_only=True):
             raise InputError(
                 "Stable-Baselines3 has one policy for all agents, and no central critic. "
                 "Leave out policies and critic."
+            )
+        if "one_hot" in given or "frames" in given:
+            raise InputError(
+                "Stable-Baselines3 leaves one-hot inputs and stacked frames to wrappers. "
+                "Call replace(one_hot=0, frames=1) first, and wrap the env if it needs them."
             )
         if "policy_kwargs" in given:
             given["policy_kwargs"] = with_changed(self.policy_kwargs, "activation_fn", _torch_class)

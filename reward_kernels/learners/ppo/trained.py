@@ -10,6 +10,7 @@ from reward_kernels.core.errors import require_sb3, unknown
 from reward_kernels.envs.masks import masks_in
 from reward_kernels.interaction.network_spaces import NetworkSpaces
 from reward_kernels.learners.policy_files import SavedPolicy
+from reward_kernels.learners.ppo.frames import Frames
 from reward_kernels.learners.ppo.model import ActorCritic, assign
 from reward_kernels.learners.ppo.policy import Actor
 from reward_kernels.learners.ppo.policy_options import PolicyOptions
@@ -29,6 +30,7 @@ class PPOPolicy(SavedPolicy):
     def __init__(self, model: ActorCritic, network: NetworkSpaces, masked: bool) -> None:
         self.model, self.spaces, self.masked = model, network, masked
         self._actor, self._alike = Actor(model, _global_generator()), network.alike
+        self._frames = Frames(len(network.agents), network.width, model.width // network.width)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.model, self.spaces, self.masked)
@@ -53,12 +55,20 @@ class PPOPolicy(SavedPolicy):
         if deterministic is None:
             deterministic = isinstance(network.actions.space, spaces.Box)
         masks = network.masks([index], [masks_in(obs, info)]) if self.model.mask_width else None
-        action = self._actor.predict(network.rows([index], [obs]), masks, deterministic)[0]
+        action = self._actor.predict(self.encode(obs, agent)[None], masks, deterministic)[0]
         return self.decode(action, agent)
 
+    def reset(self) -> None:
+        """Begin an episode. A policy that reads several frames forgets the earlier ones."""
+        self._frames.clear()
+
     def encode(self, obs: Any, agent: Any = None) -> np.ndarray:
-        """An observation of `agent` as the row that the network reads, before normalisation."""
-        return self.spaces.rows([self._index(agent)], [obs])[0]
+        """An observation of `agent` as the row that the network reads, before normalisation.
+
+        Where the network reads several frames, each call adds one.
+        """
+        rows = self.spaces.rows([index := self._index(agent)], [obs])
+        return (rows if rows.size == self.model.width else self._frames.push(rows, [index]))[0]
 
     def decode(self, action: np.ndarray, agent: Any = None) -> Any:
         """Converts the network's action to the agent's own action space.
@@ -77,7 +87,8 @@ class PPOPolicy(SavedPolicy):
         """A Stable-Baselines3 model whose `predict` acts as this policy does.
 
         It takes raw observations and normalises them itself. Where SB3 cannot take the env's
-        spaces, as with text, tuples or unequal agents, pass `encode(obs)` to it, and its action to
+        spaces, as with text, tuples, unequal agents, `one_hot` or `frames`,
+        pass `encode(obs)` to it, and its action to
         `decode`.
 
         Args:
@@ -108,7 +119,9 @@ class PPOPolicy(SavedPolicy):
         return {
             "own": self.spaces.own,
             "scale_images": self.spaces.scale_images,
+            "one_hot": self.spaces.one_hot,
             "options": model.options._asdict(),
+            "frames": model.width // self.spaces.width,
             "takes_masks": bool(model.mask_width),
             "masked": self.masked,
             "normalized": model.normalized,
@@ -118,11 +131,11 @@ class PPOPolicy(SavedPolicy):
 
     @classmethod
     def _restored(cls, file: Path, **state: Any) -> Self:
-        network = NetworkSpaces(state["own"], state["scale_images"])
+        network = NetworkSpaces(state["own"], state["scale_images"], state.get("one_hot", 0))
         states = state.get("normalized_states", ())  # Only a central critic has any.
         model = ActorCritic(
             PolicyOptions(**state["options"]),
-            network.width,
+            network.width * state.get("frames", 1),
             network.actions.space,
             np.random.default_rng(0),
             masked=state["takes_masks"],

@@ -18,6 +18,7 @@ from reward_kernels.interaction.vector import FirstCopy
 from reward_kernels.learners.generators import GlobalGenerators
 from reward_kernels.learners.ppo.agent_collector import AgentCollector
 from reward_kernels.learners.ppo.collecting import Collector, PolicySlots
+from reward_kernels.learners.ppo.frames import StackedRollout
 from reward_kernels.learners.ppo.grouping import policy_spaces
 from reward_kernels.learners.ppo.gymnasium_collector import GymnasiumCollector
 from reward_kernels.learners.ppo.joint_policy import JointPolicy
@@ -36,6 +37,8 @@ from reward_kernels.wrappers.views import by_agent
 if TYPE_CHECKING:
     from reward_kernels.learners.ppo.learner import PPO
 
+_SCHEDULES = ("learning_rate", "clip_range", "clip_range_vf")
+
 
 class PPOTraining:
     """Policies in training, each on its own agents' steps. It pauses after an update."""
@@ -45,12 +48,17 @@ class PPOTraining:
         self._log = EpisodeLog(task.scored, task.metrics)
         self._generators, self._envs = GlobalGenerators(seed), contextlib.ExitStack()
         with GlobalGenerators(0).swapped_in():  # Finding the sides plays the env.
-            self._networks = policy_spaces(learner.policies, task, reward, not learner.normalize)
+            self._networks = policy_spaces(
+                learner.policies, task, reward, not learner.normalize, learner.one_hot
+            )
         copies = _copies(learner, task.sample)
-        rollouts = math.ceil(learner.steps / (learner.n_steps * copies))
-        self._budget = rollouts * learner.n_steps * copies
+        self._budget = _whole_rollouts(learner, copies)
         movers = len(task.agents) if takes_turns(task.sample) else 1
-        self._scheduled = reward.over_training(steps=self._budget / copies / movers)
+        scheduled = reward.over_training(steps=self._budget / copies / movers)
+        self._follows_length = scheduled is not reward or any(
+            callable(getattr(learner, name)) for name in _SCHEDULES
+        )
+        self._scheduled = scheduled.for_run()
         resets, weights, actions, minibatches = np.random.default_rng(seed).spawn(4)
         try:
             # Some envs take only signed 32-bit seeds, and evaluations use the upper half of those.
@@ -60,7 +68,9 @@ class PPOTraining:
             self.close()
             raise
         self._rollouts = [
-            Rollout(learner, model, copies * len(network.agents), actions)
+            (StackedRollout if learner.frames > 1 else Rollout)(
+                learner, model, copies * len(network.agents), actions
+            )
             for model, network in zip(models, self._networks.values(), strict=True)
         ]
         self._optimizers = [Optimizer(learner, model, minibatches) for model in models]
@@ -91,6 +101,13 @@ class PPOTraining:
             why="PPO trains on the live env",
             budget_unit="steps",
         )
+
+    def lengthen(self, learner: "PPO") -> bool:
+        """Go on as a training run of `learner`, which has more steps, if that run begins alike."""
+        if self._follows_length:
+            return False
+        self._learner, self._budget = learner, _whole_rollouts(learner, self._collector.copies)
+        return True
 
     def close(self) -> None:
         """Release the envs."""
@@ -132,14 +149,19 @@ class PPOTraining:
         is_categorical = isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
         return ActorCritic(
             PolicyOptions.of(learner.policy_kwargs),
-            network.width,
+            network.width * learner.frames,
             space,
             rng,
             masked=is_categorical or group.masked,
-            normalize=network.box_columns() & learner.normalize,
+            normalize=np.tile(network.box_columns(), learner.frames) & learner.normalize,
             state_width=len(group.state_boxes) or None,
             normalize_states=group.state_boxes & learner.normalize,
         )
+
+
+def _whole_rollouts(learner: "PPO", copies: int) -> int:
+    """The learner's steps, rounded up."""
+    return math.ceil(learner.steps / (learner.n_steps * copies)) * learner.n_steps * copies
 
 
 def _copies(learner: "PPO", sample: Any) -> int:

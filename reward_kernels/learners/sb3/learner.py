@@ -142,7 +142,6 @@ class SB3(Value):
                 rewards.
             ImportError: If Stable-Baselines3 is not installed.
         """
-        task.check_not_vector("SB3")
         _check_sides(task, reward)
         require_sb3("The SB3 learner")
         from reward_kernels.learners.sb3.training import SB3Training

@@ -49,7 +49,7 @@ class TrainingEnv(AgentVecEnv):
         in_turns = takes_turns(task.sample)
         # In a turn-based env, a copy is one game for each agent.
         self.games = learner.copies * (len(task.agents) if in_turns else 1)
-        reward = reward.over_training(steps=learner.steps / self.games)
+        reward = reward.over_training(steps=learner.steps / self.games).for_run()
         shaped = partial(_shaped, reward, learner.gamma, learner.max_length)
         self._recipe = CloudpickleWrapper((shaped, task.env_factory))
         is_masked = takes_masks(class_of(learner.algorithm).predict)

@@ -91,7 +91,6 @@ class QLearning(Value, kw_only=True):
         from reward_kernels.learners.tabular.compiled.training import CompiledTraining
         from reward_kernels.learners.tabular.live import LiveTraining
 
-        task.check_not_vector("Tabular Q")
         reward = reward.over_training(episodes=self.episodes)
         limits = [limit for limit in (self.max_length, task.time_limit) if limit]
         settings = Settings(

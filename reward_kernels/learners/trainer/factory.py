@@ -7,10 +7,8 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 import cloudpickle
-import gymnasium as gym
 import numpy as np
 
-from reward_kernels.core.errors import InputError
 from reward_kernels.envs.making import Registrations, make
 from reward_kernels.interaction.task import Task
 from reward_kernels.learners.trainer.env_logs import read_env_logs
@@ -54,7 +52,7 @@ class EnvMaker:
     def __init__(
         self, task: Task, reward: Reward, gamma: float, seed: int, folder: str, max_steps: float
     ) -> None:
-        self.env_factory, self.reward, self.gamma = task.env_factory, reward, gamma
+        self.env_factory, self.reward, self.gamma = task.env_factory, reward.for_run(), gamma
         self.agents, self.scored, self.metrics = task.agents, task.scored, task.metrics
         self.folder, self._max_steps = folder, max_steps
         self.envs: dict[int, Any] = {}
@@ -71,12 +69,6 @@ class EnvMaker:
                 True, only those are recorded. By default, the way an env is used decides.
         """
         env = make(self.env_factory)
-        if isinstance(env, gym.vector.VectorEnv):
-            env.close()
-            raise InputError(
-                "Trainer needs a factory of single envs. Build the vector env in the training "
-                "function, as gym.vector.SyncVectorEnv([make_env] * 8) does."
-            )
         if training is False:
             return env
         Path(self.folder, BUILT).touch()
