@@ -57,7 +57,7 @@ class Display:
         )
 
     @contextlib.contextmanager
-    def stage(self, title: str, total: int) -> Iterator[Callable[[int], None]]:
+    def stage(self, title: str, total: int | None) -> Iterator[Callable[[int], None]]:
         """Show a progress bar, and give the function that advances it."""
         leader, done = self._leaders.get(title, ""), 0
         bar = BarColumn(12, table_column=Column(no_wrap=True))
@@ -72,7 +72,7 @@ class Display:
                 nonlocal done
                 progress.update(task, completed=(done := done + count))
                 for search in self._searches:
-                    search.journal.progress = f"{title}: {done} of {total}"
+                    search.journal.progress = f"{title}: {done}" + f" of {total}" * bool(total)
 
             yield advance
 

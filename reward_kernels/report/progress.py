@@ -4,6 +4,7 @@ import time
 from datetime import timedelta
 
 from reward_kernels.search.search import Search
+from reward_kernels.search.space import STEPS
 from reward_kernels.search.trials import Trial
 
 
@@ -19,14 +20,15 @@ class Leader:
         new, self._seen = trials[self._seen :], len(trials)
         if trained := [one for one in (self._best, *new) if one and one.is_whole]:
             self._best = min(
-                trained, key=lambda one: plan.penalised(one.values, one.excess).tolist()
+                reversed(trained) if self._search.study.grows else trained,
+                key=lambda one: plan.penalised(one.values, one.excess).tolist(),
             )
         if not (best := self._best):
             return ""
         broken = ", outside the limits" if plan.violation(best.excess) else ""
-        return (
-            f"leader: trial {best.number}, {plan.objectives[0].label} {best.values[0]:.4g}{broken}"
-        )
+        length = f" in {best.params[STEPS]:,} steps" if STEPS in best.params else ""
+        score = f"{plan.objectives[0].label} {best.values[0]:.4g}"
+        return f"leader: trial {best.number}, {score}{length}{broken}"
 
 
 def time_left(deadline: float | None, estimate: float | None) -> str:

@@ -8,14 +8,19 @@ from reward_kernels.core.errors import InputError
 from reward_kernels.search.durations import as_text
 from reward_kernels.search.plan import Plan
 from reward_kernels.search.search import OutOfTimeError, Scheduler, Search
-from reward_kernels.search.selection.cost import LOOKS, searched, selection_seconds, smaller_plans
+from reward_kernels.search.selection.cost import (
+    LOOKS,
+    least_selection,
+    searched,
+    selection_reserve,
+    selection_seconds,
+    smaller_plans,
+)
 from reward_kernels.search.study import DEFAULT_TRIALS
 
 # Every trial stays in memory, so time alone never asks for more than this many in a search.
 MOST_TRIALS = 20_000
 
-# The fraction of the time that validation, the decision and testing may claim from the searches.
-_SELECTION = 0.5
 # The least time that is named has this margin, since the next attempt is timed anew.
 _MARGIN = 1.3
 # About what a halved search spends on a candidate, in whole runs, and any search on a trial.
@@ -40,6 +45,7 @@ class Budget:
         self._plans = list(smaller_plans(self._study, self._plan))
         self._is_tuned = bool(tuning.space.parameters)
         self._stored_for_baseline = _candidates(tuning)
+        search.tuning = tuning
         self._began: tuple[float, int] | None = None
         self.notes: list[str] = []
 
@@ -102,6 +108,8 @@ class Budget:
                 "and is slowest just after installing. The least that would do is about "
                 f"{as_text(_MARGIN * least)}. Give that, more workers, or shorter training runs."
             )
+        if study.grows:
+            return
         search.budget = study.trials or MOST_TRIALS
         if study.schedule:
             name = f"budget of at most {search.budget}"
@@ -113,6 +121,9 @@ class Budget:
     def forecast(self) -> str:
         """What the study expects to cost, in words."""
         clock, trials = self._clock, self._expected_trials(self._search)
+        if self._study.grows:
+            text = f"The first training runs take {as_text(clock.run_seconds)} each."
+            return text + self._time_left()
         searching = max(trials - _candidates(self._search), 0) * self._trial_seconds()
         if self._is_tuned:
             to_tune = max(self._expected_trials(self._tuning) - self._stored_for_baseline, 0)
@@ -124,9 +135,11 @@ class Budget:
             f"{trials:,} trials{', and to tune the baseline' * self._is_tuned}, and up to "
             f"{as_text(selecting)} to validate, decide and test."
         )
-        if clock.limit:
-            text += f" Of {as_text(clock.limit)}, {as_text(max(clock.left, 0))} are left."
-        return text
+        return text + self._time_left()
+
+    def _time_left(self) -> str:
+        limit, left = self._clock.limit, max(self._clock.left, 0)
+        return f" Of {as_text(limit)}, {as_text(left)} are left." if limit else ""
 
     def _expected_trials(self, search: Search) -> int:
         """The budget that a search will probably get through."""
@@ -191,6 +204,8 @@ class Budget:
 
     def _fewest_trials(self) -> int:
         """Two batches, or the least budget that the schedule takes."""
+        if self._study.grows:
+            return min(self._study.schedule.candidates, self._study.trials or MOST_TRIALS)
         if not self._study.schedule:
             return min(2 * self._plan.batch, self._study.trials or MOST_TRIALS)
         budgets = range(1, (self._study.trials or DEFAULT_TRIALS) + 1)
@@ -210,22 +225,17 @@ class Budget:
             return False
         return True
 
-    def _selection(self, plan: Plan, looks: int = LOOKS) -> float:
-        return selection_seconds(plan, self._clock, looks, is_tuned=self._is_tuned)
-
     def _least_selection(self) -> float:
-        """A limit is shown to hold only on the seeds of all looks. A gain may be at the first."""
-        return self._selection(self._plans[-1], LOOKS if self._plan.constraints else 1)
+        return least_selection(self._study, self._plan, self._clock)
 
     def _largest_plan(self, seconds: float) -> Plan:
-        return next(
-            (one for one in self._plans if self._selection(one) <= seconds), self._plans[-1]
-        )
+        def fits(plan: Plan) -> bool:
+            return selection_seconds(plan, self._clock, LOOKS, is_tuned=self._is_tuned) <= seconds
+
+        return next(filter(fits, self._plans), self._plans[-1])
 
     def _reserve(self) -> float:
-        """The time that the searches leave for the selection."""
-        allowed = _SELECTION * self._clock.time_added_since("search")
-        return max(min(self._selection(self._plan), allowed), self._least_selection())
+        return selection_reserve(self._study, self._plan, self._clock)
 
 
 def _candidates(search: Search) -> int:

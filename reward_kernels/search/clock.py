@@ -76,9 +76,15 @@ class Clock:
         """Count a training run of this length towards `run_seconds`."""
         self._recent.append(seconds)
 
+    def restart_runs(self, seconds: float) -> None:
+        """Expect training runs of this length from now on, whatever the earlier ones took."""
+        self._recent.clear()
+        self.add_run(seconds)
+
     def observe(self, job: Job, outcome: Outcome, journal: Journal) -> None:
         """Time a finished job, and note the time spent for the journal's next commit."""
-        if job.until == 1 and job.seeds and outcome.progress == 1 and not outcome.error:
+        is_whole = job.until == 1 and outcome.progress == 1 and not job.may_grow
+        if is_whole and job.seeds and not outcome.error:
             self.add_run(outcome.seconds / len(job.seeds) / (1 - max(job.pauses, default=0)))
         journal.note(_STATE, {"spent": self.spent, "run_seconds": self.run_seconds})
 

@@ -57,7 +57,8 @@ class Dispatcher:
         runs = max((len(job.seeds) for job in jobs), default=0)
         given = (self.trial_timeout or 0) * max(1, runs / self.plan.seeds["search"])
         audit = _AUDIT_SECONDS * any(job.audit for job in jobs)
-        return (given or 60 + 20 * self.plan.pilot_seconds * runs) + audit
+        expected = max(self.plan.pilot_seconds, self.clock.run_seconds)
+        return (given or 60 + 20 * expected * runs) + audit
 
     def _store(self, unsaved: list[tuple[Job, Outcome]]) -> None:
         while unsaved:

@@ -48,6 +48,7 @@ class Job:
         env: Which of the study's envs that is.
         video: If given, this video is recorded, and nothing is trained.
         name: What learners call its training runs in their own logs.
+        may_grow: Whether to keep its runs when they end, for a later job with more steps.
     """
 
     params: Params
@@ -70,6 +71,7 @@ class Job:
     env: int = 0
     video: Video | None = None
     name: str = "pilot"
+    may_grow: bool = False
 
 
 @dataclass
@@ -93,6 +95,7 @@ class Outcome:
             against each opponent, and that of each agent.
         policy_returns: If a wanted policy has opponents, its return in each of some new episodes.
         has_policy: Whether the learner gave a policy.
+        started_over: Whether a run that was to be lengthened had to train from its beginning.
         policy, gif: What a job asked for with `wants_policy` or `video`. The journal has neither.
     """
 
@@ -115,6 +118,7 @@ class Outcome:
     agent_returns: list[dict[str, float]] = field(default_factory=list)
     policy_returns: list[float] = field(default_factory=list)
     has_policy: bool = True
+    started_over: bool = False
     policy: PackedPolicy | None = None
     gif: bytes | None = None
 

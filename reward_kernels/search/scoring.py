@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 
@@ -134,8 +135,9 @@ class Scorer:
                 if job.evaluation and not can_pause(learner):
                     patience = None  # A stopped run would have no policy to evaluate.
                 scored = partial(_scorable, job, task, played, seed, learner)
-                if (training := paused.pop((seed, env), None)) is None:
+                if (training := _continued(paused.pop((seed, env), None), job, learner)) is None:
                     training = _start(learner, task, reward, seed, job)
+                    outcome.started_over = job.may_grow
                     for until in job.pauses:
                         _train(training, replace(job, until=until), patience, scored)
                 if job.bins and job.detailed:
@@ -146,7 +148,7 @@ class Scorer:
                 run = scored(run)
                 if job.detailed and job.reported and env == 0:
                     _add_crossplay(run, job, task, played, seed, learner, outcome)
-                if job.paused_as is not None and job.until < 1 and not pruned:
+                if job.paused_as is not None and (job.until < 1 or job.may_grow) and not pruned:
                     self._paused.setdefault(job.paused_as, {})[seed, env] = training
                 else:
                     training.close()
@@ -166,7 +168,7 @@ class Scorer:
     ) -> list[run_curves.Row]:
         """A test run's scores during training. Together they play about one more evaluation."""
         if evaluation := job.evaluation:
-            job = replace(job, evaluation=evaluation.replace(episodes=-(-evaluation.episodes // 4)))
+            job = replace(job, evaluation=evaluation.shortened())
 
         def scorable(run: Run) -> Run:
             run = _scorable(job, trained, played, seed, learner, run)
@@ -178,6 +180,13 @@ class Scorer:
 def _start(learner: Learner, task: Task, reward: Reward, seed: int, job: Job) -> Training:
     shapes_all = is_first_release(job.objectives)
     return learner.start(task, reward if shapes_all else for_scored(reward, task), seed)
+
+
+def _continued(paused: Any, job: Job, learner: Learner) -> Training | None:
+    """A paused run that can go on as the job asks. One that cannot be lengthened starts over."""
+    if paused and job.may_grow and not (hasattr(paused, "lengthen") and paused.lengthen(learner)):
+        return paused.close()
+    return paused
 
 
 def _on_env(job: Job, env: int) -> Job:

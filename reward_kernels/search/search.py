@@ -58,6 +58,7 @@ class Search:
         candidates: How many candidates those trials are of.
         may_draw: Tells whether there is time for a number of new candidates.
         is_out_of_time: Whether there was not.
+        tuning: For the study's own search, the baseline's.
     """
 
     def __init__(
@@ -79,6 +80,7 @@ class Search:
         self.dispatcher = Dispatcher(workers, journal, plan, study.trial_timeout, self.clock)
         self.trials: list[Trial] = []
         self.candidates, self.is_out_of_time = 0, False
+        self.tuning: Search | None = None
         self.may_draw: Callable[[int], bool] = lambda count: True
         self.on_progress: Callable[[int], None] = lambda count: None
         self._by_candidate: dict[int | None, list[Trial]] = defaultdict(list)
@@ -97,18 +99,20 @@ class Search:
         """The job that trains a trial on the seeds of its candidate."""
         plan, count = self.plan, self.plan.seeds["search"]
         first = trial.number if trial.candidate is None else trial.candidate
+        evaluation, grows = plan.evaluation, self.study.grows
         return Job(
             trial.params,
             pool_seeds(plan.seed, "search", first * count, count),
             plan.measured,
             self.baseline,
-            patience=None if self.baseline else plan.patience,
+            patience=None if self.baseline or grows else plan.patience,
             until=trial.until,
             paused_as=None if trial.candidate is None else (self.baseline, trial.candidate),
-            pauses=[earlier.until for earlier in self._by_candidate[trial.candidate]],
+            pauses=[one.until for one in self._by_candidate[trial.candidate] if not grows],
+            may_grow=grows,
             tie_breaks=tie_breaks,
             name=f"{'baseline_' * self.baseline}trial_{first}",
-            evaluation=plan.evaluation,
+            evaluation=evaluation.shortened() if evaluation and grows else evaluation,
         )
 
     def release(self, candidates: Iterable[int | None]) -> None:
@@ -172,7 +176,8 @@ class Search:
     def _scored(self, trial: Trial, outcome: Outcome) -> Trial:
         earlier = sum(one.steps for one in self._by_candidate[trial.candidate])
         steps = max(outcome.steps - earlier, 0)
-        trial = replace(trial, steps=steps, seconds=outcome.seconds, ended=datetime.now())
+        own = steps / outcome.steps if outcome.started_over and outcome.steps else 1.0
+        trial = replace(trial, steps=steps, seconds=own * outcome.seconds, ended=datetime.now())
         if outcome.error:
             return replace(trial, error=outcome.error)
         # A pruned run alone gives its trial's score, since a mean would hide how bad it was.

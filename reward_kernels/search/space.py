@@ -1,16 +1,19 @@
 """The search space: the parameters of a reward, a learner and the envs, by path."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from reward_kernels.core.errors import InputError
-from reward_kernels.core.parameters import Label, Parameter
+from reward_kernels.core.parameters import Label, Parameter, Range
 from reward_kernels.core.values import Pick, Value
 from reward_kernels.envs.making import Env
 from reward_kernels.learners.training import Learner
 from reward_kernels.rewards.reward import Reward
 
 Params = Mapping[str, Label]
+
+# The parameter in which a schedule may set the length of a training run.
+STEPS = "learner.steps"
 
 
 class Space:
@@ -79,6 +82,25 @@ class Space:
     def _resolve(self, pick: Pick) -> tuple[Reward, Learner]:
         reward, learner = self.reward.resolve(pick), self.learner
         return reward, learner.resolve(pick, "learner") if isinstance(learner, Value) else learner
+
+
+class SpaceOfLengths(Space):
+    """A space in which a schedule sets each candidate's `STEPS`, up to `most`.
+
+    A candidate that is drawn has the learner's own steps.
+    """
+
+    def __init__(self, reward: Reward, learner: Any, most: int) -> None:
+        super().__init__(reward, learner)
+        self._least = learner.steps
+        self.parameters[STEPS] = Range(self._least, most + 1, log=True, integer=True)
+
+    def draw(self, pick: Pick) -> dict[str, Label]:
+        return {**super().draw(pick), STEPS: self._least}
+
+    def at(self, params: Params) -> tuple[Reward, Learner]:
+        reward, learner = super().at(params)
+        return reward, cast(Any, learner).replace(steps=params[STEPS])
 
 
 def _env_path(path: str) -> str:

@@ -89,12 +89,18 @@ class Study(Value):
         return any(map(_is_searched, self._given))
 
     @property
+    def grows(self) -> bool:
+        """Whether the schedule chooses the length of a training run, and so keeps its own time."""
+        return hasattr(self.schedule, "with_lengths")
+
+    @property
     def _given(self) -> tuple[Any, ...]:
         return self.env if isinstance(self.env, tuple) else (self.env,)
 
     def space(self) -> Space:
         """What the study searches. A schedule may widen it."""
-        return getattr(self.schedule, "space", Space)(self.reward, self.learner).on(self._given)
+        space = getattr(self.schedule, "space", Space)(self.reward, self.learner)
+        return self._with_lengths(space).on(self._given)
 
     def baseline_space(self) -> Space:
         """The env's own reward, with the same tuning of the learner.
@@ -106,7 +112,10 @@ class Study(Value):
         offsets = [ends for _, term in self.reward.all_terms() if (ends := term.offsets())]
         if offsets and hasattr(learner, "with_wider_initial_values"):
             learner = learner.with_wider_initial_values(offsets)
-        return Space(Reward(), learner).on(self.envs)
+        return self._with_lengths(Space(Reward(), learner)).on(self.envs)
+
+    def _with_lengths(self, space: Space) -> Space:
+        return self.schedule.with_lengths(space) if self.grows else space
 
 
 def _is_searched(env: Any) -> bool:

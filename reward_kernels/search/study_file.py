@@ -7,7 +7,10 @@ from typing import Any
 
 from reward_kernels.core import files, serialization
 from reward_kernels.core.errors import InputError
-from reward_kernels.search.schedulers.hyperband import rounds  # noqa: F401  (so that a file can name it)
+
+# The schedules are imported so that a file can name them.
+from reward_kernels.search.schedulers.growing.rounds import Growing  # noqa: F401
+from reward_kernels.search.schedulers.hyperband.rounds import Hyperband  # noqa: F401
 from reward_kernels.search.study import Study
 
 FORMAT = 1

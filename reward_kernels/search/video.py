@@ -3,6 +3,7 @@
 import contextlib
 import inspect
 import io
+import os
 import time
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -51,6 +52,8 @@ class Video(NamedTuple):
 
     def gif(self) -> bytes:
         """One episode of each policy. One that ends sooner stays on its last frame."""
+        # Only a worker films. Pygame would otherwise look for a display, and complain of none.
+        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
         clips = {}
         for caption, packed in self.policies.items():
             policy, generators = packed.unpacked(), GlobalGenerators(self.seed)

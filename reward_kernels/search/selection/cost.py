@@ -19,6 +19,8 @@ _FEW_FINALISTS = 4
 # Time never leaves a look fewer seeds than a costly study has by default, without limits or with.
 _FEWEST_SEEDS, _FEWEST_FOR_LIMITS = 5, 8
 _SHRINK = 0.8
+# The fraction of the time that validation, the decision and testing may claim from the searches.
+_SELECTION = 0.5
 # The audits, the video and the report are allowed these seconds, and this fraction of the time.
 _CLOSING_SECONDS, _CLOSING_FRACTION = 5.0, 0.03
 # On a busy machine they get twice the time that the study took to open, up to this fraction.
@@ -35,18 +37,46 @@ def leader_count(finalists: int) -> int:
     return max(2, finalists // 4) if finalists > _FEW_FINALISTS else 0
 
 
-def selection_seconds(plan: Plan, clock: Clock, looks: int, *, is_tuned: bool) -> float:
-    """The time from the end of the searches to the end of the study, with this many looks."""
+def selection_seconds(
+    plan: Plan, clock: Clock, looks: int, *, is_tuned: bool, scale: float = 1.0
+) -> float:
+    """The time from the end of the searches to the end of the study, with this many looks.
+
+    Args:
+        scale: How many times as long the training runs are as those that the clock has timed.
+    """
     sides = [plan.finalists, plan.finalists if is_tuned else 1]
     front = plan.finalists // 3 if len(plan.objectives) > 1 else 0
     stages = [
-        sum(sides) * validation_seeds(plan),
+        sum(sides) * validation_seeds(plan) * (plan.finalists > 1),
         sum(map(leader_count, sides)) * validation_seeds(plan),
         *[(2 + is_tuned) * plan.seeds["race"]] * looks,
         (2 + front) * plan.seeds["report"],
         2,  # The policies that are handed back.
     ]
-    return sum(map(clock.seconds, stages)) + _closing_seconds(clock)
+    return scale * sum(map(clock.seconds, stages)) + _closing_seconds(clock)
+
+
+def least_selection(
+    study: Study,
+    plan: Plan,
+    clock: Clock,
+    looks: int = 1,
+    is_tuned: bool = True,
+    scale: float = 1.0,
+) -> float:
+    """The time of the smallest plan. A limit is shown to hold only on the seeds of all looks."""
+    *_, smallest = smaller_plans(study, plan)
+    looks = LOOKS if plan.constraints else looks
+    is_tuned &= bool(study.baseline_space().parameters)
+    return selection_seconds(smallest, clock, looks, is_tuned=is_tuned, scale=scale)
+
+
+def selection_reserve(study: Study, plan: Plan, clock: Clock) -> float:
+    """The time that the searches leave for the selection."""
+    whole = selection_seconds(plan, clock, LOOKS, is_tuned=bool(study.baseline_space().parameters))
+    allowed = _SELECTION * clock.time_added_since("search")
+    return max(min(whole, allowed), least_selection(study, plan, clock))
 
 
 def smaller_plans(study: Study, plan: Plan) -> Iterator[Plan]:

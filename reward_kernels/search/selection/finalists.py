@@ -15,6 +15,7 @@ from reward_kernels.search.ranking import preferred, undominated
 from reward_kernels.search.run_curves import bins_for
 from reward_kernels.search.search import Search
 from reward_kernels.search.space import Params
+from reward_kernels.search.trials import Trial
 
 # Opens a stage of some number of jobs, and gives the function that counts finished ones.
 Stage = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
@@ -45,7 +46,16 @@ class Finalist:
 
 
 def finalists(search: Search) -> list[Finalist]:
-    """The most promising distinct trials: in turn the preferred ones, and those on the front.
+    """The most promising distinct trials."""
+    best = search.study.schedule.finalists(search) if search.study.grows else _promising(search)
+    return [
+        Finalist(t.params, None if search.baseline else t.number, search.baseline)
+        for t in best[: search.plan.finalists]
+    ]
+
+
+def _promising(search: Search) -> list[Trial]:
+    """In turn the preferred trials, and those on the front.
 
     With limits, the front trades the objectives against the room that a trial leaves to each.
     """
@@ -59,10 +69,7 @@ def finalists(search: Search) -> list[Finalist]:
     front = sorted(undominated(np.hstack([costs, room])).tolist(), key=order.index)
     spread = np.linspace(0, len(front) - 1, plan.finalists // 2).round().astype(int)
     chosen = list(dict.fromkeys([order[0], *(front[i] for i in spread), *order]))
-    best = (distinct[index] for index in chosen[: plan.finalists])
-    return [
-        Finalist(t.params, None if search.baseline else t.number, search.baseline) for t in best
-    ]
+    return [distinct[index] for index in chosen]
 
 
 class FinalistRunner:

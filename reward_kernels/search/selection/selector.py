@@ -58,6 +58,7 @@ class Selector:
         self._time = Timekeeper(search, tuning, self._runner.notes)
         self._audits: dict[Finalist, Audit | None] = {}
         self._validation: Runs = {}
+        self._first_look: Runs = {}
 
     def result(self) -> Result:
         """Validate, audit, decide and test."""
@@ -92,7 +93,17 @@ class Selector:
         """The best baseline, and the shaped finalists in the order in which they may challenge."""
         count = validation_seeds(self._plan)
         sides = [finalists(self._tuning) or [Finalist({}, None, True)], finalists(self._search)]
-        runs = self._validation = self._runner.validate("Validate", sides[0] + sides[1], count)
+        study = self._search.study
+        if sides[1] and study.grows and study.schedule.is_tied(self._tuning):
+            # The challenger's hyperparameters are then as good as any, and save a rival's runs.
+            sides[0] = [Finalist(sides[1][0].params, None)]
+        if len(sides[0]) == len(sides[1]) == 1:
+            # With nothing to choose, these seeds can be the decision's first.
+            field, count = self._field(*sides[0], *sides[1]), self._test.looks[0]
+            runs = self._first_look = self._runner.validate("Decide", field, count)
+        else:
+            runs = self._runner.validate("Validate", sides[0] + sides[1], count)
+        self._validation = runs
         if sides[1] and not runs.keys() & sides[1]:
             raise InputError(f"Every finalist failed. {self._runner.notes[-1]}")
         sides = [self._ranked({one: runs[one] for one in side if one in runs}) for side in sides]
@@ -105,6 +116,14 @@ class Selector:
         # One that leads on a later objective, at too great a cost, must not take a winner's place.
         sides[1].sort(key=lambda one: not self._test.may_win(runs[one], [runs[baseline]], 0.0))
         return baseline, sides[1]
+
+    def _field(self, baseline: Finalist, challenger: Finalist | None) -> list[Finalist]:
+        """The baseline, the challenger's learner without shaping if it differs, the challenger."""
+        if challenger is None:
+            return [baseline]
+        if self._built(challenger)[1] == self._built(baseline)[1]:
+            return [baseline, challenger]
+        return [baseline, Finalist(challenger.params, None), challenger]
 
     def _ranked(self, runs: Runs) -> list[Finalist]:
         """From best to worst: those that clearly meet the limits, then those that come nearest."""
@@ -141,15 +160,15 @@ class Selector:
 
     def _decide(self, baseline: Finalist, challenger: Finalist | None) -> _Verdict | None:
         """Run the sequential test on fresh seeds. None means that the challenger failed."""
-        test, rivals = self._test, [baseline]
-        if challenger and self._built(challenger)[1] != self._built(baseline)[1]:
-            rivals.append(Finalist(challenger.params, None))
+        test, first = self._test, self._first_look if challenger else {}
+        field = list(first) or self._field(baseline, challenger)
+        rivals = [one for one in field if one is not challenger]
         runs: Runs = {}
-        field, grounds, seeds = [*rivals, *filter(None, [challenger])], None, 0
+        grounds, seeds = None, 0
         for look in test.looks if challenger or self._plan.constraints else ():
             if seeds and not self._time.allows_look(challenger, len(field), seeds, look):
                 break
-            more = self._runner.validate("Decide", field, look - seeds)
+            more = (not seeds and first) or self._runner.validate("Decide", field, look - seeds)
             if len(more) < len(field):
                 return None
             runs = {one: np.vstack([runs[one], new]) if seeds else new for one, new in more.items()}

@@ -1,0 +1,1 @@
+"""A schedule whose training runs grow longer until a candidate has learned."""
