@@ -1,61 +1,73 @@
-"""`tune --env` with no configuration: how much sooner its reward learns, and what a study costs.
+"""`tune --env` with no configuration: what its reward learns, how soon, and what a study costs.
 
-    python -m benchmarks any_env [--seed S] [--workers W] [--out DIR] [ENV ...]
+    python -m benchmarks any_env [--seeds S ...] [--time T] [--out DIR] [SET or ENV ...]
 
-Each study is the command itself, in a process of its own. Its best and its baseline then train on
-seeds that no study uses. By default it runs seven envs, which need minigrid, lbforaging, mpe2 and
-the sb3 extra.
+The sets are `small`, `hard` and `held-out`. Each study is the command itself, in a process of its
+own, and all results are those of its test seeds. The last two sets need the `benchmarks` extra.
 """
 
+import csv
 import json
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections import defaultdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import psutil
-from gymnasium.spaces import Discrete
 from scipy.optimize import isotonic_regression
 
-import reward_kernels as rk
 from benchmarks.harness.tables import print_header, print_row
-from reward_kernels.core import serialization
+from reward_kernels.interaction.task import Task
 from reward_kernels.search.ranking import Score
 from reward_kernels.wrappers.time_limit import limited
 from reward_kernels.wrappers.views import as_parallel
 
-ENVS = (
-    "FrozenLake8x8-v1",
-    "Taxi-v4",
-    "CliffWalking-v1",
-    "minigrid:MiniGrid-DoorKey-6x6-v0",
-    "MountainCar-v0",
-    "lbforaging:Foraging-5x5-2p-1f-coop-v3",
-    "mpe2:simple_spread_v4",
-)
-# A study's own seeds are all above 2**29.
-FIRST_SEED = 2000
-SEEDS = {"QLearning": 30, "PPO": 6, "SB3": 6}
-FLOOR_STEPS = 24_000
-WINDOW = 20
-RESAMPLES = 2000
+# The return to reach in each env of the `hard` set, on which the proposal was developed. A team's
+# is the mean over its agents. Elsewhere it is 90% of the way from random play to the better side.
+TARGETS = {
+    "envpool:MiniGrid-DoorKey-8x8-v0": 0.85,
+    "envpool:MiniGrid-KeyCorridorS3R3-v0": 0.75,
+    "minigrid:MiniGrid-MultiRoom-N4-S5-v0": 0.5,
+    "envpool:MiniGrid-UnlockPickup-v0": 0.8,
+    "envpool:MountainCar-v0": -120,
+    "envpool:MountainCarContinuous-v0": 90,
+    "envpool:PointMaze_Medium-v3": None,
+    "rware:rware-tiny-2ag-v2": 5,
+    "envpool:MiniGrid-ObstructedMaze-2Dlh-v0": 0.5,
+}
+SETS = {
+    "small": ("FrozenLake8x8-v1", "Taxi-v4", "CliffWalking-v1"),
+    "hard": tuple(TARGETS),
+    # No part of the proposal may be developed on these.
+    "held-out": (
+        "envpool:MiniGrid-LavaCrossingS9N3-v0",
+        "envpool:MiniGrid-RedBlueDoors-8x8-v0",
+        "envpool:CartpoleSwingupSparse-v1",
+        "envpool:BallInCupCatch-v1",
+        "envpool:FetchReach-v4",
+        "lbforaging:Foraging-10x10-2p-1f-coop-v3",
+    ),
+}
+RANDOM_STEPS, LONGEST_EPISODE = 10_000, 1000
 QUICK = {"envs": ["FrozenLake-v1"], "workers": 0}
 
 
 class Cost(NamedTuple):
+    minutes: float
     cpu_minutes: float
     peak_gb: float
 
 
-def run_study(env: str, seed: int, workers: int, folder: Path, quick: bool) -> Cost:
+def run_study(env: str, seed: int, folder: Path, settings: Any) -> Cost:
     """Run the command, and watch its whole tree of processes."""
     command = [sys.executable, "-c", "from reward_kernels.cli import main; main()", "tune"]
-    options = ["--env", env, "--out", folder, "--seed", seed, "--workers", workers]
-    options += ["--trials", 2] * quick
+    options = ["--env", env, "--out", folder, "--seed", seed, "--workers", settings.workers]
+    options += ["--trials", 2] * settings.quick + ["--time", settings.time] * bool(settings.time)
+    started = time.monotonic()
     process = psutil.Popen([*command, *map(str, options)], stdout=sys.stderr)
     seconds, peak = {}, 0
     while process.poll() is None:
@@ -68,133 +80,100 @@ def run_study(env: str, seed: int, workers: int, folder: Path, quick: bool) -> C
         time.sleep(0.5)
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, command)
-    return Cost(sum(seconds.values()) / 60, peak / 1e9)
+    return Cost((time.monotonic() - started) / 60, sum(seconds.values()) / 60, peak / 1e9)
 
 
-def floor(env_id: str, max_length: int | None) -> float:
-    """The better of random play and the best constant action: for a Box, its middle or a corner."""
-    env = rk.Env(env_id)()
-    env = as_parallel(limited(env, max_length) if max_length else env)
-    space = env.action_space(env.possible_agents[0])
+def random_return(env_id: str) -> float:
+    """The mean return of random play."""
+    env = as_parallel(limited(Task(env_id).make(), LONGEST_EPISODE))
     for number, agent in enumerate(env.possible_agents):
         env.action_space(agent).seed(number)
-    if isinstance(space, Discrete):
-        constants = list(range(space.start, space.start + space.n))
-    else:
-        constants = [space.low, (space.low + space.high) / 2, space.high]
-
-    def at_random(agent: Any, info: dict[str, Any]) -> Any:
-        return env.action_space(agent).sample(info.get("action_mask"))
-
-    def mean_return(act: Callable[[Any, Any], Any], steps: int) -> float:
-        total, episodes = 0.0, 0
-        while steps > 0:
-            _, infos = env.reset(seed=FIRST_SEED + episodes)
-            episodes += 1
-            while env.agents:
-                _, rewards, _, _, infos = env.step({a: act(a, infos[a]) for a in env.agents})
-                total, steps = total + sum(rewards.values()), steps - 1
-        return total / episodes / len(env.possible_agents)
-
-    policies = [at_random, *(lambda *_, action=action: action for action in constants)]
-    best = max(policies, key=lambda act: mean_return(act, FLOOR_STEPS // 6))
-    return mean_return(best, FLOOR_STEPS)
+    total, episodes, steps = 0.0, 0, 0
+    while steps < RANDOM_STEPS:
+        _, infos = env.reset(seed=episodes)
+        episodes += 1
+        while env.agents:
+            actions = {
+                a: env.action_space(a).sample(infos[a].get("action_mask")) for a in env.agents
+            }
+            _, rewards, _, _, infos = env.step(actions)
+            total, steps = total + sum(rewards.values()), steps + 1
+    return total / episodes / len(env.possible_agents)
 
 
-def rising(returns: np.ndarray) -> np.ndarray:
-    """The best non-decreasing fit, which smooths with no window to choose."""
-    return isotonic_regression(returns).x
+def curves_of(folder: Path) -> dict[str, list[np.ndarray]]:
+    """For the baseline and the best, each test run's steps and its smoothed training returns.
+
+    The smoothing is the best non-decreasing fit, which has no window to choose.
+    """
+    points = defaultdict(list)
+    with (folder / "curves.csv").open(newline="") as file:
+        for row in csv.DictReader(file):
+            points[row["candidate"], row["seed"]].append([row["env_steps"], row["return"]])
+    curves = defaultdict(list)
+    for (candidate, _), rows in points.items():
+        steps, returns = np.array(rows, float).T
+        curves[candidate].append(np.array([steps, isotonic_regression(returns).x]))
+    return {"baseline": curves["baseline"], "best": curves["best"] or curves["baseline"]}
 
 
-def windowed(returns: np.ndarray) -> np.ndarray:
-    """The mean of the last `WINDOW` episodes, once there are that many."""
-    means = np.convolve(returns, np.ones(WINDOW) / WINDOW, "valid")
-    return np.append(np.full(WINDOW - 1, -np.inf), means)
+def steps_to(level: float, curves: list[np.ndarray]) -> tuple[float, int]:
+    """The mean steps to `level`, and the runs that never got there, which count with all theirs."""
+    hits = [np.flatnonzero(returns >= level) for _, returns in curves]
+    steps = [curve[0, hit[0] if len(hit) else -1] for curve, hit in zip(curves, hits, strict=True)]
+    return float(np.mean(steps)), sum(not len(hit) for hit in hits)
 
 
-def steps_to(level: float, runs: list[rk.Run], smooth: Callable[[Any], Any]) -> np.ndarray:
-    """Each run's steps until it reached `level`. One that never did counts as all its steps."""
-    hits = [np.flatnonzero(smooth(run.returns) >= level) for run in runs]
-    return np.array([r.ends[h[0]] if len(h) else r.steps for r, h in zip(runs, hits, strict=True)])
+def shown(score: dict[str, float]) -> str:
+    return f"{score['mean']:.3g} ± {score['high'] - score['mean']:.2g}"
 
 
-def ratio(best: np.ndarray, baseline: np.ndarray) -> Score:
-    """The ratio of the means, with a 95% bootstrap confidence interval over seeds."""
-    picks = np.random.default_rng(0).integers(len(best), size=(RESAMPLES, len(best)))
-    ratios = best[picks].mean(axis=1) / baseline[picks].mean(axis=1)
-    return Score(best.mean() / baseline.mean(), *np.quantile(ratios, [0.025, 0.975]))
-
-
-def learning_row(env: str, result: dict[str, Any], quick: bool) -> list[str]:
-    sides = []
-    for name in ("baseline", "best"):
-        reward, learner = (
-            serialization.decode(result[name][part]) for part in ("reward", "learner")
-        )
-        count = 2 if quick else SEEDS[type(learner).__name__]
-        sides.append(rk.evaluate(env, reward, learner, range(FIRST_SEED, FIRST_SEED + count)))
-    finals = [Score.of(list(map(rk.Objective("final_return"), runs))) for runs in sides]
-    low = floor(env, learner.max_length)
-    level = low + 0.9 * (max(final.mean for final in finals) - low)
-    row = [f"{low:.3g}", *(f"{one.mean:.3g} ± {one.high - one.mean:.2g}" for one in finals)]
-    if max(final.low for final in finals) <= low:
-        return [*row, "", "", "", "", "neither beats the floor"]
-    baseline, best = steps = [steps_to(level, runs, rising) for runs in sides]
-    for runs, each in zip(sides, steps, strict=True):
-        never = sum(rising(run.returns)[-1] < level for run in runs)
-        row.append(f"{each.mean():,.0f}" + f" ({never} of {len(runs)} never)" * bool(never))
-    both = ratio(best, baseline), ratio(*(steps_to(level, runs, windowed) for runs in sides[::-1]))
-    verdict = "win" if both[0].mean <= 0.5 else "worse" if both[0].low > 1 else "no win"
-    return [*row, *("{:.2g} ({:.2g} to {:.2g})".format(*one) for one in both), verdict]
-
-
-def cost_row(result: dict[str, Any], cost: Cost) -> list[str]:
-    best = result["best"]
-    return [
-        best["learner"].get("algorithm", "tabular Q"),
+def row_of(env: str, folder: Path, cost: Cost) -> tuple[list[str], float]:
+    """A study's row, and the ratio of its best's steps to its baseline's."""
+    result, curves = json.loads((folder / "result.json").read_text()), curves_of(folder)
+    scores = [result[side]["scores"] for side in curves]
+    if (level := TARGETS.get(env)) is None:
+        low = random_return(env)
+        level = low + 0.9 * (max(np.mean([c[1, -1] for c in one]) for one in curves.values()) - low)
+    (before, _), (after, _) = both = [steps_to(level, one) for one in curves.values()]
+    count, best = len(curves["best"]), result["best"]
+    row = [
+        *(shown(next(iter(one.values()))) for one in scores),
+        f"{level:.3g}",
+        *(f"{mean:,.0f}" + f" ({never} of {count} never)" * bool(never) for mean, never in both),
         ", ".join(f"`{name}`" for name in best["reward"]["terms"]) or "none",
-        {None: "", True: "ok", False: "refused"}[best["audit"] and best["audit"]["ok"]],
-        f"{result['trials']}",
+        f"{np.mean([steps[-1] for steps, _ in curves['best']]):,.0f}",
         f"{sum(result['steps'].values()) / 1e6:,.1f}",
-        f"{cost.cpu_minutes:.1f}",
+        f"{cost.minutes:.1f}, {cost.cpu_minutes:.1f}",
         f"{cost.peak_gb:.1f}",
     ]
-
-
-def print_table(header: str, rows: list[list[str]]) -> None:
-    print()
-    print_header(header)
-    for row in rows:
-        print_row(*row)
+    for column, one in enumerate(scores):
+        row[column] += f"; success {shown(one['success_rate'])}" if "success_rate" in one else ""
+    return row, after / before
 
 
 def arguments(parser):
-    parser.add_argument("envs", nargs="*", default=ENVS, metavar="ENV")
-    parser.add_argument("--seed", type=int, default=201, help="the studies' seed")
-    parser.add_argument(
-        "--out", type=Path, help="keep the studies here; one that resumes costs less"
-    )
+    parser.add_argument("envs", nargs="*", default=["small"], metavar="SET or ENV")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[301], help="one study for each")
+    parser.add_argument("--time", help="each study's time; by default the command's")
+    parser.add_argument("--out", type=Path, help="keep the studies in this folder")
     parser.add_argument("--workers", type=int, default=2)
 
 
 def main(options):
-    learning, costs = [], []
-    for env in options.envs:
+    print_header(
+        "Env | Seed | Return, baseline | Return, best | Level | Steps, baseline | Steps, best | "
+        "Terms | Steps of a run | Million steps in all | Minutes: wall, CPU | Peak GB"
+    )
+    ratios = defaultdict(list)
+    for env in (env for name in options.envs for env in SETS.get(name, [name])):
         name = env.rpartition(":")[2]
-        with tempfile.TemporaryDirectory() as scratch:
-            folder = Path(options.out or scratch, name)
-            cost = run_study(env, options.seed, options.workers, folder, options.quick)
-            result = json.loads((folder / "result.json").read_text())
-        print(cost, file=sys.stderr)
-        learning.append([f"`{name}`", *learning_row(env, result, options.quick)])
-        costs.append([f"`{name}`", *cost_row(result, cost)])
-    print_table(
-        "Env | Floor | Final, baseline | Final, best | Steps, baseline | Steps, best | Ratio | "
-        f"Ratio, by a window of {WINDOW} | Verdict",
-        learning,
-    )
-    print_table(
-        "Env | Learner | Terms of the best | Audit | Trials | Million env steps | CPU minutes | "
-        "Peak GB",
-        costs,
-    )
+        for seed in options.seeds:
+            with tempfile.TemporaryDirectory() as scratch:
+                folder = Path(options.out or scratch, f"{name}-{seed}")
+                row, ratio = row_of(env, folder, run_study(env, seed, folder, options))
+            print_row(f"`{name}`", seed, *row)
+            ratios[name].append(ratio)
+    for name, each in ratios.items() if len(options.seeds) > 1 else ():
+        mean, low, high = np.exp(Score.of(np.log(each)))
+        print(f"{name}: {mean:.2g} of the baseline's steps ({low:.2g} to {high:.2g} over studies).")

@@ -20,6 +20,7 @@ from reward_kernels.learners.tabular.q_learning import QLearning
 from reward_kernels.learners.trainer.learner import Trainer
 from reward_kernels.learners.training import Learner, evaluate, train
 from reward_kernels.rewards.control import ActionRate, Tolerance
+from reward_kernels.rewards.exploration import Exploration
 from reward_kernels.rewards.fading import Bonus, Novelty
 from reward_kernels.rewards.feature import Difference, Feature, FirstActive
 from reward_kernels.rewards.milestones import Once, Stages
@@ -38,8 +39,10 @@ if TYPE_CHECKING:
     from reward_kernels.auditing.auditor import audit
     from reward_kernels.auditing.findings import Audit
     from reward_kernels.search.result import Candidate, Result
+    from reward_kernels.search.schedulers.growing.rounds import Growing
     from reward_kernels.search.schedulers.hyperband.rounds import Hyperband
     from reward_kernels.suggesting.candidates import suggest
+    from reward_kernels.suggesting.progress import fit_potential
     from reward_kernels.tuning.proposal import tune_env
     from reward_kernels.tuning.study_run import tune
 
@@ -47,10 +50,12 @@ if TYPE_CHECKING:
 _LAZY = {
     "Audit": "auditing.findings",
     "Candidate": "search.result",
+    "Growing": "search.schedulers.growing.rounds",
     "Hyperband": "search.schedulers.hyperband.rounds",
     "Result": "search.result",
     "ShapingCallback": "learners.sb3.callback",
     "SkipIdle": "learners.sb3.idle",
+    "fit_potential": "suggesting.progress",
     "audit": "auditing.auditor",
     "suggest": "suggesting.candidates",
     "tune": "tuning.study_run",
@@ -71,9 +76,11 @@ __all__ = [
     "Env",
     "Evaluation",
     "Event",
+    "Exploration",
     "Feature",
     "FirstActive",
     "FixedOpponents",
+    "Growing",
     "Hyperband",
     "Inequity",
     "Info",
@@ -104,6 +111,7 @@ __all__ = [
     "batched",
     "envs",
     "evaluate",
+    "fit_potential",
     "kernels",
     "load_policy",
     "set_weights",

@@ -39,7 +39,8 @@ def tune(
     ] = None,
     trials: Annotated[int | None, typer.Option(help="Overrides the study file's trials.")] = None,
     time: Annotated[
-        str | None, typer.Option(metavar="30m", help="The wall time for the whole study.")
+        str | None,
+        typer.Option(metavar="30m", help="The whole study's wall time (--env: 10m)."),
     ] = None,
     seed: Seed = None,
     workers: Annotated[int | None, typer.Option(help="Processes; by default one per core.")] = None,

@@ -30,7 +30,10 @@ def shrink_budgets():
     def small_study(study, **options):
         if hasattr(study.learner, "steps"):
             study = study.replace(learner=study.learner.replace(steps=STUDY_STEPS))
-        study = study.replace(trials=8 if study.schedule else 2, finalists=1, seeds=SEEDS)
+        if study.grows:
+            study = study.replace(schedule=rk.Growing(candidates=2, most_steps=STUDY_STEPS))
+        trials = 8 if isinstance(study.schedule, rk.Hyperband) else 2
+        study = study.replace(trials=trials, finalists=1, seeds=SEEDS)
         return run_study(study, **{**options, "workers": 0})
 
     def short_train(env, reward, learner, *args, **options):

@@ -13,12 +13,6 @@ from reward_kernels.core.code import is_ours
 
 SITE_BUILDER = Path(__file__).parents[1] / ".ci/site/build.py"
 
-# TO BE EMPTIED: names in suggesting/ and tuning/proposal.py whose docstrings are incomplete.
-INCOMPLETE = {
-    *("suggest", "tune_env", "Suggestion"),
-    *("Distance", "Entry", "Failed", "Quadratic", "Region", "Risk"),
-}
-
 
 def entries(docstring, section):
     """The names that a section of a Google-style docstring lists."""
@@ -83,7 +77,7 @@ def test_every_public_parameter_is_documented():
         if inspect.isclass(item) or inspect.isfunction(item)
     }
     assert {("reward_kernels", "shape"), ("reward_kernels.envs.traffic", "load")} <= set(found)
-    wrong = {fault for (_, name), own in found.items() if name not in INCOMPLETE for fault in own}
+    wrong = {fault for own in found.values() for fault in own}
     assert not wrong, "\n".join(sorted(wrong))
 
 

@@ -1,14 +1,13 @@
 """Proposing a reward from an env alone. These are the values that a suggested reward holds."""
 
-from reward_kernels.suggesting.readers import (
+from reward_kernels.suggesting.network import Network
+from reward_kernels.suggesting.readers import Distance, GridCell, Hops, Risk
+from reward_kernels.suggesting.stored_readers import (
     Agreed,
-    Distance,
     Entry,
     Failed,
-    Hops,
     Quadratic,
     Region,
-    Risk,
     Unmoved,
 )
 from reward_kernels.suggesting.suggestion import Suggestion
@@ -18,7 +17,9 @@ __all__ = [
     "Distance",
     "Entry",
     "Failed",
+    "GridCell",
     "Hops",
+    "Network",
     "Quadratic",
     "Region",
     "Risk",

@@ -1,4 +1,4 @@
-"""The learner and the budget that suit an explored env. Timing decides none of it."""
+"""The learner and the budget that suit an explored env. Timing decides neither."""
 
 import math
 from typing import Any, NamedTuple
@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from reward_kernels.core.errors import require_sb3
-from reward_kernels.core.parameters import Range
+from reward_kernels.core.parameters import Choice, Range
 from reward_kernels.envs.population import PopulationEnv
 from reward_kernels.interaction.encoding import SMALLEST_CNN_INPUT, is_image
 from reward_kernels.interaction.slots import takes_turns
@@ -21,22 +21,27 @@ from reward_kernels.learners.tabular.q_learning import QLearning
 from reward_kernels.mdp.model import Model
 from reward_kernels.rewards.term import NeedsLiveEnv
 from reward_kernels.suggesting.candidate_term import span
-from reward_kernels.suggesting.exploration import MAX_LENGTH, spaces_of
 from reward_kernels.suggesting.profile import RewardProfile
+from reward_kernels.suggesting.survey import FEW_OBSERVATIONS, MAX_LENGTH, spaces_of
 from reward_kernels.wrappers.layering import is_wrapped
 
 # The most steps of a training run, summed over the agents, on each backend.
 _COMPILED_RUN_STEPS = 1_000_000
 _LIVE_RUN_STEPS = 120_000
-_PPO_RUN_STEPS = 60_000
-_SLOW_PPO_RUN_STEPS = 48_000  # With several agents or a CNN, whose steps cost far more.
+# The least steps of PPO's first training runs, and those where a pool of rivals trains as long.
+_FIRST_STEPS, _RIVAL_STEPS = 16_000, 48_000
 # What a search on the live env may spend, and its baseline's again.
 _LIVE_SEARCH = 1_200_000
-# The most observations for which tabular Q is chosen where it must step the env itself.
-_FEW = 2000
 _SHORTEST_BOUND = 200
 _SLOTS = 16
-_ROLLOUT = 512
+# The least and the most steps between two updates.
+_ROLLOUTS = 512, 4096
+# From this many steps on, a sparse reward needs a higher discount and λ to reach back.
+_LONG_EPISODE = 400
+# A network with more inputs than this needs smaller steps and larger minibatches to stay stable.
+_NARROW = 32
+# One-hot inputs are tried up to this many columns, beyond which they slow every step.
+_MOST_ONE_HOT = 512
 # A step costs about double where an observation has this many entries.
 _WIDE = 1000
 # A population's agents step as arrays, for this fraction of the cost.
@@ -50,6 +55,7 @@ class LearnerChoice(NamedTuple):
         name, run_length: The learner and the length of its training run, in words.
         objective: The objective that judges what it has learned in the end.
         why: The reason for this learner.
+        trials: How many trials; None where the training runs grow for as long as time allows.
         terms: How many terms that many trials can search; None for all.
     """
 
@@ -58,19 +64,19 @@ class LearnerChoice(NamedTuple):
     run_length: str
     objective: str
     why: str
-    trials: int
+    trials: int | None
     terms: int | None
-    finalists: int
+    finalists: int | None
     seeds: dict[str, int]
 
 
 def training_for(task: Task, seen: RewardProfile) -> LearnerChoice:
     """Tabular Q where the states are few, and else PPO."""
     actions = [leaf for space in spaces_of(task, "action") for leaf in leaves(space)]
-    count = f"{len(seen.exploration.names):,} distinct observations"
+    count = f"{len(seen.survey.names):,} distinct observations"
     if any(isinstance(leaf, spaces.Box) for leaf in actions):
         return _deep(task, seen, "the actions are continuous")
-    if not seen.exploration.whole:
+    if not seen.survey.whole:
         return _deep(task, seen, "the observations are continuous")
     if isinstance(task.sample, FirstCopy):
         return _deep(task, seen, "the env is a vector env")
@@ -80,7 +86,7 @@ def training_for(task: Task, seen: RewardProfile) -> LearnerChoice:
         learner, _ = _tabular(task, seen, rows, _COMPILED_RUN_STEPS)
         seeds = {"search": 4, "race": 24, "report": 20}
         return _with_tabular(learner, "the env has an exact table", 400, None, 8, seeds)
-    if seen.exploration.recurring and len(seen.exploration.names) <= _FEW:
+    if seen.survey.recurring and len(seen.survey.names) <= FEW_OBSERVATIONS:
         return _live(task, seen, f"the env showed only {count}")
     return _deep(task, seen, f"the env showed {count}, which is too many for a table")
 
@@ -103,10 +109,10 @@ def _table_rows(task: Task) -> int:
 
 def _bound(task: Task, seen: RewardProfile) -> int | None:
     """Where to cut episodes, if the env does not: well beyond the shortest way to a reward."""
-    longest = max(step.length for step in seen.exploration.log)
+    longest = max(step.length for step in seen.survey.log)
     if task.time_limit and longest <= task.time_limit:
         return None
-    if not seen.exploration.endless or not seen.rewarded.any():
+    if not seen.survey.endless or not seen.rewarded.any():
         return MAX_LENGTH
     return int(np.clip(10 * seen.length[seen.rewarded].min(), _SHORTEST_BOUND, MAX_LENGTH))
 
@@ -114,13 +120,13 @@ def _bound(task: Task, seen: RewardProfile) -> int | None:
 def _random_length(task: Task, seen: RewardProfile) -> float:
     """About how long a naive learner's episodes are."""
     limit = _bound(task, seen) or task.time_limit or MAX_LENGTH
-    lengths = seen.exploration.lengths
-    return limit if seen.exploration.endless or not lengths else min(float(np.mean(lengths)), limit)
+    lengths = seen.survey.lengths
+    return limit if seen.survey.endless or not lengths else min(float(np.mean(lengths)), limit)
 
 
 def _live(task: Task, seen: RewardProfile, why: str, fraction: float = 1.0) -> LearnerChoice:
     cost = fraction * step_cost(task)
-    learner, steps = _tabular(task, seen, len(seen.exploration.names), _LIVE_RUN_STEPS / cost)
+    learner, steps = _tabular(task, seen, len(seen.survey.names), _LIVE_RUN_STEPS / cost)
     trials = int(np.clip(_LIVE_SEARCH / (steps * cost), 20, 80))
     seeds = {"search": 1, "race": 6, "report": 8}
     return _with_tabular(learner, why, trials, 3 + trials // 30, 4, seeds)
@@ -154,36 +160,52 @@ def _tabular(task: Task, seen: RewardProfile, rows: int, most: float) -> tuple[Q
 
 
 def _deep(task: Task, seen: RewardProfile, why: str) -> LearnerChoice:
-    """PPO, set for short training runs. Its discount, learning rate and λ are searched."""
+    """PPO with its hyperparameters and its inputs searched, and the length of its first runs."""
     agents, length = len(task.agents), _random_length(task, seen)
-    needs_cnn = _needs_cnn(task, seen)
-    most = _PPO_RUN_STEPS if agents == 1 and not needs_cnn else _SLOW_PPO_RUN_STEPS
-    steps = max(most / agents / step_cost(task), 10 * length, _ROLLOUT / agents)
-    copies = int(np.clip(steps / (5 * length), 1, math.ceil(_SLOTS / agents)))
-    max_length = _bound(task, seen)
+    copies, max_length = math.ceil(_SLOTS / agents), _bound(task, seen)
     if isinstance(task.sample, FirstCopy):  # A vector env has its own copies, and resets them.
         copies, max_length = task.sample.copies.count, None
+    slots = copies * (1 if takes_turns(task.sample) else agents)
+    least = _RIVAL_STEPS if len(seen.survey.sides) > 1 else _FIRST_STEPS
+    fewest, most = (max(rollout // slots, 4) for rollout in _ROLLOUTS)
+    if seen.graded and not seen.ended.any():  # Dense rewards are best learned from close by.
+        gamma, gae_lambda = Range(0.9, 0.99), Range(0.85, 0.97)
+    elif length < _LONG_EPISODE:
+        gamma, gae_lambda = Range(0.975, 0.997), Range(0.87, 0.98)
+    else:
+        gamma, gae_lambda = Range(0.988, 0.998), Range(0.93, 0.99)
+    is_wide = len(seen.columns) > _NARROW
     learner = PPO(
-        steps=int(float(f"{steps:.2g}")),
+        steps=int(float(f"{max(least / agents, 2 * copies * length):.2g}")),
         copies=copies,
         max_length=max_length,
         normalize=True,
-        learning_rate=Range(0.001, 0.007, log=True),
-        n_steps=max(_ROLLOUT // (copies * (1 if takes_turns(task.sample) else agents)), 8),
-        batch_size=_ROLLOUT // 2,
-        n_epochs=8,
-        # Dense rewards that nothing ends are best learned from close by.
-        gamma=Range(0.88, 0.98) if seen.dense and not seen.ended.any() else Range(0.95, 0.995),
-        # A sparse reward needs a high λ to reach back; a potential teaches soonest with a low one.
-        gae_lambda=Range(0.6, 0.95),
-        ent_coef=0.01,
+        learning_rate=Range(0.0006, 0.0025, log=True) if is_wide else Range(0.001, 0.004, log=True),
+        n_steps=Range(fewest, max(most, 2 * fewest), log=True),
+        batch_size=Range(160, 448, log=True) if is_wide else Range(64, 256, log=True),
+        n_epochs=Range(3, 8, log=True),
+        gamma=gamma,
+        gae_lambda=gae_lambda,
+        ent_coef=Range(0.001, 0.02, log=True),
     )
-    run_length, seeds = f"{learner.steps:,} steps", {"search": 1, "race": 5, "report": 5}
-    choice = LearnerChoice(learner, "PPO", run_length, "eval_return", why, 20, 3, 4, seeds)
-    if not needs_cnn:
-        return choice
-    require_sb3("This env, whose images need a CNN,")
-    return choice._replace(learner=learner.to_sb3(), name="SB3's PPO with a CNN", trials=16)
+    run_length, seeds = f"{learner.steps:,} steps at first", {"search": 1, "race": 4, "report": 4}
+    choice = LearnerChoice(learner, "PPO", run_length, "eval_return", why, None, None, None, seeds)
+    if _needs_cnn(task, seen):
+        require_sb3("This env, whose images need a CNN,")
+        return choice._replace(learner=learner.to_sb3(), name="SB3's PPO with a CNN")
+    return choice._replace(learner=learner.replace(**_inputs(task, seen)))
+
+
+def _inputs(task: Task, seen: RewardProfile) -> dict[str, Choice]:
+    """The network's other inputs that are worth a trial: stacked, and one-hot for small codes."""
+    observed = spaces_of(task, "observation")
+    widest = max(map(width, observed))
+    inputs = {"frames": Choice([1, 2])} if widest <= _WIDE else {}
+    classes = int(np.ptp(seen.x)) + 1
+    has_box = any(isinstance(leaf, spaces.Box) for space in observed for leaf in leaves(space))
+    if has_box and seen.survey.whole and classes > 2 and classes * widest <= _MOST_ONE_HOT:
+        inputs["one_hot"] = Choice([0, classes])
+    return inputs
 
 
 def _needs_cnn(task: Task, seen: RewardProfile) -> bool:
@@ -192,10 +214,14 @@ def _needs_cnn(task: Task, seen: RewardProfile) -> bool:
     SB3's one policy suits neither opposed sides nor unequal spaces, so those get PPO if they fit.
     """
     observed = spaces_of(task, "observation")
-    if seen.exploration.masked or not all(map(is_numeric, observed)):
+    if (
+        seen.survey.masked
+        or isinstance(task.sample, FirstCopy)
+        or not all(map(is_numeric, observed))
+    ):
         return False
     both = list(zip(observed, spaces_of(task, "action"), strict=True))
-    differ = len(seen.exploration.sides) > 1 or both.count(both[0]) < len(both)
+    differ = len(seen.survey.sides) > 1 or both.count(both[0]) < len(both)
     if differ and max(map(spaces.flatdim, observed)) <= MAX_WIDTH:
         return False
     images = [leaf for space in observed for leaf in leaves(space) if is_image(leaf)]

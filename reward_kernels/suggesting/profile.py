@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from reward_kernels.rewards.steps import as_key
-from reward_kernels.suggesting.exploration import Exploration
+from reward_kernels.suggesting.survey import Survey
 
 # A reward is dense if no one amount is given on this fraction of steps.
 _USUAL_FRACTION = 0.5
@@ -32,10 +32,11 @@ class RewardProfile:
         ended: Whether it terminated the episode, before any hidden time limit.
         failed: Whether it did so and was not rewarded.
         reward_scale: About how much good play earns over bad, within the discount's horizon.
+        goal_value: The same, for play that stays at a goal whose reward is given again and again.
     """
 
-    def __init__(self, seen: Exploration, agents: Collection[Any]) -> None:
-        self.exploration, chosen = seen, set(agents)
+    def __init__(self, seen: Survey, agents: Collection[Any]) -> None:
+        self.survey, chosen = seen, set(agents)
         own = np.array([step.agent in chosen for step in seen.log])
         self.steps = [step for step in seen.log if step.agent in chosen]
         self.random = np.flatnonzero(own) < seen.at_random
@@ -66,6 +67,9 @@ class RewardProfile:
         prize = np.abs(reward[self.rewarded | self.failed] - self.usual).max(initial=0)
         horizon = min(int(self.length.max()), _HORIZON)
         self.reward_scale = float(max(per_step * horizon, prize) or np.ptp(reward) or 1.0)
+        # A goal that ends nothing can be rewarded on every step.
+        lasts = (self.rewarded[1:] & self.rewarded[:-1]).sum() > self.rewarded.sum() / 2
+        self.goal_value = float(prize * horizon if lasts and not self.graded else self.reward_scale)
 
     @cached_property
     def stochastic(self) -> bool:
@@ -83,49 +87,37 @@ class RewardProfile:
         return np.flatnonzero(np.ptp(self.x[self.random], axis=0))
 
     @cached_property
-    def goals(self) -> np.ndarray:
-        """The rows of `x` that were rewarded. Steps of one episode are alike, so each gives one."""
-        first = {
-            (self.steps[i].seed, self.steps[i].agent): i for i in np.flatnonzero(self.rewarded)
-        }
-        return self.x[list(first.values())]
+    def steps_left(self) -> np.ndarray:
+        """The steps from each one to its episode's next rewarded step, or infinity."""
+        left = np.empty(len(self.steps))
+        later: dict[Any, float] = {}
+        for i, step in reversed(list(enumerate(self.steps))):
+            episode = step.seed, step.agent
+            left[i] = later[episode] = 0 if self.rewarded[i] else later.get(episode, np.inf) + 1
+        return left
 
     @cached_property
     def changes(self) -> np.ndarray:
         """How `x` changed in a sample of the steps after which the episode went on."""
         going = sample(np.flatnonzero(~self.terminated & ~self.rewarded))
-        after = np.reshape(
-            [self.exploration.rows[i] for i in self.after[going]], self.x[going].shape
-        )
+        after = np.reshape([self.survey.rows[i] for i in self.after[going]], self.x[going].shape)
         return after - self.x[going]
 
     @cached_property
     def team_reward(self) -> np.ndarray:
         """For each step, the mean reward of all agents that stepped with it."""
-        clocks, rewards = np.transpose([(step.clock, step.reward) for step in self.exploration.log])
+        clocks, rewards = np.transpose([(step.clock, step.reward) for step in self.survey.log])
         clocks = clocks.astype(int)
         return np.bincount(clocks, rewards)[self.clock] / np.bincount(clocks)[self.clock]
 
-    def outlook(self, discount: float) -> np.ndarray:
-        """The discounted rewards from each step on. Where play was cut, the last repeats."""
-        sums = np.empty(len(self.steps))
-        later: dict[Any, tuple[Any, float]] = {}
-        for i, step in reversed(list(enumerate(self.steps))):
-            start, rest = later.get(step.agent, (None, 0.0))
-            if start != (step.seed, step.length + 1, step.next_obs):
-                rest = step.reward / (1 - discount)
-            sums[i] = total = step.reward + discount * rest * (not self.ended[i])
-            later[step.agent] = (step.seed, step.length, step.obs), total
-        return sums
-
-    def rings(self, steps: np.ndarray) -> list[list[int]]:
-        """The observations from which the chosen steps were taken, those one seen move from
+    def rings(self) -> list[list[int]]:
+        """The observations from which rewarded steps were taken, those one seen move from
         them, and so on. It counts moves alone: no reward, action or probability enters."""
         sources: dict[int, set[int]] = {}
         for step in self.steps:
             if not step.terminated:
                 sources.setdefault(step.next_obs, set()).add(step.obs)
-        ring, rings = set(self.before[steps].tolist()), []
+        ring, rings = set(self.before[self.rewarded].tolist()), []
         reached = set(ring)
         while ring:
             rings.append(sorted(ring))

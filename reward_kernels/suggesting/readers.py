@@ -3,13 +3,15 @@
 import math
 import zlib
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any
+
+import numpy as np
 
 from reward_kernels.core.errors import InputError
 from reward_kernels.core.parameters import check_count, check_number
+from reward_kernels.core.rows import flatten, flatten_columns
 from reward_kernels.core.values import Value
-from reward_kernels.interaction.spaces import flatten
-from reward_kernels.rewards.steps import State, Transition, as_key
+from reward_kernels.rewards.steps import State, Transition
 
 
 def name_of(item: Any) -> str:
@@ -18,25 +20,7 @@ def name_of(item: Any) -> str:
     return f"{row[0]:.12g}" if len(row) == 1 else f"{zlib.crc32((row + 0.0).tobytes()):08x}"
 
 
-class Entry(Value, stored_as="suggesting.Entry"):
-    """One of the observation's entries, as `flatten` orders them, or whether it `equals` a value.
-
-    >>> Entry(1)(State((3, 5), {})), Entry(1, equals=4)(State((3, 5), {}))
-    (5.0, False)
-    """
-
-    index: int
-    equals: float | None = None
-
-    def check(self) -> None:
-        check_count("index", self.index, low=0)
-
-    def __call__(self, state: State) -> float:
-        number = float(flatten(state.obs, float)[self.index])
-        return number if self.equals is None else number == self.equals
-
-
-class _Scaled(Value, stored_as="suggesting.Scaled"):
+class Scaled(Value, stored_as="suggesting.Scaled"):
     """Coordinates of the observation, each less its `centre` and over its `scale`."""
 
     coordinates: tuple[Any, ...]
@@ -62,62 +46,61 @@ class _Scaled(Value, stored_as="suggesting.Scaled"):
         ]
 
 
-class Distance(_Scaled, stored_as="suggesting.Distance"):
+class Distance(Scaled, stored_as="suggesting.Distance"):
     """How far some coordinates are from `centre`: the root mean square, in units of `scale`.
 
-    A coordinate is the index of one of the observation's entries, or a pair of indices for their
-    difference. The answer has two decimals, so that a kernel can remember its values.
+    The answer has two decimals, so that a kernel can remember its values.
 
-    >>> Distance([0, [1, 2]], centre=[0, 0], scale=[1, 2])(State((3, 8, 2), {}))
-    3.0
+    Args:
+        coordinates: Indices of the flattened observation, or pairs of them for their difference.
+        centre: What is subtracted from each.
+        scale: What each is then divided by.
+
+    Examples:
+        >>> Distance([0, [1, 2]], centre=[0, 0], scale=[1, 2])(State((3, 8, 2), {}))
+        3.0
     """
 
     def __call__(self, state: State) -> float:
         return round(math.hypot(*self._offsets(state)) / math.sqrt(len(self.scale)), 2)
 
 
-class Region(_Scaled, stored_as="suggesting.Region"):
-    """The cell in which some coordinates lie, on a grid whose cells have the sides `scale`.
-
-    >>> Region([0, 1], centre=[0, 0], scale=[0.5, 2])(State((1.1, -3.9), {}))
-    (2, -2)
-    """
-
-    def __call__(self, state: State) -> tuple[int, ...]:
-        return tuple(map(round, self._offsets(state)))
-
-
-class Quadratic(_Scaled, stored_as="suggesting.Quadratic"):
-    """A sum of products of scaled coordinates, each of which is first clipped to ±`REACH`.
+class GridCell(Value, stored_as="suggesting.GridCell"):
+    """A function of a state: the cell of a grid over some entries of the flattened observation.
 
     Args:
-        products: Each is a factor, then the positions in `coordinates` of up to two to multiply.
+        indices: The entries, counted through tuples in order and through dicts by sorted key.
+        sides: The length of a cell along each. Cell 0 is centred on 0.
 
-    >>> bowl = Quadratic([0, 2], centre=[0, 1], scale=[1, 2], products=[[5], [-1, 0, 0], [3, 1]])
-    >>> bowl(State((2, 9, 5), {}))
-    7.0
+    Raises:
+        InputError: If the two lists differ in length, or a side is not positive.
+
+    Examples:
+        >>> GridCell([0, 2], sides=[0.25, 2])(State({"where": (3, -4.1), "fuel": 0.5}, {}))
+        (2, -2)
     """
 
-    REACH: ClassVar[float] = 4.0
+    reads = State
+    batched = True
 
-    products: tuple[tuple[Any, ...], ...]
+    indices: tuple[int, ...]
+    sides: tuple[float, ...]
 
     def check(self) -> None:
-        super().check()
-        for product in self.products if isinstance(self.products, tuple) else [None]:
-            if not isinstance(product, tuple) or not 1 <= len(product) <= 3:
-                raise InputError(f"products must be lists, as [[-0.5, 0, 1]]: {self.products!r}.")
-            check_number("A product's factor", product[0])
-            for at in product[1:]:
-                check_number("A position", at, low=0, high=len(self.scale) - 1, integer=True)
+        lists = self.indices, self.sides
+        if not all(isinstance(one, tuple) and len(one) == len(lists[0]) for one in lists):
+            raise InputError(f"indices and sides must be equally long lists, got {lists}.")
+        for index, side in zip(*lists, strict=True):
+            check_count("An index", index, low=0)
+            check_number("A side", side, above=0)
 
-    @cached_property
-    def _padded(self) -> list[tuple[Any, ...]]:
-        return [(*product, -1, -1)[:3] for product in self.products]
-
-    def __call__(self, state: State) -> float:
-        z = [min(max(offset, -self.REACH), self.REACH) for offset in self._offsets(state)] + [1.0]
-        return sum([factor * z[i] * z[j] for factor, i, j in self._padded])
+    def __call__(self, state: State) -> Any:
+        if state.is_batch:
+            return np.rint(flatten_columns(state.obs, float).take(self.indices, 1) / self.sides)
+        read = flatten(state.obs, float).item
+        return tuple(
+            [round(read(i) / side) for i, side in zip(self.indices, self.sides, strict=True)]
+        )
 
 
 class Hops(Value, stored_as="suggesting.Hops"):
@@ -126,8 +109,9 @@ class Hops(Value, stored_as="suggesting.Hops"):
     Args:
         rings: For 0, 1, 2... moves from somewhere, the `name_of` each observation, between spaces.
 
-    >>> [Hops(["14", "10 13"])(State(obs, {})) for obs in (14, 13, 0)]
-    [0, 1, 2]
+    Examples:
+        >>> [Hops(["14", "10 13"])(State(obs, {})) for obs in (14, 13, 0)]
+        [0, 1, 2]
     """
 
     rings: tuple[str, ...]
@@ -153,8 +137,9 @@ class Risk(Value, stored_as="suggesting.Risk"):
         tenths: For fractions of 0.1, 0.2..., each move as ``name_of(observation):name_of(action)``,
             between spaces. A move that is not listed has the fraction 0.
 
-    >>> Risk(["", "", "4:2 6:0"])(Transition(4, 2, 0.0, 8, False, False, {}))
-    0.3
+    Examples:
+        >>> Risk(["", "", "4:2 6:0"])(Transition(4, 2, 0.0, 8, False, False, {}))
+        0.3
     """
 
     tenths: tuple[str, ...]
@@ -164,7 +149,15 @@ class Risk(Value, stored_as="suggesting.Risk"):
 
     @staticmethod
     def move(place: str, action: Any) -> str:
-        """How a move is listed, given the `name_of` its observation."""
+        """Names a move as `tenths` lists it.
+
+        Args:
+            place: The short name of the observation.
+            action: The action taken there.
+
+        Returns:
+            Both names, joined by a colon.
+        """
         return f"{place}:{name_of(action)}"
 
     @cached_property
@@ -185,41 +178,3 @@ def _check_texts(name: str, texts: Any) -> None:
 
 def _numbered(texts: tuple[str, ...]) -> dict[str, int]:
     return {word: number for number, text in enumerate(texts) for word in text.split()}
-
-
-class Failed(Value, stored_as="suggesting.Failed"):
-    """Whether the episode terminated on a step whose reward was `at_most` or less.
-
-    >>> Failed()(Transition(0, 1, 0.0, 5, True, False, {}))
-    True
-    """
-
-    at_most: float = 0.0
-
-    def check(self) -> None:
-        check_number("at_most", self.at_most)
-
-    def __call__(self, t: Transition) -> bool:
-        return bool(t.terminated and t.reward <= self.at_most)
-
-
-class Unmoved(Value, stored_as="suggesting.Unmoved"):
-    """Whether the step left the observation as it was, and the episode going.
-
-    >>> Unmoved()(Transition(4, 1, 0.0, 4, False, False, {}))
-    True
-    """
-
-    def __call__(self, t: Transition) -> bool:
-        return not t.terminated and as_key(t.obs) == as_key(t.next_obs)
-
-
-class Agreed(Value, stored_as="suggesting.Agreed"):
-    """Whether all agents took the same action.
-
-    >>> Agreed()(Transition(0, 1, 0.0, 0, False, False, {}, actions={"a": 1, "b": 1}))
-    True
-    """
-
-    def __call__(self, t: Transition) -> bool:
-        return len(set(map(as_key, t.actions.values()))) == 1

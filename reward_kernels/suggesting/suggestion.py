@@ -13,20 +13,24 @@ class Suggestion(Reward):
     """A `Reward` of ranges that was proposed from an exploration. It prints as a study file has it.
 
     Args:
+        terms: The proposed terms, by name.
+        env_weight: What multiplies the env's own reward.
+        per_agent: The terms of agents whose observations differ from the others'.
         explored: The env steps that the exploration took. A study adds them to its search's.
         reasons: What each term is, in words, by its path.
 
-    >>> from reward_kernels import Constant, Feature
-    >>> terms, reasons = {"step": Feature(Constant())}, {"step": "A reward for each step."}
-    >>> print(Suggestion(terms, explored=9, reasons=reasons))
-    [reward]
-    type = "Suggestion"
-    explored = 9
-    <BLANKLINE>
-    [reward.terms.step]
-    # A reward for each step.
-    type = "Feature"
-    fn = {type = "Constant"}
+    Examples:
+        >>> from reward_kernels import Constant, Feature
+        >>> terms, reasons = {"step": Feature(Constant())}, {"step": "A reward for each step."}
+        >>> print(Suggestion(terms, explored=9, reasons=reasons))
+        [reward]
+        type = "Suggestion"
+        explored = 9
+        <BLANKLINE>
+        [reward.terms.step]
+        # A reward for each step.
+        type = "Feature"
+        fn = {type = "Constant"}
     """
 
     explored: int = field(default=0, kw_only=True)

@@ -11,22 +11,31 @@ from reward_kernels.core.errors import InputError
 from reward_kernels.core.parameters import check_count
 from reward_kernels.envs.making import Env, EnvFactory
 from reward_kernels.interaction.task import Task
+from reward_kernels.interaction.vector import FirstCopy
 from reward_kernels.report.console import Display
+from reward_kernels.rewards.clock import SUCCESS_KEYS
 from reward_kernels.search.durations import as_seconds, as_text
 from reward_kernels.search.opening import check_ends
 from reward_kernels.search.result import Result
+from reward_kernels.search.schedulers.growing.rounds import Growing
 from reward_kernels.search.storage.fingerprint import changed_inputs
 from reward_kernels.search.storage.folder import SETUP, read_setup
 from reward_kernels.search.study import Study
 from reward_kernels.search.study_file import FORMAT, read_study
 from reward_kernels.suggesting.candidates import STEPS, suggestion_from
-from reward_kernels.suggesting.exploration import check_spaces, explore
 from reward_kernels.suggesting.learning import step_cost, training_for
 from reward_kernels.suggesting.notation import fields, table
 from reward_kernels.suggesting.profile import RewardProfile
+from reward_kernels.suggesting.survey import check_spaces, explore
 from reward_kernels.tuning.study_run import run_study
 
 STUDY_FILE = "study.toml"
+
+# The seconds of a study whose training runs grow, unless it is given a time.
+_DEFAULT_TIME = 600.0
+# Exploring is shorter in an env with too many observations to list, and in a vector env, of which
+# it plays a single copy.
+_LARGE_FRACTION, _VECTOR_FRACTION = 0.6, 0.3
 
 
 def tune_env(
@@ -39,10 +48,31 @@ def tune_env(
     out: files.StrPath | None = None,
     quiet: bool = False,
 ) -> Result:
-    """`tune` with no configuration: explore the env, propose a study, and run it.
+    """Runs `tune` with no configuration: it explores the env, proposes a study, and runs that.
 
-    It picks tabular Q where the states are few, and else PPO. The arguments are those of `tune`.
-    The folder `out` also gets the study as ``study.toml``, to edit and run again.
+    It picks tabular Q where the states are few. Elsewhere it picks `PPO`, whose training runs grow
+    until a candidate has learned or the time is spent: see `Growing`.
+
+    Args:
+        env_factory: An env id, or a function of no arguments that builds the env.
+        trials: How many candidates to try. By default that depends on the learner.
+        time: The wall time for the whole study, such as "30m", or in seconds. With `PPO` it is ten
+            minutes by default. The same call with a larger time goes on from where it stopped.
+        seed: The seed of the exploration and of the study.
+        workers: How many processes train, as in `tune`.
+        out: A folder for the study. It also gets the proposal as ``study.toml``, to edit and run.
+        quiet: Whether to print nothing.
+
+    Returns:
+        The study's `Result`, whose `best` has the reward, the learner and the policy.
+
+    Raises:
+        InputError: If the env cannot be built, seeded or played, or the time is too short.
+
+    Examples:
+        >>> result = tune_env("CliffWalking-v1", trials=16, workers=0, quiet=True)
+        >>> result.best.scores["mean_return"].mean >= result.baseline.scores["mean_return"].mean
+        True
     """
     started, time = monotonic(), None if time is None else as_seconds(time)
     display = Display(quiet=quiet)
@@ -50,7 +80,8 @@ def tune_env(
     check_ends(env_factory, workers)
     study, choices = propose(env_factory, trials=trials, time=time, seed=seed)
     if earlier := _proposed_before(out, study):
-        study = earlier.replace(trials=trials if time else trials or earlier.trials, time=time)
+        trials = trials if time else trials or earlier.trials
+        study = earlier.replace(trials=trials, time=time or (study.time if earlier.grows else None))
         choices = f"Going on with the study that was proposed before, as its {STUDY_FILE} has it."
     display.say(choices)
 
@@ -93,29 +124,41 @@ def propose(
         check_count("trials", trials)
     task = Task(env_factory)
     check_spaces(task)
-    seen = explore(task, STEPS / step_cost(task), int(seed))
+    steps = STEPS / step_cost(task)
+    if isinstance(task.sample, FirstCopy):
+        seen = explore(task, steps * _VECTOR_FRACTION, int(seed))
+    else:
+        seen = explore(task, steps, int(seed), _LARGE_FRACTION)
     profile = RewardProfile(seen, seen.groups[0])
     training = training_for(task, profile)
-    learner, reward = training.learner, suggestion_from(seen, training.terms)
+    learner, grows = training.learner, training.trials is None
+    reward = suggestion_from(seen, tabular=not grows, max_terms=training.terms)
+    time = time or (_DEFAULT_TIME if grows else None)
     side = tuple(seen.first_side) if len(seen.sides) > 1 else None
+    objectives = ["eval_return"] if side else [training.objective, "mean_return"]
+    if grows and not side and any(key in seen.log[-1].info for key in SUCCESS_KEYS):
+        objectives.append("success_rate")
     study = Study(
         env=Env(env_factory) if isinstance(env_factory, str) else env_factory,
         reward=reward,
         learner=learner,
         trials=trials if time else trials or training.trials,
         time=time,
-        objectives=("eval_return",) if side else (training.objective, "mean_return"),
+        objectives=objectives,
         seed=seed,
         agents=side,
+        schedule=Growing() if grows else None,
         seeds=training.seeds,
         finalists=training.finalists,
     )
     budget = f"{study.trials} trials" if study.trials else "as many trials as fit"
-    budget += f" within {as_text(time)}" if time else ""
+    budget = "rounds that double in length until a candidate has learned" if grows else budget
+    budget += f", within {as_text(time)}" if time else ""
     lines = [
         f"Explored {seen.steps:,} steps.",
         f"Learner: {training.name}, since {training.why}.",
-        f"Budget: {budget}, and as many for the baseline, of {training.run_length} each.",
+        f"Budget: {budget}, and as many for the baseline.",
+        f"A training run has {training.run_length}.",
     ]
     if learner.max_length:
         lines.append(f"Episodes are cut at {learner.max_length:,} steps: the env shows no limit.")

@@ -192,10 +192,11 @@ def run_study(
                 f"search. To use all, give a new study batch = {count}."
             )
         for name, one in (("search", search), ("baseline", tuning)):
-            if sizes[name]:
-                with display.stage(name.title(), budget.expected_size(one)) as one.on_progress:
+            if sizes[name] and not (study.grows and one.baseline):
+                size = None if study.grows else budget.expected_size(one)
+                with display.stage(name.title(), size) as one.on_progress:
                     budget.spend(one)
-                check_hope(one.journal.trials)
+            check_hope(one.journal.trials)
         if study.time:
             folder.claim(study, plan, budget.sizes())
         search.plan = tuning.plan = budget.selection_plan()
@@ -205,7 +206,8 @@ def run_study(
     display.summary(result)
     if folder.path:
         _report(folder.path)
-        display.say(f"Saved in {out}.")
+        report = Path(out or "") / storage.REPORT
+        display.say(f"Saved in {out}." + f" The report is {report}" * report.expanduser().exists())
     return result
 
 

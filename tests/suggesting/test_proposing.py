@@ -49,7 +49,7 @@ def test_the_proposed_learner_trains_under_every_term(name):
     study, _ = proposal.propose(env)
     assert type(study.learner) is kind
     brief = {"steps": 32, "n_steps": 16, "copies": 1} if kind is rk.PPO else {"episodes": 2}
-    reward = rk.suggest(env, steps=2000).resolve(centre)
+    reward = study.reward.resolve(centre)
     run = rk.train(env, reward, study.learner.resolve(centre).replace(max_length=8, **brief))
     assert len(run.returns) >= 2 and len(run.terms) > 1
 
@@ -124,12 +124,20 @@ def test_a_study_goes_on_after_a_release_changes_the_proposal(env, tmp_path, mon
         rk.tune_env(env, seed=1, **options)
 
 
-def test_of_potentials_that_may_pull_apart_only_the_first_is_always_on():
-    terms = rk.suggest("MountainCar-v0", seed=1, max_terms=2).terms
-    assert [(name, term.optional) for name, term in terms.items()] == [
-        ("outwards", False),
-        ("near_pay", True),
-    ]
+def test_a_deep_study_grows_its_runs_within_ten_minutes_and_is_a_study_file(tmp_path):
+    study, choices = proposal.propose(partial(Room, "box", "box"))
+    assert (study.schedule, study.time, study.trials) == (rk.Growing(), 600, None)
+    assert proposal.propose(Chase, time=60)[0].time == 60
+    study, choices = proposal.propose("MountainCar-v0")
+    (tmp_path / "study.toml").write_text(proposal.study_text(study, choices), "utf-8")
+    assert read_study(tmp_path / "study.toml") == study
+
+
+@pytest.mark.filterwarnings("ignore:.*reward returned by")
+def test_one_hot_inputs_are_tried_only_for_a_few_whole_numbers():
+    learner = proposal.propose("lbforaging:Foraging-8x8-3p-2f-v3")[0].learner
+    assert learner.one_hot == rk.Choice([0, 9])  # Coordinates up to 7, and −1 for eaten food.
+    assert proposal.propose(Chase)[0].learner.one_hot == 0
 
 
 def test_the_command_needs_no_extra_and_finds_a_sooner_reward(tmp_path):
@@ -151,7 +159,9 @@ def test_the_command_needs_no_extra_and_finds_a_sooner_reward(tmp_path):
 def test_a_study_file_may_name_standardise_by_its_old_path(tmp_path):
     study, _ = proposal.propose(Chase)
     layer = {"features_extractor_class": Standardise}
-    study = study.replace(learner=study.learner.to_sb3().replace(policy_kwargs=layer))
+    study = study.replace(
+        learner=study.learner.replace(frames=1).to_sb3().replace(policy_kwargs=layer)
+    )
     text = proposal.study_text(study)
     old = text.replace("learners.sb3.standardise:", "suggesting.scaling:")
     assert "reward_kernels.suggesting.scaling:Standardise" in old

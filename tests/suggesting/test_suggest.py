@@ -1,7 +1,6 @@
 """What `suggest` proposes, on envs whose right answers are known."""
 
 import random
-import tomllib
 from functools import partial
 
 import gymnasium as gym
@@ -35,7 +34,7 @@ def phi(space, name):
 
 @pytest.mark.parametrize("shown", ["discrete", "multi", "image", "tuple"])
 def test_the_potential_follows_the_moves_to_the_goal(shown):
-    value = phi(suggest(partial(Room, shown)), "near_pay")
+    value = phi(suggest(partial(Room, shown)), "near_reward")
     by_moves = [set() for _ in range(2 * SIDE - 2)]
     for y, x in list(np.ndindex(SIDE, SIDE))[:-1]:
         by_moves[y + x].add(value(SHOWN[shown][1](y, x)))
@@ -43,28 +42,25 @@ def test_the_potential_follows_the_moves_to_the_goal(shown):
     assert (np.diff([values.pop() for values in by_moves]) > 0).all()
 
 
-def test_it_finds_the_gap_between_agent_and_target():
-    value = phi(suggest(Chase, steps=8000), "near_pay")
-    assert value([0.9, 0.7, 0.7]) == value([-0.9, -0.4, -0.4]) > value([0, 0.3, 0.7])
-    assert value([0, 0.3, 0.7]) > value([0, -0.3, 0.7])
-
-
-def test_a_dense_reward_gets_a_forecast_of_it():
-    space = suggest(partial(Chase, dense=True), steps=6000)
+def test_a_network_learns_the_gap_between_agent_and_target():
     states = np.random.default_rng(0).uniform(-1, 1, (200, 3))
-    values = list(map(phi(space, "forecast"), states))
-    assert np.corrcoef(values, -np.abs(states[:, 1] - states[:, 2]))[0, 1] > 0.9
-    assert 0 not in space.terms["forecast"].fn.coordinates
-    assert space.terms["step"].weight.low > 0
+    values = list(map(phi(suggest(Chase, steps=8000), "near_reward"), states))
+    gaps = np.abs(states[:, 1] - states[:, 2])
+    assert np.mean(values, where=gaps < 0.1) > 3 * np.mean(values, where=gaps > 0.5)
 
 
-def test_rewards_that_nothing_predicts_get_no_forecast():
+def test_rewards_that_nothing_predicts_get_no_potential():
     class Lottery(Chase):
         def step(self, action):
-            obs, _, *rest = super().step(action)
-            return obs, self.np_random.normal(), *rest
+            obs, *_, cut, info = super().step(action)
+            return obs, float(self.np_random.random() < 0.05), False, cut, info
 
-    assert "forecast" not in suggest(partial(Lottery, dense=True)).terms
+    assert "near_reward" not in suggest(Lottery).terms
+
+
+def test_exploration_may_be_switched_off_only_where_random_play_finds_the_reward():
+    assert suggest(Chase, steps=8000).terms["explore"].optional
+    assert not suggest("MountainCar-v0").terms["explore"].optional
 
 
 def test_risks_are_those_of_the_envs_own_table():
@@ -78,15 +74,10 @@ def test_risks_are_those_of_the_envs_own_table():
     assert np.mean(seen[True]) == pytest.approx(1 / 3, abs=0.05)
 
 
-def test_flags_in_infos_are_events_and_numbers_are_not():
-    events = [name for name in suggest(Room).terms if name.startswith("on_")]
-    assert events == ["on_bumped"]
-
-
-def test_a_dilemma_gets_team_and_joint_action_terms():
-    terms = suggest(partial(Game, DILEMMA)).terms
-    assert terms["own_part"].fn.action == terms["together"].fn.joint.action == 1
-    assert terms["team"].fn == rk.Info("total")
+def test_only_agents_whose_rewards_differ_on_one_side_may_share_them():
+    assert isinstance(suggest(partial(Game, DILEMMA)).terms["team"], rk.TeamReward)
+    for payoffs in (PENNIES, [[(1, 1), (0, 0)], [(0, 0), (2, 2)]]):
+        assert "team" not in suggest(partial(Game, payoffs)).names()
 
 
 def test_unlike_agents_get_their_own_terms():
@@ -102,7 +93,7 @@ def test_a_zero_sum_game_shapes_one_side():
 
 @pytest.mark.parametrize("acted", ["discrete", "multi"])
 def test_it_keeps_to_masks(acted):
-    assert "near_pay" in suggest(partial(MaskedRoom, acted=acted), steps=500).terms
+    assert "near_reward" in suggest(partial(MaskedRoom, acted=acted), steps=500).terms
 
 
 def test_it_counts_every_step_and_keeps_to_its_budget():
@@ -124,27 +115,13 @@ def test_the_seed_settles_the_result():
     assert suggest(Chase, seed=1) == suggest(Chase, seed=1) != suggest(Chase, seed=2)
 
 
-@pytest.mark.parametrize(
-    "env", [partial(Room, "multi"), partial(Chase, True), partial(Game, DILEMMA, (1, 3))]
-)
+@pytest.mark.parametrize("env", [partial(Room, "multi"), Chase, partial(Game, DILEMMA, (1, 3))])
 def test_what_it_prints_is_a_study_file(env, tmp_path):
     space = suggest(env)
     (tmp_path / "study.toml").write_text(f'env = "Taxi-v4"\n{space}', "utf-8")
     assert read_study(tmp_path / "study.toml").reward == space
     space.resolve(centre).save(tmp_path / "one.json")
     assert rk.Reward.load(tmp_path / "one.json") == space.resolve(centre)
-
-
-def test_an_infos_text_stays_text():
-    label = 'a "b"\n[c]\\\x7f\x00é'
-
-    class Labelled(Room):
-        def info(self, bumped):
-            return {"what\n": label if bumped else ""}
-
-    terms = tomllib.loads(str(suggest(Labelled)))["reward"]["terms"]
-    (event,) = (term["fn"] for name, term in terms.items() if name.startswith("on_"))
-    assert (event["key"], event["name"]) == ("what\n", label)
 
 
 def test_a_reset_may_depend_on_the_episode_before():
@@ -157,7 +134,7 @@ def test_a_reset_may_depend_on_the_episode_before():
             self.at = 0, self.resets % 3
             return self.show(*self.at), info
 
-    assert "near_pay" in suggest(Alternating).terms
+    assert "near_reward" in suggest(Alternating).terms
 
 
 class Unseeded(Room):
@@ -216,6 +193,9 @@ def test_a_bad_argument_is_named(bad):
         (lambda: suggesting.Distance([0], [0], [0]), "scale must be above 0"),
         (lambda: suggesting.Quadratic([0], [0], [1], [[1.0, 1]]), "at most 0"),
         (lambda: suggesting.Hops([1, 2]), "list of texts"),
+        (lambda: suggesting.GridCell([0], [0]), "side must be above 0"),
+        (lambda: suggesting.Network([0, 1], ["1 2 3 4"]), "lead from 2 entries"),
+        (lambda: suggesting.Network([0], ["1 x"]), "texts of numbers"),
     ],
 )
 def test_a_badly_edited_function_is_refused(build, message):

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from reward_kernels.core.errors import InputError, describe
+from reward_kernels.core.rows import flatten
 from reward_kernels.interaction.exploring import ExploredStep, Explorer
 from reward_kernels.interaction.sides import sides_of
-from reward_kernels.interaction.spaces import flatten, is_numeric, is_text, leaves
+from reward_kernels.interaction.spaces import is_numeric, is_text, leaves
 from reward_kernels.interaction.task import Task
 from reward_kernels.mdp.actions import finite_actions
 from reward_kernels.rewards.reward import Reward
@@ -26,6 +27,8 @@ from reward_kernels.wrappers.views import by_agent
 MAX_LENGTH = 1000
 # Of a wider observation, only this many evenly spread entries are kept.
 MAX_ENTRIES = 256
+# The most observations for which tabular Q is chosen where it must step the env itself.
+FEW_OBSERVATIONS = 2000
 
 _RANDOM_FRACTION = 0.2
 _DRAWN_ACTIONS = 64
@@ -35,14 +38,19 @@ _CHECKED_STEPS = 200
 _RARELY = 0.1
 
 
-def explore(task: Task, steps: float, seed: int) -> "Exploration":
-    """Explore for `steps` steps, summed over agents, or until no new transition turns up."""
+def explore(task: Task, steps: float, seed: int, large_fraction: float = 1.0) -> "Survey":
+    """Explore for `steps` steps, summed over agents, or until no new transition turns up.
+
+    Args:
+        large_fraction: The fraction of `steps` for an env whose observations are too many to list.
+    """
     check_spaces(task)
     try:
         with closing(task.make()) as env:
             checked = _check_seeding(env, task)
-            seen = Exploration(env, seed, steps * _RANDOM_FRACTION)
-            seen.go_on(steps)
+            seen = Survey(env, seed, steps * _RANDOM_FRACTION)
+            is_small = seen.whole and len(seen.names) <= FEW_OBSERVATIONS
+            seen.go_on(steps if is_small else steps * large_fraction)
         seen.sides = sides_of(task)
     except InputError:
         raise
@@ -55,7 +63,7 @@ def explore(task: Task, steps: float, seed: int) -> "Exploration":
     return seen
 
 
-class Exploration:
+class Survey:
     """What was seen of `env`. It begins with `random_steps` of uniformly random play.
 
     Attributes:
@@ -192,13 +200,13 @@ def _check_seeding(env: Any, task: Task) -> int:
     resets depend on the episode before.
     """
 
-    def trace(seen: Exploration) -> list[tuple[str, str, float]]:
+    def trace(seen: Survey) -> list[tuple[str, str, float]]:
         return [(seen.names[one.obs], seen.names[one.next_obs], one.reward) for one in seen.log]
 
-    first = Exploration(env, 0, _CHECKED_STEPS)
+    first = Survey(env, 0, _CHECKED_STEPS)
     with closing(task.make()) as twin:
         for tries, other in enumerate((twin, env), start=2):
-            if trace(Exploration(other, 0, _CHECKED_STEPS)) == trace(first):
+            if trace(Survey(other, 0, _CHECKED_STEPS)) == trace(first):
                 return tries * first.steps
     raise InputError(
         "The env cannot be seeded: after the same reset(seed=...), the same actions gave different "
