@@ -2,9 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: demo test lint docs benchmarks wheel lock
+.PHONY: demo transport test lint docs benchmarks wheel lock
 
 demo: $(READY)
+	@mkdir -p runs
+	$(BIN)/reward-kernels tune examples/rooms.toml --out "$$(mktemp -d runs/rooms-XXXXXX)"
+
+transport: $(READY)
 	@mkdir -p runs
 	$(BIN)/reward-kernels tune examples/transport.toml --out "$$(mktemp -d runs/transport-XXXXXX)"
 
