@@ -70,7 +70,8 @@ class Scorer:
 
     def __call__(self, job: Job) -> Outcome:
         started, outcome, self.runs = time.perf_counter(), Outcome(), []
-        for name in job.forget:
+        # A job of no search's candidate comes after the search, whose paused runs are then over.
+        for name in list(self._paused) if job.paused_as is None else job.forget:
             for training in self._paused.pop(name, {}).values():
                 training.close()
         try:
@@ -148,7 +149,8 @@ class Scorer:
                 run = scored(run)
                 if job.detailed and job.reported and env == 0:
                     _add_crossplay(run, job, task, played, seed, learner, outcome)
-                if job.paused_as is not None and (job.until < 1 or job.may_grow) and not pruned:
+                may_go_on = job.until < 1 or (job.may_grow and hasattr(training, "lengthen"))
+                if job.paused_as is not None and may_go_on and not pruned:
                     self._paused.setdefault(job.paused_as, {})[seed, env] = training
                 else:
                     training.close()
@@ -184,7 +186,7 @@ def _start(learner: Learner, task: Task, reward: Reward, seed: int, job: Job) ->
 
 def _continued(paused: Any, job: Job, learner: Learner) -> Training | None:
     """A paused run that can go on as the job asks. One that cannot be lengthened starts over."""
-    if paused and job.may_grow and not (hasattr(paused, "lengthen") and paused.lengthen(learner)):
+    if paused and job.may_grow and not paused.lengthen(learner):
         return paused.close()
     return paused
 

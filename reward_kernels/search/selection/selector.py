@@ -94,7 +94,7 @@ class Selector:
         count = validation_seeds(self._plan)
         sides = [finalists(self._tuning) or [Finalist({}, None, True)], finalists(self._search)]
         study = self._search.study
-        if sides[1] and study.grows and study.schedule.is_tied(self._tuning):
+        if sides[1] and study.grows and study.schedule.found_nothing(self._tuning):
             # The challenger's hyperparameters are then as good as any, and save a rival's runs.
             sides[0] = [Finalist(sides[1][0].params, None)]
         if len(sides[0]) == len(sides[1]) == 1:

@@ -46,7 +46,7 @@ class Field:
     @property
     def stage(self) -> int:
         """The `learning_stage` of the best."""
-        return round(-self.trials[0].tie_costs[0])
+        return stage_of(self.trials[0])
 
     def train(self, number: int, step: Round) -> float:
         """Train one round, and return the seconds that a step took."""
@@ -73,6 +73,11 @@ class Field:
         rng = np.random.default_rng(seed)
         breeder = Breeder(search.space, self.trials[:LEADERS], _MUTATION, rng)
         return [breeder.draw().params for _ in range(count + 1)][1:]  # The first is the parent.
+
+
+def stage_of(trial: Trial) -> int:
+    """The `learning_stage` of a trial's training runs."""
+    return round(-trial.tie_costs[0])
 
 
 def steps_of(trial: Trial) -> int:
@@ -107,10 +112,11 @@ def spread(space: Space, count: int, seed: list[int], *, is_first: bool) -> list
             return centre(path, parameter)
         rng = np.random.default_rng([*seed, *path.encode()])
         place = is_first + rng.permutation(count - is_first)[index - is_first]
-        if isinstance(parameter, Choice):
-            options, first = len(parameter.labels), 0 if is_first else rng.integers(len(_TURNS))
-            turns = _TURNS if options <= max(_TURNS) + 1 else range(options)
-            return parameter.labels[turns[(first + place) % len(turns)] % options]
-        return parameter.at((place - is_first + rng.random()) / (count - is_first))
+        if not isinstance(parameter, Choice):
+            return parameter.at((place - is_first + rng.random()) / (count - is_first))
+        options = len(parameter.labels)
+        turns = _TURNS if options <= max(_TURNS) + 1 else (0, *(1 + rng.permutation(options - 1)))
+        first = 0 if is_first else rng.integers(len(turns))
+        return parameter.labels[turns[(first + place) % len(turns)] % options]
 
     return [space.draw(partial(pick, index)) for index in range(count)]

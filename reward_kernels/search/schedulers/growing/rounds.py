@@ -9,7 +9,14 @@ from typing import Any, cast
 from reward_kernels.core.errors import InputError
 from reward_kernels.core.parameters import check_number
 from reward_kernels.core.values import Value
-from reward_kernels.search.schedulers.growing.field import LEADERS, Field, Round, ranked, steps_of
+from reward_kernels.search.schedulers.growing.field import (
+    LEADERS,
+    Field,
+    Round,
+    ranked,
+    stage_of,
+    steps_of,
+)
 from reward_kernels.search.schedulers.growing.stages import LEARNED, UNLEARNED
 from reward_kernels.search.search import Search
 from reward_kernels.search.selection.cost import LOOKS, least_selection, selection_reserve
@@ -19,7 +26,7 @@ from reward_kernels.search.trials import Trial
 
 # Runs are not lengthened by less than this factor.
 _LEAST_GROWTH = 1.25
-# So many train on where none is learning yet, before any length is given up.
+# So many train on where none is learning yet, even if their runs must then be shorter.
 _BLIND_LEADERS = 4
 _DEFAULT_TRIALS = 18
 
@@ -124,8 +131,6 @@ class Growing(Value, kw_only=True):
                 if not field.trials:
                     return
             search.clock.restart_runs(statistics.mean(rates) * step.steps * len(search.study.envs))
-        for field in (ours, theirs):
-            field.search.release(one.candidate for one in field.trials)
 
     def finalists(self, search: Search) -> list[Trial]:
         """Names the candidates that may go on to validation.
@@ -134,21 +139,29 @@ class Growing(Value, kw_only=True):
             search: The study's search, or the baseline's.
 
         Returns:
-            The trials that trained longest, from best to worst.
+            The trials of the greatest length that both sides reached, from best to worst.
         """
-        whole = [one for one in search.trials if one.is_whole]
-        longest = max(map(steps_of, whole), default=0)
-        return ranked([one for one in whole if steps_of(one) == longest], search)
+        sides = [
+            [one for one in side.trials if one.is_whole]
+            for side in (search, search.tuning or search)
+        ]
+        longest = min(max(map(steps_of, whole), default=0) for whole in sides)
+        return ranked([one for one in sides[0] if steps_of(one) == longest], search)
 
-    def is_tied(self, search: Search) -> bool:
-        """Tells whether a search has found no candidate better than another.
+    def found_nothing(self, search: Search) -> bool:
+        """Tells whether a search has no reason to prefer one of its candidates.
 
         Args:
             search: The study's search, or the baseline's.
 
         Returns:
-            Whether the longest runs tie on the first objective, as where none found a reward.
+            Whether none of its longest runs is learning, and all tie on the first objective. Runs
+            that have learned may tie too, but differ in how soon they did.
         """
+        stages = set(map(stage_of, self.finalists(search)))
+        return stages == {UNLEARNED} and self._is_tied(search)
+
+    def _is_tied(self, search: Search) -> bool:
         scores = [one.values[0] for one in self.finalists(search)]
         return len(scores) > 1 and min(scores) == max(scores)
 
@@ -168,7 +181,7 @@ class Growing(Value, kw_only=True):
             return None
         # Runs that all succeed against runs that all fail are decided at the first look.
         looks = 1 if theirs.stage == UNLEARNED else LOOKS
-        is_tuned = not self.is_tied(theirs.search)
+        is_tuned = not self._is_tied(theirs.search)
         least = partial(least_selection, search.study, search.plan, search.clock, looks, is_tuned)
         if not (step := self._longer(ours, least) or self._wider(ours, least())):
             search.clock.record(ended, True)
@@ -187,7 +200,7 @@ class Growing(Value, kw_only=True):
             affordable = steps * _affordable_growth(field.search, kept, least)
             if affordable >= wanted * (1.5 if is_blind and kept > _BLIND_LEADERS else 1):
                 break
-        longer = int(float(f"{min(wanted, affordable):.3g}"))
+        longer = min(int(float(f"{min(wanted, affordable):.3g}")), self.most_steps)
         return Round(longer, kept, 0) if longer >= _LEAST_GROWTH * steps else None
 
     def _wider(self, field: Field, least: float) -> Round | None:
