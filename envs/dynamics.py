@@ -25,6 +25,8 @@ def dynamics_of(layers: Sequence[Any], agents: Sequence[Any], time_limit: int | 
     """
     if isinstance(layers[0], AECEnv):
         raise NeedsLiveEnv("the env is turn-based")
+    if any(isinstance(layer, gym.vector.VectorEnv) for layer in layers):
+        raise NeedsLiveEnv("the env is a vector env")
     if getattr(layers[0], "render_mode", None) == "human":
         raise NeedsLiveEnv("the env renders each step")
     for layer in layers:
@@ -43,7 +45,14 @@ def dynamics_of(layers: Sequence[Any], agents: Sequence[Any], time_limit: int | 
             return ToyText(layer)
         if not known:
             break
-    raise NeedsLiveEnv(f"{name} does not declare its state")
+    # A layer's name helps only where that layer hides rules that are known.
+    if not any(map(_has_rules, layers)):
+        name = "the env"
+    raise NeedsLiveEnv(f"{'a wrapper' if name[0] == '_' else name} does not declare its state")
+
+
+def _has_rules(layer: Any) -> bool:
+    return hasattr(type(layer), "state_key") or MiniGridState.knows(layer) or ToyText.knows(layer)
 
 
 def _patched(layer: Any) -> bool:

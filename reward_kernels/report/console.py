@@ -16,7 +16,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from reward_kernels.report.progress import Leader, time_left
-from reward_kernels.report.verdict import explanation, verdict
+from reward_kernels.report.verdict import explanation, steps_by_stage, verdict
 from reward_kernels.search.plan import Plan
 from reward_kernels.search.result import Result
 from reward_kernels.search.search import Search
@@ -57,9 +57,15 @@ class Display:
         )
 
     @contextlib.contextmanager
-    def stage(self, title: str, total: int | None) -> Iterator[Callable[[int], None]]:
-        """Show a progress bar, and give the function that advances it."""
-        leader, done = self._leaders.get(title, ""), 0
+    def stage(
+        self, title: str, total: int | None, parts: int = 1
+    ) -> Iterator[Callable[[int], None]]:
+        """Show a progress bar, and give the function that advances it.
+
+        Args:
+            parts: How many of the `total`, and of the advances, the bar counts as one.
+        """
+        leader, done, total = self._leaders.get(title, ""), 0, total and total // parts
         bar = BarColumn(12, table_column=Column(no_wrap=True))
         columns = "{task.description}", bar, MofNCompleteColumn(), TimeElapsedColumn()
         status = _Status(leader, self._searches)
@@ -70,9 +76,10 @@ class Display:
 
             def advance(count: int) -> None:
                 nonlocal done
-                progress.update(task, completed=(done := done + count))
+                whole = (done := done + count) // parts
+                progress.update(task, completed=whole)
                 for search in self._searches:
-                    search.journal.progress = f"{title}: {done}" + f" of {total}" * bool(total)
+                    search.journal.progress = f"{title}: {whole}" + f" of {total}" * bool(total)
 
             yield advance
 
@@ -106,8 +113,8 @@ class Display:
                 f"{name} {fraction:.0%}" for name, fraction in result.feature_use.items()
             )
             self.say(f"\nUse of each feature on the front of {len(result.front)}: {uses}.")
-        steps = ", ".join(f"{count:,} to {pool}" for pool, count in result.steps.items())
-        self.say(f"\nEnvironment steps spent: {steps}.")
+        steps = (f"{count:,} to {stage}" for stage, count in steps_by_stage(result.steps).items())
+        self.say(f"\nEnvironment steps spent: {', '.join(steps)}.")
         for note in result.notes:
             self.say(note)
 

@@ -14,7 +14,7 @@ from reward_kernels.core import files
 from reward_kernels.report import charts, findings, kernel_plots
 from reward_kernels.report.importance import importances
 from reward_kernels.report.stored import StoredStudy, decoded
-from reward_kernels.report.verdict import explanation, verdict
+from reward_kernels.report.verdict import explanation, steps_by_stage, verdict
 from reward_kernels.search.storage.folder import REPORT
 from reward_kernels.search.storage.journal import optuna_quiet
 from reward_kernels.search.trials import Trial
@@ -62,7 +62,8 @@ def _of_search(stored: StoredStudy) -> dict[str, Any]:
         },
         "failures": Counter(errors).most_common(5),
         "failed": len(errors),
-        "search_steps": sum(trial.steps for trial in everyone),
+        "candidates": sum(trial.is_first for trial in stored.trials),
+        "steps": {"search": sum(trial.steps for trial in everyone)},
         "search_time": timedelta(seconds=round(sum(trial.seconds for trial in everyone))),
     }
 
@@ -78,6 +79,7 @@ def _of_result(stored: StoredStudy) -> dict[str, Any]:
     return {
         "verdict": verdict(result),
         "explanation": explanation(result),
+        **({"steps": steps_by_stage(result["steps"])} if stored.finished else {}),
         "comparisons": findings.comparisons(stored),
         "usage": findings.usage(stored),
         "learner": decoded(best["learner"]),

@@ -5,6 +5,8 @@ from typing import Any
 
 from reward_kernels.search.ranking import Score
 
+_STAGES = {"race": "validate", "report": "test"}
+
 
 def verdict(result: Mapping[str, Any]) -> str:
     """Returns the verdict, in one sentence."""
@@ -34,12 +36,18 @@ def explanation(result: Mapping[str, Any]) -> Iterator[str]:
     tolerances = (f"{name} {size:.3g}" for name, size in decision["tolerances"].items())
     yield f"Tolerances: {', '.join(tolerances)}."
     roles = ("best", "baseline") if result["improved"] else ("baseline",)
+    # A count of 0 is left out, since a run can improve on untrained play and still fail the task.
     counts = [
         f"{one['never_learned']} of {len(next(iter(one['samples'].values())))} for the {role}"
         for role in roles
-        if (one := result[role])["never_learned"] is not None
+        if (one := result[role])["never_learned"]
     ]
     if counts:
-        yield f"Test runs that never learned: {', '.join(counts)}."
+        yield f"Test runs that hardly improved on untrained play: {', '.join(counts)}."
     if result["improved"] and (result["best"]["audit"] or {}).get("verdict") != "passed":
         yield "The audit of the best reward was inconclusive, so it may be exploitable."
+
+
+def steps_by_stage(steps: Mapping[str, int]) -> dict[str, int]:
+    """Returns a result's env steps, each under the verb for what they were spent on."""
+    return {_STAGES.get(key, key): count for key, count in steps.items()}

@@ -153,15 +153,17 @@ def propose(
     )
     budget = f"{study.trials} trials" if study.trials else "as many trials as fit"
     budget = "rounds that double in length until a candidate has learned" if grows else budget
-    budget += f", within {as_text(time)}" if time else ""
+    within = f", within {as_text(time)} in all" if time else ""
     lines = [
         f"Explored {seen.steps:,} steps.",
         f"Learner: {training.name}, since {training.why}.",
-        f"Budget: {budget}, and as many for the baseline.",
+        f"Budget: {budget}, and as many for the baseline{within}.",
         f"A training run has {training.run_length}.",
     ]
     if learner.max_length:
-        lines.append(f"Episodes are cut at {learner.max_length:,} steps: the env shows no limit.")
+        lines.append(
+            f"An episode that the env does not end is cut at {learner.max_length:,} steps."
+        )
     if side:
         lines.append(
             "The agents' rewards oppose each other, so only the first side is shaped and scored: "

@@ -194,7 +194,8 @@ def run_study(
         for name, one in (("search", search), ("baseline", tuning)):
             if sizes[name] and not (study.grows and one.baseline):
                 size = None if study.grows else budget.expected_size(one)
-                with display.stage(name.title(), size) as one.on_progress:
+                parts = getattr(scheduler, "trials_per_candidate", 1)
+                with display.stage(name.title(), size, parts) as one.on_progress:
                     budget.spend(one)
             check_hope(one.journal.trials)
         if study.time:

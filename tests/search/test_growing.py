@@ -72,9 +72,9 @@ def constant(s):
     return 0.0
 
 
-def tune(low=0.5, high=1.0, **options):
+def tune(low=0.5, high=1.0, kind=Slow, **options):
     space = rk.Reward({"help": rk.Potential(constant, rk.Range(low, high, log=True))})
-    learner = Slow(rate=rk.Range(0, 1))
+    learner = kind(rate=rk.Range(0, 1))
     options = {"schedule": rk.Growing(most_steps=64_000), "trials": 8, "finalists": 1} | options
     seeds = {"search": 1, "race": 4, "report": 2}
     return rk.tune(Still, space, learner, seeds=seeds, workers=0, quiet=True, **options)
@@ -103,6 +103,62 @@ def test_where_nothing_learns_runs_grow_to_their_limit():
     result = tune(1e-4, 1e-3, schedule=rk.Growing(candidates=2, most_steps=5000), trials=2)
     assert lengths(result) == [1000, 1000, 2000, 2000, 4000, 4000, 5000, 5000]
     assert not result.improved
+
+
+def test_rounding_takes_no_run_past_the_limit():
+    result = tune(1e-4, 1e-3, schedule=rk.Growing(candidates=2, most_steps=1999), trials=2)
+    assert lengths(result) == [1000, 1000, 1999, 1999]
+
+
+class Quick(Slow):
+    """Always succeeds. Unshaped, a high rate is soonest. A reward helps only at a low rate."""
+
+    def start(self, task, reward, seed):
+        speed = 0.3 + (0.6 if self.rate < 0.6 else 0) if reward.terms else 0.4 + self.rate
+        return SlowTraining(self, rk.Reward({"help": rk.Potential(constant, 20 * speed)}), seed)
+
+
+def solved(run):
+    return float(run.returns[-1] > 0)
+
+
+def test_a_baseline_whose_runs_all_solve_the_task_keeps_its_own_tuning():
+    result = tune(kind=Quick, objectives=[solved, "mean_return"], trials=6)
+    assert not result.improved and result.baseline.learner.rate > 0.6
+
+
+class Brittle(Slow):
+    def start(self, task, reward, seed):
+        training = SlowTraining(self, reward, seed)
+        if not reward.terms and self.steps > FIRST:
+            raise FloatingPointError
+        training.lengthen = lambda learner: False
+        return training
+
+
+def test_both_sides_are_compared_at_one_length_where_the_baselines_longer_runs_fail():
+    result = tune(kind=Brittle, trials=2)
+    assert lengths(result)[result.decision.challenger] == result.baseline.learner.steps == FIRST
+
+
+def test_no_run_is_left_open(monkeypatch):
+    opened, start = set(), Slow.start
+
+    def tracked(*arguments):
+        opened.add(training := start(*arguments))
+        return training
+
+    monkeypatch.setattr(Slow, "start", tracked)
+    monkeypatch.setattr(SlowTraining, "close", lambda training: opened.remove(training))
+    assert tune().improved and not opened
+
+
+def test_every_option_of_a_large_choice_can_be_drawn():
+    space = field.Space(rk.Reward(), Slow(rate=rk.Choice(list(range(20)))))
+    for is_first in (True, False):
+        drawn = [field.spread(space, 6, [seed], is_first=is_first) for seed in range(40)]
+        rates = [{one["learner.rate"] for one in batch} for batch in drawn]
+        assert set(map(len, rates)) == {6} and set().union(*rates) == set(range(20))
 
 
 def test_time_ends_the_growth_and_more_time_continues_it(tmp_path, monkeypatch):
@@ -138,7 +194,7 @@ def test_an_interrupted_study_ends_alike(tmp_path, monkeypatch):
     assert [t.params for t in resumed.study.trials] == [t.params for t in whole.study.trials]
     assert resumed.best.scores == whole.best.scores
     assert json.loads((tmp_path / "best.json").read_text())["learner"]["steps"] == 16_000
-    assert (tmp_path / "report.html").exists()
+    assert "trained on</td><td>8<" in (tmp_path / "report.html").read_text()
 
 
 def test_the_first_candidates_cover_each_range_and_both_sides_get_the_same_hyperparameters():

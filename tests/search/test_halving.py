@@ -78,6 +78,11 @@ def test_runs_stay_whole(learner, options):
     assert [trial.user_attrs["steps"] for trial in trials] == [STEPS] * 8
 
 
+def test_its_progress_counts_candidates(tmp_path):
+    study(Costly(), tmp_path, trials=16)
+    assert '"Search: 16 of 16"' in (tmp_path / "study.log").read_text()
+
+
 def test_the_baseline_is_searched_alike(tmp_path):
     result = study(Costly(rate=rk.Range(0, 1)), tmp_path)
     trials = Journal(tmp_path / "baseline.log", {}).trials

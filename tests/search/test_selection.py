@@ -58,7 +58,10 @@ def test_every_test_score_is_kept_and_runs_that_never_learned_are_counted(tmp_pa
     stored = json.loads((tmp_path / "result.json").read_text())
     assert stored["baseline"]["samples"]["mean_return"] == pytest.approx(expected)
     printed = capsys.readouterr().out
-    assert "never learned: 0 of 10 for the best, 2 of 10 for the baseline" in printed
+    assert "hardly improved on untrained play: 2 of 10 for the baseline." in printed
+    validated, tested = result.steps["race"], result.steps["report"]
+    assert f"{validated:,} to validate, {tested:,} to test" in printed
+    assert f"Env steps to test</td><td>{tested:,}<" in (tmp_path / "report.html").read_text()
     assert "Tolerances: mean_return" in printed
 
 

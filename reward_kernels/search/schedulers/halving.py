@@ -34,6 +34,8 @@ class Halving:
     rung prunes nothing. So with slow starters, the search comes close to one on whole runs.
     """
 
+    trials_per_candidate = len(RUNGS)
+
     def size(self, search: Search, trials: int) -> int:
         """The most trials that `run` records: one for each rung of each candidate."""
         if trials < (stored := sum(trial.is_first for trial in search.journal.trials)):
@@ -41,7 +43,7 @@ class Halving:
                 f"The folder already holds {stored} candidates, and is left as it is. "
                 "Ask for at least as many trials, or choose another folder."
             )
-        return trials * len(RUNGS)
+        return trials * self.trials_per_candidate
 
     def run(self, search: Search, trials: int) -> None:
         """Try `trials` candidates. See `Scheduler`."""

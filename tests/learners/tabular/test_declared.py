@@ -291,6 +291,22 @@ def test_what_the_declaration_does_not_cover_runs_live(factory, why):
     assert run.path == "live" and why in run.why
 
 
+@pytest.mark.parametrize(
+    ("factory", "why"),
+    [
+        (lambda: gym.make_vec("FrozenLake-v1", 2), "the env is a vector env"),
+        ("mpe2:simple_spread_v4", "the env does not declare its state"),
+    ],
+)
+def test_the_reason_names_no_adapter_that_the_user_did_not_add(factory, why):
+    assert (
+        why
+        in rk.audit(
+            factory, rk.Reward({"one": rk.Potential(rk.Constant())}), gamma=0.9, steps=50
+        ).basis
+    )
+
+
 def test_a_table_past_its_memory_limit_gives_way(monkeypatch):
     monkeypatch.setattr(table, "MAX_BYTES", 2**20)
     assert_paths_agree(limited(length=100))
