@@ -1,5 +1,6 @@
 """Fixed opponents: how they are given, and how they play their agents in an env."""
 
+import copy
 import inspect
 import os
 from collections.abc import Callable, Collection, Hashable, Mapping
@@ -12,7 +13,7 @@ from gymnasium import spaces
 from reward_kernels.core.errors import InputError, describe
 from reward_kernels.envs.masks import MaskMethod, is_by_part, masks_in, with_mask
 from reward_kernels.interaction.random_policy import RandomPolicy
-from reward_kernels.learners.policy_files import load_policy
+from reward_kernels.learners.policy_files import SavedPolicy, load_policy
 from reward_kernels.learners.run import acting
 from reward_kernels.rewards.reward import matching
 from reward_kernels.wrappers.layering import layers
@@ -72,10 +73,14 @@ class Lineup:
 
 
 def _loaded(pool: Any) -> list[Any]:
-    return [
-        load_policy(one) if isinstance(one, str) and one != RANDOM else one
-        for one in (pool if isinstance(pool, tuple) else [pool])
-    ]
+    return list(map(_own_policy, pool if isinstance(pool, tuple) else [pool]))
+
+
+def _own_policy(given: Any) -> Any:
+    """The policy for one env. A built-in one shares no memory with its use in other envs."""
+    if isinstance(given, SavedPolicy):
+        return copy.copy(given)
+    return load_policy(given) if isinstance(given, str) and given != RANDOM else given
 
 
 class Opponents:

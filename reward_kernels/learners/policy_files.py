@@ -42,7 +42,10 @@ _INLINE = 64  # Arrays of whole numbers up to this size are written in the JSON.
 
 
 class SavedPolicy:
-    """The base class of the built-in policies, which `save` writes and `load_policy` reads."""
+    """The base class of the built-in policies, which `save` writes and `load_policy` reads.
+
+    `copy.copy` gives one that shares the weights, and has its own memory of the episode.
+    """
 
     kind: ClassVar[str]
 

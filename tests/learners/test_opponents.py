@@ -8,6 +8,7 @@ import pytest
 from pettingzoo.test import api_test, parallel_api_test
 
 import reward_kernels as rk
+from reward_kernels.learners.ppo.frames import Frames
 from tests.learners.test_sides import Fold, Game, ListPennies, hunt
 
 TICTACTOE = "classic/tictactoe_v3"
@@ -109,6 +110,20 @@ def test_any_learner_trains_against_fixed_opponents(learner):
     evaluation = rk.Evaluation(4, True, env=RPS, opponents=[always(0), always(2)])
     result = rk.train(against_rock, None, learner, evaluation=evaluation).evaluation
     assert result.returns.tolist() == [[1, -1][team] for team in result.opponents]
+
+
+@pytest.mark.parametrize("policies", ["shared", "each"])
+def test_an_opponents_frames_are_those_of_its_own_copy_of_the_env(policies, monkeypatch):
+    game, rows, push = partial(RPS, rounds=3), [], Frames.push
+    learner = rk.PPO(steps=8, n_steps=8, frames=2, policies=policies)
+    factory = rk.FixedOpponents(game, {1: rk.train(game, None, learner).policy})
+    monkeypatch.setattr(Frames, "push", lambda *given: rows.append(push(*given)) or rows[-1])
+    copies = [factory(), factory()]
+    for env in copies:
+        env.reset(seed=0)
+    for env in copies * 2:
+        env.step({0: 0})
+    assert np.concatenate(rows).tolist() == [[0, 1], [0, 1], [1, 1], [1, 1]]
 
 
 def test_a_training_opponent_is_drawn_for_each_episode():

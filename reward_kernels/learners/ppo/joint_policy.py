@@ -1,5 +1,6 @@
 """The policies that `PPO` has learned for several groups of agents, as one."""
 
+import copy
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
@@ -25,6 +26,9 @@ class JointPolicy(SavedPolicy):
     def __init__(self, policies: Mapping[Any, PPOPolicy]) -> None:
         self.policies = policies
         self._by_agent = {agent: one for one in policies.values() for agent in one.spaces.agents}
+
+    def __copy__(self) -> Self:
+        return type(self)({name: copy.copy(one) for name, one in self.policies.items()})
 
     def __call__(
         self, obs: Any, info: Any = None, agent: Any = None, deterministic: bool | None = None

@@ -39,6 +39,11 @@ class SB3Policy(SavedPolicy):
         continuous = isinstance(model.action_space, spaces.Box)
         self.evaluation_deterministic = continuous or not isinstance(model, OnPolicyAlgorithm)
 
+    def __copy__(self) -> Self:
+        twin = type(self)(self.model, self._shared)
+        twin._loaded = self._loaded
+        return twin
+
     def __call__(
         self, obs: Any, info: Any = None, agent: Any = None, deterministic: bool | None = None
     ) -> Any:

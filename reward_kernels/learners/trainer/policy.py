@@ -49,6 +49,9 @@ class ReturnedPolicy(SavedPolicy):
             for agent, own in _by_agent(model, spaces).items()
         }
 
+    def __copy__(self) -> Self:
+        return type(self)(self.model, self._spaces, self._adapters)
+
     def __call__(
         self, obs: Any, info: Any = None, agent: Any = None, deterministic: bool | None = None
     ) -> Any:
