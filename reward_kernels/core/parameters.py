@@ -177,6 +177,8 @@ def check_number(
     optional: bool = False,
 ) -> None:
     """Refuse a number, or a range or choice of numbers, that is not finite or not in bounds."""
+    if integer and isinstance(value, Range) and not value.integer:
+        raise InputError(f"{name} must be a whole number, so give {value!r} integer=True.")
     for number in extremes(value):
         if optional and number is None:
             continue

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from reward_kernels.core.errors import InputError
-from reward_kernels.core.parameters import Tunable, check_function, check_number, extremes
+from reward_kernels.core.parameters import Tunable, check_function, check_number
 from reward_kernels.core.rows import flatten, flatten_columns
 from reward_kernels.core.values import FUNCTION, Value
 from reward_kernels.rewards.arguments import of_transitions
@@ -89,7 +89,9 @@ class _ExplorationPayer(_Counter, Payer):
         self._results = np.zeros((3, 1))
 
     def pay(self, transition: Transition, reached: State, terminated: bool) -> float:
-        term, results, row = self.term, self._results, flatten(transition.next_obs, float)[None]
+        # An agent that leaves may get no last observation. Its previous one shows nothing new.
+        shown = transition.obs if transition.next_obs is None else transition.next_obs
+        term, results, row = self.term, self._results, flatten(shown, float)[None]
         results[0, 0], results[1, 0] = transition.reward, terminated
         results[2, 0] = read(term.success, transition)
         return _PER_STEP * term.weight * self._novelty(self._everyone, row, results).item()
@@ -173,12 +175,8 @@ class Exploration(Term):
         check_number("weight", self.weight)
         check_number("decay", self.decay, low=0, high=1)
         check_number("bins", self.bins, low=1)
-        for window in extremes(self.window):
-            if window is not None:
-                check_number("window", window, low=1, integer=True)
-        for half_life in extremes(self.half_life):
-            if half_life is not None:
-                check_number("half_life", half_life, above=0)
+        check_number("window", self.window, low=1, integer=True, optional=True)
+        check_number("half_life", self.half_life, above=0, optional=True)
         check_function("succeeded", self.succeeded, optional=True)
 
     @cached_property
@@ -195,7 +193,8 @@ class Exploration(Term):
         return self._with(super().replace(**changes), self.run_counts)
 
     def lasting_weight(self, recurring: bool = True) -> float:
-        return float(self.half_life is None)
+        # With no decay only success fades it, and the bonus itself may keep an agent from that.
+        return float(self.half_life is None or self.decay == 0)
 
     @staticmethod
     def _with(term: Any, counts: _RunCounts | None) -> Any:

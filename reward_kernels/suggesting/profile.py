@@ -68,7 +68,9 @@ class RewardProfile:
         horizon = min(int(self.length.max()), _HORIZON)
         self.reward_scale = float(max(per_step * horizon, prize) or np.ptp(reward) or 1.0)
         # A goal that ends nothing can be rewarded on every step.
-        lasts = (self.rewarded[1:] & self.rewarded[:-1]).sum() > self.rewarded.sum() / 2
+        by_agent = np.argsort([str(step.agent) for step in self.steps], kind="stable")
+        rewarded = self.rewarded[by_agent]
+        lasts = (rewarded[1:] & rewarded[:-1]).sum() > rewarded.sum() / 2
         self.goal_value = float(prize * horizon if lasts and not self.graded else self.reward_scale)
 
     @cached_property

@@ -36,6 +36,8 @@ _DRAWN_ACTIONS = 64
 _PATIENCE = 5000
 _CHECKED_STEPS = 200
 _RARELY = 0.1
+# Observations are kept as float32, which must hold the difference of any two.
+_LARGEST = 1e38
 
 
 def explore(task: Task, steps: float, seed: int, large_fraction: float = 1.0) -> "Survey":
@@ -161,8 +163,11 @@ class Survey:
         name = name_of(row)
         index = self._indices.setdefault((len(row), name), len(self.names))
         if index == len(self.names):
-            if not np.isfinite(row).all():
-                raise InputError(f"The env showed {obs}. Its observations must be finite.")
+            if not (np.abs(row) < _LARGEST).all():
+                raise InputError(
+                    f"The env showed {obs}. Its observations must be finite, and within "
+                    f"±{_LARGEST:g}."
+                )
             self.whole = self.whole and bool((row == row.round()).all())
             self.names.append(name)
             self.rows.append(row[self.columns[agent]].astype(np.float32))

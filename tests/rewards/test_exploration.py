@@ -221,8 +221,37 @@ def test_ppo_finds_a_reward_with_it_that_it_misses_without():
 
 
 @pytest.mark.parametrize(
-    "bad", [{"window": 0}, {"window": 1.5}, {"decay": 2}, {"bins": 0}, {"half_life": 0}]
+    "bad",
+    [
+        {"window": 0},
+        {"window": 1.5},
+        {"window": rk.Range(1, 4)},
+        {"decay": 2},
+        {"bins": 0},
+        {"half_life": 0},
+    ],
 )
 def test_a_bad_argument_is_named(bad):
     with pytest.raises(rk.InputError, match=next(iter(bad))):
         rk.Exploration(**bad)
+
+
+def test_an_agent_that_leaves_with_no_observation_earns_nothing_for_it():
+    env = dilemma.parallel_env(agents=2)
+    step = env.step
+
+    def leaving(actions):
+        seen, rewards, terminations, *others = step(actions)
+        env.agents = ["agent_0"]
+        return {"agent_0": seen["agent_0"]}, rewards, terminations | {"agent_1": True}, *others
+
+    env.step = leaving
+    game = shaped(env)
+    game.reset(seed=0)
+    infos = game.step({"agent_0": 1, "agent_1": 1})[4]
+    assert [info["reward_terms"]["new"] for info in infos.values()] == [0.01, 0]
+
+
+def test_a_bonus_that_only_success_fades_is_not_taken_to_fade_out():
+    assert rk.Exploration().lasting_weight() == 0
+    assert rk.Exploration(decay=0).lasting_weight() == 1

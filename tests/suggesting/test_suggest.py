@@ -11,7 +11,11 @@ from gymnasium import spaces
 import reward_kernels as rk
 from reward_kernels import suggesting
 from reward_kernels.core.values import centre
+from reward_kernels.interaction.task import Task
 from reward_kernels.search.study_file import read_study
+from reward_kernels.suggesting.profile import RewardProfile
+from reward_kernels.suggesting.survey import explore
+from tests.learners.test_opponents import Seen
 from tests.suggesting.subjects import (
     DILEMMA,
     PENNIES,
@@ -78,6 +82,14 @@ def test_only_agents_whose_rewards_differ_on_one_side_may_share_them():
     assert isinstance(suggest(partial(Game, DILEMMA)).terms["team"], rk.TeamReward)
     for payoffs in (PENNIES, [[(1, 1), (0, 0)], [(0, 0), (2, 2)]]):
         assert "team" not in suggest(partial(Game, payoffs)).names()
+
+
+def test_a_teams_one_reward_is_not_taken_for_a_reward_on_every_step():
+    def prize(*actions):
+        return [float(actions == (0, 0, 0))] * 3
+
+    seen = explore(Task(partial(Seen, prize, (2, 2, 2), rounds=20)), 3000, 0)
+    assert RewardProfile(seen, seen.groups[0]).goal_value == 1
 
 
 def test_unlike_agents_get_their_own_terms():
@@ -158,8 +170,10 @@ class Broken(Room):
         raise KeyError("wall")
 
 
-def lost():
-    return gym.wrappers.TransformObservation(Room("box"), lambda obs: obs * np.nan, None)
+def scaled(factor):
+    return gym.wrappers.TransformObservation(
+        Room("box"), lambda obs: obs * np.float64(factor), None
+    )
 
 
 @pytest.mark.parametrize(
@@ -171,7 +185,8 @@ def lost():
         (OldReset, "cannot be seeded: its reset must take seed"),
         (Graphs, "observation space Graph.*TransformObservation"),
         (Broken, "failed under random play.*KeyError: 'wall'"),
-        (lost, "observations must be finite"),
+        (partial(scaled, np.nan), "observations must be finite"),
+        (partial(scaled, 1e300), "observations must be finite, and within"),
         (lambda: gym.wrappers.TransformReward(Room(), lambda r: np.inf), "finite"),
     ],
 )

@@ -112,6 +112,7 @@ def test_compute_reward_is_left_alone_in_an_env_without_goals():
         (rk.Feature(rk.Info("t")), "'it'.*reads the info"),
         (rk.Potential(lambda s: s.env.unwrapped.at), "'it'.*reads the env"),
         (rk.Novelty(rk.Constant(), decay=0.5), "remembers earlier steps"),
+        (rk.Exploration(succeeded=lambda t: False), "remembers earlier steps"),
     ],
 )
 def test_a_term_that_cannot_be_recomputed_is_refused(term, message):

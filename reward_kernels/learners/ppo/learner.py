@@ -121,7 +121,7 @@ class PPO(Value, kw_only=True):
         arguments = {field.name: field.default for field in dataclasses.fields(self)}
         for name, given in hyperparameters.items():
             if name in arguments:
-                arguments[name] = _whole(given) if name in _COUNTS else given
+                arguments[name] = _whole(given) if name in (*_COUNTS, "one_hot") else given
             elif name in _NOT_SETTINGS:
                 raise InputError(f"PPO takes no {name}: {_NOT_SETTINGS[name]}.")
             elif name not in _FIXED and difflib.get_close_matches(name, arguments):
@@ -156,6 +156,11 @@ class PPO(Value, kw_only=True):
                 if option is not None and not (name == "clip_range_vf" and callable(option)):
                     check_number(name, option, above=0)
         check_number("one_hot", self.one_hot, low=0, integer=True)
+        if 1 in extremes(self.one_hot):
+            raise InputError(
+                "one_hot is the number of classes, and with 1 all observations would look alike. "
+                "Give the largest entry plus 1, or 0 for none."
+            )
         check_policy_kwargs(self.policy_kwargs)
         for option in extremes(self.policies):
             _check_policies(option)

@@ -87,3 +87,9 @@ def test_a_lengthened_run_is_the_longer_run_unless_a_schedule_follows_the_length
     assert not LEARNER.start(Task(pole), fading, 0).lengthen(longer)
     annealed = LEARNER.replace(learning_rate=lambda left: left / 1000)
     assert not annealed.start(Task(pole), reward, 0).lengthen(longer)
+
+
+def test_one_hot_is_a_count_of_at_least_two_classes():
+    assert LEARNER.replace(one_hot=rk.Range(2, 8)).one_hot == rk.Range(2, 8, integer=True)
+    with pytest.raises(rk.InputError, match="number of classes"):
+        LEARNER.replace(one_hot=1)
