@@ -142,6 +142,10 @@ class FirstCopy(gym.Env):
                 self._masks[i] = fresh[i]
         return obs, float(rewards[0]), bool(terminated[0]), bool(truncated[0]), info
 
+    def render(self) -> Any:
+        frames = self.env.render()
+        return None if frames is None else frames[0]
+
     def close(self) -> None:
         self.env.close()
 

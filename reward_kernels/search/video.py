@@ -9,6 +9,7 @@ from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from gymnasium.vector import VectorEnv
 from PIL import Image, ImageDraw, ImageOps
 
 from reward_kernels.core.errors import InputError
@@ -16,6 +17,7 @@ from reward_kernels.envs.making import Env, EnvFactory, make
 from reward_kernels.envs.masks import MaskMethod, with_mask
 from reward_kernels.interaction.playing import Game
 from reward_kernels.interaction.task import Task
+from reward_kernels.interaction.vector import FirstCopy
 from reward_kernels.learners.evaluation import Evaluation, lineup_of
 from reward_kernels.learners.generators import GlobalGenerators
 from reward_kernels.learners.opponents import Opponents
@@ -57,7 +59,7 @@ class Video(NamedTuple):
         clips = {}
         for caption, packed in self.policies.items():
             policy, generators = packed.unpacked(), GlobalGenerators(self.seed)
-            with generators.swapped_in(), contextlib.closing(_rendering(self.env)) as env:
+            with generators.swapped_in(), contextlib.closing(_single(_rendering(self.env))) as env:
                 fps = env.metadata.get("render_fps") or _DEFAULT_FPS
                 stride = max(round(fps / _MOST_FPS), 1)
                 clips[caption] = list(self._frames(env, policy, stride))
@@ -95,6 +97,10 @@ class Video(NamedTuple):
             return None
         (opponents := Opponents(lineup, env)).begin(0, self.seed)
         return opponents
+
+
+def _single(env: Any) -> Any:
+    return FirstCopy(env) if isinstance(env, VectorEnv) else env
 
 
 def _rendering(factory: EnvFactory) -> Any:

@@ -82,7 +82,11 @@ def training_for(task: Task, seen: RewardProfile) -> LearnerChoice:
         return _deep(task, seen, "the env is a vector env")
     if is_wrapped(task.sample, PopulationEnv):
         return _live(task, seen, "the env is a population", _POPULATION_COST)
-    if rows := _table_rows(task):
+    # Views of ever new layouts would fill a table for minutes, and tabular Q could not learn them.
+    is_view = any(
+        isinstance(leaf, spaces.Box) for leaf in leaves(spaces_of(task, "observation")[0])
+    )
+    if (seen.survey.recurring or not is_view) and (rows := _table_rows(task)):
         learner, _ = _tabular(task, seen, rows, _COMPILED_RUN_STEPS)
         seeds = {"search": 4, "race": 24, "report": 20}
         return _with_tabular(learner, "the env has an exact table", 400, None, 8, seeds)

@@ -87,15 +87,15 @@ def lengths(result):
 def test_runs_double_until_the_best_has_levelled_off_and_are_not_trained_twice():
     TRAINED.clear()
     result = tune()
-    # Success begins between 3,000 and 3,450 steps, so only at 16,000 is a run's middle level.
-    assert lengths(result) == [1000] * 6 + [2000] * 6 + [4000] * 6 + [8000] * 3 + [16_000] * 4
+    # Success begins between 3,000 and 3,450 steps, so a run is level only at 8,000.
+    assert lengths(result) == [1000] * 6 + [2000] * 6 + [4000] * 6 + [8000] * 5
     assert result.improved and result.decision.seeds == 4
-    assert result.best.learner.steps == result.baseline.learner.steps == 16_000
+    assert result.best.learner.steps == result.baseline.learner.steps == 8000
     assert result.best.learner == result.baseline.learner
-    searched = 6 * 4000 + 3 * 4000 + 2 * 8000 + 2 * 16_000
+    searched = 6 * 4000 + 3 * 4000 + 2 * 8000
     assert result.steps["search"] == result.plan.pilot_steps + 2 * searched
     # A plain verdict costs four runs a side.
-    assert result.steps["race"] == 2 * 4 * 16_000
+    assert result.steps["race"] == 2 * 4 * 8000
     assert sum(TRAINED) == sum(result.steps.values()) - result.steps.get("audit", 0)
 
 
@@ -193,7 +193,7 @@ def test_an_interrupted_study_ends_alike(tmp_path, monkeypatch):
     resumed = tune(out=tmp_path)
     assert [t.params for t in resumed.study.trials] == [t.params for t in whole.study.trials]
     assert resumed.best.scores == whole.best.scores
-    assert json.loads((tmp_path / "best.json").read_text())["learner"]["steps"] == 16_000
+    assert json.loads((tmp_path / "best.json").read_text())["learner"]["steps"] == 8000
     assert "trained on</td><td>8<" in (tmp_path / "report.html").read_text()
 
 

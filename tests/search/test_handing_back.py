@@ -22,8 +22,10 @@ from reward_kernels.report import progress
 from reward_kernels.report.page import write_report
 from reward_kernels.search import handing_back
 from reward_kernels.search.packages import versions_behind
+from reward_kernels.search.packed_policy import PackedPolicy
 from reward_kernels.search.plan import pool_seeds
 from reward_kernels.search.run_curves import binned, bins_for
+from reward_kernels.search.video import Video
 from reward_kernels.tuning import study_run
 
 NAME = '=1+1;"@x",\n名前'
@@ -212,6 +214,20 @@ def test_the_video_shows_both_and_is_filmed_again_with_no_training(tmp_path):
     (shutil.copytree(out, copy := tmp_path / "b") / "playing.gif").unlink()
     tune(copy, make)
     assert (STARTED, contents(copy)["playing.gif"]) == ([], contents(out)["playing.gif"])
+
+
+def test_a_vector_env_is_filmed_by_its_first_copy():
+    policies = {"Best": PackedPolicy.of(lambda obs, info, agent: 1)}
+    alone, among = (
+        Video(env, policies, rk.Evaluation(), 0, 10.0).gif()
+        for env in (Drawn, lambda: gym.vector.SyncVectorEnv([drawing] * 2))
+    )
+    assert alone == among
+
+
+def drawing():
+    (env := Drawn()).render_mode = "rgb_array"
+    return env
 
 
 def test_the_packages_of_the_env_and_the_learner_are_named(tmp_path):

@@ -86,6 +86,11 @@ def test_a_declared_env_gets_the_compiled_budget():
     assert proposal.propose(Declared)[0].trials > 4 * proposal.propose(Room)[0].trials
 
 
+def test_views_of_ever_new_layouts_get_no_table():
+    study, _ = proposal.propose("minigrid:MiniGrid-DoorKey-16x16-v0")
+    assert type(study.learner) is rk.PPO
+
+
 def test_a_false_declaration_is_an_error():
     class Forgetful(Declared):
         def state_key(self):

@@ -28,6 +28,11 @@ from reward_kernels.search.trials import Trial
 _LEAST_GROWTH = 1.25
 # So many train on where none is learning yet, even if their runs must then be shorter.
 _BLIND_LEADERS = 4
+# Against a baseline that learns nothing, the decision hardly needs more looks than this.
+_PLAIN_LOOKS = 2
+# Against one that learns, runs that take under this fraction of the time grow even when they are
+# level, since learning may pause and go on.
+_CHEAP = 1 / 400
 _DEFAULT_TRIALS = 18
 
 
@@ -179,19 +184,20 @@ class Growing(Value, kw_only=True):
         ended = f"rounds after {len(search.trials)} trials, of {self._most(search)} candidates"
         if search.clock.decided(ended):
             return None
-        # Runs that all succeed against runs that all fail are decided at the first look.
-        looks = 1 if theirs.stage == UNLEARNED else LOOKS
+        clock, is_plain = search.clock, theirs.stage == UNLEARNED
+        is_cheap = clock.run_seconds < _CHEAP * (clock.limit or 0) * clock.workers
+        grows = ours.stage != LEARNED or (is_cheap and not is_plain)
+        looks = (1 if ours.stage == UNLEARNED else _PLAIN_LOOKS) if is_plain else LOOKS
         is_tuned = not self._is_tied(theirs.search)
-        least = partial(least_selection, search.study, search.plan, search.clock, looks, is_tuned)
-        if not (step := self._longer(ours, least) or self._wider(ours, least())):
-            search.clock.record(ended, True)
+        least = partial(least_selection, search.study, search.plan, clock, looks, is_tuned)
+        step = self._longer(ours, least) if grows else None
+        if not (step := step or self._wider(ours, least())):
+            clock.record(ended, True)
         return step
 
     def _longer(self, field: Field, least: Callable[..., float]) -> Round | None:
-        """The next length, unless the best has learned, or there is too little time."""
+        """The next length, unless there is too little time."""
         steps, count = steps_of(field.trials[0]), len(field.trials)
-        if field.stage == LEARNED:
-            return None
         # With nothing to rank by, all train on, until their time is needed for a further doubling.
         fewest, is_blind = min(LEADERS, count), field.stage == UNLEARNED
         most = count if is_blind else max(-(-count // 2), fewest)
