@@ -60,7 +60,8 @@ class Task:
         Returns:
             The env. A vector env is returned as its `FirstCopy`, which holds the other copies.
         """
-        env = make(self.env_factory)
+        sample = vars(self).get("sample")
+        env = (isinstance(sample, FirstCopy) and sample.twin()) or make(self.env_factory)
         if isinstance(env, gym.vector.VectorEnv):
             env = FirstCopy(env)
         if isinstance(env, gym.Env | ParallelEnv):

@@ -36,22 +36,18 @@ class VectorCopies:
         self._batch = batch_space(env.single_observation_space, self.count)
         self.method = _mask_method(env)
 
-    def seeded(self, seed: int | None, *, first_only: bool = False) -> int | None:
+    def seeded(self, seed: int | None, copies: int | None = None) -> int | None:
         """The seed to pass to `reset`. An EnvPool takes none there, so it is built anew.
 
         Args:
-            first_only: Whether the other copies may be left out. Only a bare EnvPool's are.
+            copies: How many copies are wanted, if not `count`. Only a bare EnvPool obliges.
         """
         *wrappers, pool = layers(self.env)
-        if seed is None or not hasattr(pool, "all_env_ids"):
+        if seed is None or not _is_pool(pool):
             return seed
-        config = pool.spec.config._replace(seed=seed % (2**31 - self.count))
-        if first_only and not wrappers:
-            config = config._replace(num_envs=1, batch_size=1)
-            self.stepped, self._batch = 1, batch_space(pool.single_observation_space, 1)
-        if hasattr(config, "env_seed"):
-            config = config._replace(env_seed=[])
-        fresh = type(pool)(type(pool.spec)(config))
+        self.stepped = self.count if wrappers else copies or self.count
+        self._batch = batch_space(self.env.single_observation_space, self.stepped)
+        fresh = _rebuilt(pool, self.stepped, seed % (2**31 - max(self.count, self.stepped)))
         pool.close()
         if wrappers:
             wrappers[-1].env = fresh
@@ -80,6 +76,18 @@ class VectorCopies:
         if self.method:
             columns.append(self.method())
         return [[mask for mask in own if mask is not None] for own in zip(*columns, strict=True)]
+
+
+def _is_pool(env: Any) -> bool:
+    return hasattr(env, "all_env_ids")
+
+
+def _rebuilt(pool: Any, copies: int, seed: int) -> Any:
+    """A new EnvPool like `pool`."""
+    config = pool.spec.config._replace(seed=seed, num_envs=copies, batch_size=copies)
+    if hasattr(config, "env_seed"):
+        config = config._replace(env_seed=[])
+    return type(pool)(type(pool.spec)(config))
 
 
 def _mask_method(env: Any) -> Callable[[], Any] | None:
@@ -121,7 +129,7 @@ class FirstCopy(gym.Env):
         self, *, seed: int | None = None, options: InfoDict | None = None
     ) -> tuple[Any, InfoDict]:
         copies = self.copies
-        seed, self.env = copies.seeded(seed, first_only=True), copies.env
+        seed, self.env = copies.seeded(seed, 1), copies.env
         observations, infos = self.env.reset(seed=seed, options=options)
         self._masks = copies.masks(observations, infos)
         return copies.each(observations)[0], split_infos(infos, copies.stepped)[0]
@@ -141,6 +149,18 @@ class FirstCopy(gym.Env):
             for i in ended.nonzero()[0] if fresh and self._masks else ():
                 self._masks[i] = fresh[i]
         return obs, float(rewards[0]), bool(terminated[0]), bool(truncated[0]), info
+
+    def twin(self) -> "FirstCopy | None":
+        """Another env like this one, if it is a bare EnvPool, whose copies are slow to build.
+
+        It has one copy until `VectorCopies.seeded` asks for more.
+        """
+        *wrappers, pool = layers(self.env)
+        if wrappers or not _is_pool(pool) or getattr(pool, "is_async", False):
+            return None
+        twin = FirstCopy(_rebuilt(pool, 1, pool.spec.config.seed))
+        twin.copies.count = self.copies.count
+        return twin
 
     def render(self) -> Any:
         frames = self.env.render()

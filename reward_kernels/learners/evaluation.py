@@ -3,9 +3,11 @@
 import contextlib
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
+from functools import partial
+from typing import Any, ClassVar, cast
 
 import numpy as np
+from gymnasium.vector import AutoresetMode
 
 from reward_kernels.core.errors import InputError, unknown
 from reward_kernels.core.parameters import check_count
@@ -14,7 +16,8 @@ from reward_kernels.envs.making import EnvFactory
 from reward_kernels.interaction.sides import opposed_to
 from reward_kernels.interaction.task import Task
 from reward_kernels.interaction.time_limits import DEFAULT_MAX_LENGTH
-from reward_kernels.learners.live_evaluation import play_live
+from reward_kernels.interaction.vector import FirstCopy
+from reward_kernels.learners.live_evaluation import play_copies, play_live
 from reward_kernels.learners.opponents import Lineup, as_opponents
 from reward_kernels.learners.run import Run, acting
 from reward_kernels.learners.tabular.policy import QPolicy
@@ -55,6 +58,8 @@ class Evaluation(Value):
         [-13.0, -13.0, -13.0]
     """
 
+    plays_copies: ClassVar[bool] = True
+
     episodes: int = 20
     deterministic: bool | None = None
     env: EnvFactory | None = None
@@ -82,6 +87,12 @@ class Evaluation(Value):
     def shortened(self) -> "Evaluation":
         """Returns this evaluation with a quarter of its episodes, for frequent scores."""
         return self.replace(episodes=-(-self.episodes // 4))
+
+
+class FirstCopyEvaluation(Evaluation):
+    """That of the studies which release 0.2 stored: in a vector env, only one copy plays."""
+
+    plays_copies = False
 
 
 def as_evaluation(given: object) -> Evaluation | None:
@@ -126,9 +137,19 @@ def evaluated(
         with contextlib.suppress(NeedsLiveEnv):
             result = play_on_table(run.policy, *episodes)
             return dataclasses.replace(run, evaluation=result)
+    if evaluation.plays_copies and _can_play_copies(run.policy, played):
+        policy = partial(cast(Any, run.policy).for_copies, deterministic=evaluation.deterministic)
+        return dataclasses.replace(run, evaluation=play_copies(policy, *episodes))
     reset = getattr(run.policy, "reset", lambda: None)
     result = play_live(acting(run.policy, evaluation.deterministic), reset, *episodes, lineup)
     return dataclasses.replace(run, evaluation=result)
+
+
+def _can_play_copies(policy: Any, task: Task) -> bool:
+    """Whether the policy acts on batches, and the env is a vector that resets its own copies."""
+    is_vector = isinstance(task.sample, FirstCopy) and task.agents == [None]
+    resets = is_vector and task.sample.copies.mode is not AutoresetMode.DISABLED
+    return resets and hasattr(policy, "for_copies")
 
 
 def evaluation_task(task: Task, evaluation: Evaluation) -> Task:

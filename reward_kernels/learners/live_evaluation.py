@@ -12,6 +12,7 @@ import numpy as np
 from reward_kernels.envs.masks import MaskMethod, with_mask
 from reward_kernels.interaction.playing import Game
 from reward_kernels.interaction.task import Task
+from reward_kernels.interaction.vector import VectorCopies
 from reward_kernels.learners.evaluation_result import (
     EvaluationResult,
     Series,
@@ -21,10 +22,14 @@ from reward_kernels.learners.evaluation_result import (
 from reward_kernels.learners.generators import GlobalGenerators
 from reward_kernels.learners.opponents import Lineup, Opponents
 from reward_kernels.rewards.reward import Reward
+from reward_kernels.wrappers.batches import split_infos
 from reward_kernels.wrappers.layering import layers
 from reward_kernels.wrappers.shaping import shape
 from reward_kernels.wrappers.time_limit import limited
 from reward_kernels.wrappers.views import by_agent
+
+# An EnvPool is built with a copy for each episode, up to this many.
+_MOST_COPIES = 64
 
 
 def play_live(
@@ -72,6 +77,63 @@ def play_live(
         reset()
     result = record.result(np.array(lengths), seeds)
     return dataclasses.replace(result, opponents=teams) if lineup else result
+
+
+def play_copies(
+    policy: Callable[[int], Callable[[Any, Any], Any]],
+    task: Task,
+    seeds: np.ndarray,
+    max_length: int,
+    noise_seed: int,
+) -> EvaluationResult:
+    """Like `play_live` on a vector env, whose copies each play an episode at the same time.
+
+    Only a copy's first episode counts, so short episodes weigh no more than long ones. Copy i of
+    a vector env takes the seed of copy 0 plus i.
+
+    Args:
+        policy: Given the number of copies, returns what acts on their observations and masks.
+    """
+    record, lengths, generators = _Record(task), [], GlobalGenerators(noise_seed)
+    with generators.swapped_in():
+        vector = task.make().copies
+    with generators.swapped_in(), contextlib.ExitStack() as stack:
+        stack.callback(lambda: vector.env.close())
+        seeds = seeds.copy()
+        while len(wave := seeds[len(lengths) :]):
+            # Some envs take only signed 32-bit seeds.
+            first = min(int(wave[0]), 2**31 - 1 - max(vector.count, len(wave)))
+            reset_seed = vector.seeded(first, min(len(wave), _MOST_COPIES))
+            count = min(len(wave), vector.stepped)
+            wave[:count], act = first + np.arange(count), policy(vector.stepped)
+            for infos in _first_episodes(vector, act, reset_seed, count, max_length):
+                record.begin()
+                lengths.append(len(infos))
+                for info in infos:
+                    record.add(None, info, is_step=True)
+    return record.result(np.array(lengths), seeds)
+
+
+def _first_episodes(
+    vector: VectorCopies,
+    act: Callable[[Any, Any], Any],
+    seed: int | None,
+    count: int,
+    max_length: int,
+) -> list[list[dict[str, Any]]]:
+    """The infos of the first episode of each of the first `count` copies."""
+    env = shape(vector.env, Reward())
+    observations, infos = env.reset(seed=seed)
+    episodes: list[list[dict[str, Any]]] = [[] for _ in range(count)]
+    playing = list(range(count))
+    while playing and len(episodes[playing[0]]) < max_length:
+        actions = vector.batched(act(observations, vector.masks(observations, infos)))
+        observations, _, terminated, truncated, infos = env.step(actions)
+        own = split_infos(infos, vector.stepped)
+        for i in playing:
+            episodes[i].append(own[i].get("final_info", own[i]))
+        playing = [i for i in playing if not (terminated[i] or truncated[i])]
+    return episodes
 
 
 class _Record:

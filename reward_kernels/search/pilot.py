@@ -100,6 +100,7 @@ def make_plan(
         pilot_seconds=pilot.seconds * slowdown * np.clip(run.growth, 1, _MOST_GROWTH).item(),
         slowdown=slowdown,
         rival_steps=rival_steps if rivals else None,
+        plays_copies=True,
         halving=bool(rung and not rung.error),
     )
 

@@ -10,7 +10,8 @@ import numpy as np
 from reward_kernels.core import serialization
 from reward_kernels.core.errors import InputError
 from reward_kernels.interaction.task import Task
-from reward_kernels.learners.evaluation import Evaluation
+from reward_kernels.interaction.vector import FirstCopy
+from reward_kernels.learners.evaluation import Evaluation, FirstCopyEvaluation
 from reward_kernels.learners.opponents import RANDOM
 from reward_kernels.search.limits import Limit
 from reward_kernels.search.objectives import Objective
@@ -42,6 +43,7 @@ class Plan:
         slowdown: How many times the baseline's cost a candidate's step is declared to have.
         halving: Whether the default search pauses runs, and continues only the promising ones.
         rival_steps: The env steps that training the pool of rivals took; None if there is no pool.
+        plays_copies: Whether all copies of a vector env play the evaluation. Until 0.3, one did.
     """
 
     objectives: tuple[Objective, ...]
@@ -61,6 +63,7 @@ class Plan:
     slowdown: float = 1.0
     halving: bool = False
     rival_steps: int | None = None
+    plays_copies: bool = False
 
     @property
     def opponents(self) -> str | None:
@@ -129,11 +132,14 @@ class Plan:
             objective.replace(definition=1) if stored.get("definition") == 1 else objective
             for objective, stored in zip(given, data["objectives"], strict=True)
         ]
+        evaluation = study.evaluation or Evaluation()
+        if isinstance(task.sample, FirstCopy) and not data.get("plays_copies"):
+            evaluation = FirstCopyEvaluation(**evaluation.arguments())
         return replace(
             Plan(**data),
             objectives=tuple(objective.fitted_to(task) for objective in objectives),
             constraints=fitted_limits(study, task),
-            evaluation=data["evaluation"] and (study.evaluation or Evaluation()),
+            evaluation=data["evaluation"] and evaluation,
             patience=Patience(*data["patience"]),
         )
 

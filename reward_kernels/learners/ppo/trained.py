@@ -1,5 +1,6 @@
 """The policy that `PPO` has learned, in each agent's own spaces."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
@@ -57,6 +58,20 @@ class PPOPolicy(SavedPolicy):
         masks = network.masks([index], [masks_in(obs, info)]) if self.model.mask_width else None
         action = self._actor.predict(self.encode(obs, agent)[None], masks, deterministic)[0]
         return self.decode(action, agent)
+
+    def for_copies(self, count: int, deterministic: bool | None) -> Callable[[Any, Any], Any]:
+        """A function from a vector env's observations and masks to each copy's action."""
+        network, indices = self.spaces, [0] * count
+        frames = Frames(count, network.width, self.model.width // network.width)
+        if deterministic is None:
+            deterministic = isinstance(network.actions.space, spaces.Box)
+
+        def act(observations: Any, found: Any) -> list[Any]:
+            rows = frames.push(network.encodings[0].rows(observations, True))
+            masks = network.masks(indices, found) if self.model.mask_width else None
+            return list(map(self.decode, self._actor.predict(rows, masks, deterministic)))
+
+        return act
 
     def reset(self) -> None:
         """Begin an episode. A policy that reads several frames forgets the earlier ones."""

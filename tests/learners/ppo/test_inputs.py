@@ -93,3 +93,36 @@ def test_one_hot_is_a_count_of_at_least_two_classes():
     assert LEARNER.replace(one_hot=rk.Range(2, 8)).one_hot == rk.Range(2, 8, integer=True)
     with pytest.raises(rk.InputError, match="number of classes"):
         LEARNER.replace(one_hot=1)
+
+
+@pytest.mark.parametrize("mode", list(gym.vector.AutoresetMode))
+def test_a_vector_envs_copies_play_the_episodes_that_one_env_plays_on_their_seeds(mode):
+    def build():
+        return gym.vector.SyncVectorEnv([lambda: gym.make("CartPole-v1")] * 2, autoreset_mode=mode)
+
+    evaluation = rk.Evaluation(5, deterministic=True)
+    run = rk.train(build, None, LEARNER.replace(frames=2), evaluation=evaluation)
+    env, returns = gym.make("CartPole-v1"), []
+    for seed in run.evaluation.seeds.tolist():
+        obs, done, _ = env.reset(seed=seed)[0], False, run.policy.reset()
+        returns.append(0)
+        while not done:
+            obs, reward, *ends, _ = env.step(run.policy(obs, deterministic=True))
+            returns[-1], done = returns[-1] + reward, any(ends)
+    assert run.evaluation.returns.tolist() == run.evaluation.lengths.tolist() == returns
+    assert len(set(returns)) > 1
+
+
+def test_an_envpool_trains_by_its_seed_and_plays_each_episode_on_its_own():
+    envpool = pytest.importorskip("envpool")
+    learner, evaluation = LEARNER.replace(copies=1), rk.Evaluation(20, deterministic=True)
+    run, again = rk.evaluate("envpool:CartPole-v1", None, learner, [3, 3], evaluation=evaluation)
+    assert run.steps == 16 * learner.n_steps
+    assert np.array_equal(run.policy.model.weights, again.policy.model.weights)
+    for seed, length in zip(run.evaluation.seeds.tolist(), run.evaluation.lengths, strict=True):
+        env = envpool.make_gymnasium("CartPole-v1", seed=seed)
+        obs, steps, done = env.reset()[0], 0, False
+        while not done:
+            obs, _, *ends, _ = env.step(np.array([run.policy(obs[0], deterministic=True)]))
+            steps, done = steps + 1, np.any(ends)
+        assert steps == length
