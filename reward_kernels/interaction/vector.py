@@ -87,7 +87,10 @@ def _rebuilt(pool: Any, copies: int, seed: int) -> Any:
     config = pool.spec.config._replace(seed=seed, num_envs=copies, batch_size=copies)
     if hasattr(config, "env_seed"):
         config = config._replace(env_seed=[])
-    return type(pool)(type(pool.spec)(config))
+    fresh = type(pool)(type(pool.spec)(config))
+    # `envpool.make` sets how a pool renders after it has built it.
+    vars(fresh).update({name: item for name, item in vars(pool).items() if "_render_" in name})
+    return fresh
 
 
 def _mask_method(env: Any) -> Callable[[], Any] | None:

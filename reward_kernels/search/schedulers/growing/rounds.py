@@ -17,7 +17,7 @@ from reward_kernels.search.schedulers.growing.field import (
     stage_of,
     steps_of,
 )
-from reward_kernels.search.schedulers.growing.stages import LEARNED, UNLEARNED
+from reward_kernels.search.schedulers.growing.stages import LEARNED, STARTING, UNLEARNED
 from reward_kernels.search.search import Search
 from reward_kernels.search.selection.cost import LOOKS, least_selection, selection_reserve
 from reward_kernels.search.space import Space, SpaceOfLengths
@@ -29,7 +29,7 @@ _LEAST_GROWTH = 1.25
 # So many train on where none is learning yet, even if their runs must then be shorter.
 _BLIND_LEADERS = 4
 # Against a baseline that learns nothing, the decision hardly needs more looks than this.
-_PLAIN_LOOKS = 2
+_FEW_LOOKS = 2
 # Against one that learns, runs that take under this fraction of the time grow even when they are
 # level, since learning may pause and go on.
 _CHEAP = 1 / 400
@@ -187,7 +187,9 @@ class Growing(Value, kw_only=True):
         clock, is_plain = search.clock, theirs.stage == UNLEARNED
         is_cheap = clock.run_seconds < _CHEAP * (clock.limit or 0) * clock.workers
         grows = ours.stage != LEARNED or (is_cheap and not is_plain)
-        looks = (1 if ours.stage == UNLEARNED else _PLAIN_LOOKS) if is_plain else LOOKS
+        # Until most of the task is learned, longer runs matter more than a full decision.
+        looks = _FEW_LOOKS if is_plain or ours.stage == STARTING else LOOKS
+        looks = 1 if ours.stage == UNLEARNED else looks
         is_tuned = not self._is_tied(theirs.search)
         least = partial(least_selection, search.study, search.plan, clock, looks, is_tuned)
         step = self._longer(ours, least) if grows else None

@@ -2,10 +2,11 @@
 
 from reward_kernels.learners.run import Run
 
-UNLEARNED, LEARNING, LEARNED = range(3)
+UNLEARNED, STARTING, LEARNING, LEARNED = range(4)
 
-# A run has levelled off if it has made less than this fraction of its gain since a window.
-_LEVEL = 0.08
+# A run has levelled off if it has made less than this fraction of its gain since a window, and
+# is only starting if it has made more than the second.
+_LEVEL, _STEEP = 0.08, 0.35
 _WINDOW, _ALIKE_WINDOW = (0.4, 0.6), (0.6, 0.75)
 # Episodes are alike if their standard deviation is less than this fraction of the gain.
 _ALIKE = 0.15
@@ -13,7 +14,7 @@ _FIRST_EPISODES = 16
 
 
 def learning_stage(run: Run) -> float:
-    """`UNLEARNED`, `LEARNING` or `LEARNED`, by the env's own return in training."""
+    """From `UNLEARNED` to `LEARNED`, by the env's own return in training."""
     done = run.ends / run.steps
     last = run.returns[done > 0.75]
     if len(last) < 2:
@@ -24,4 +25,5 @@ def learning_stage(run: Run) -> float:
     # Where its episodes still differ, a run must have been level for longer.
     since, until = _ALIKE_WINDOW if last.std() < _ALIKE * gain else _WINDOW
     before = run.returns[(done > since) & (done <= until)]
-    return LEARNED if len(before) and last.mean() - before.mean() < _LEVEL * gain else LEARNING
+    recent = (last.mean() - before.mean()) / gain if len(before) else 1.0
+    return LEARNED if recent < _LEVEL else LEARNING if recent < _STEEP else STARTING
