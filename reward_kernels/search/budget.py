@@ -83,7 +83,9 @@ class Budget:
         study = self._study
         with contextlib.suppress(OutOfTimeError):
             self._scheduler.run(search, search.budget)
-        if search.baseline and search.is_out_of_time:
+        if study.grows:
+            self.notes += study.schedule.notes(search)
+        elif search.baseline and search.is_out_of_time:
             self.notes.append(
                 f"Time ended the baseline's search after {search.candidates} candidates, "
                 f"where the reward's had {self._search.candidates}."

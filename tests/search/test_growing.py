@@ -103,6 +103,7 @@ def test_where_nothing_learns_runs_grow_to_their_limit():
     result = tune(1e-4, 1e-3, schedule=rk.Growing(candidates=2, most_steps=5000), trials=2)
     assert lengths(result) == [1000, 1000, 2000, 2000, 4000, 4000, 5000, 5000]
     assert not result.improved
+    assert "ended at 5,000 steps, where the best had not begun to learn" in result.notes[0]
 
 
 def test_rounding_takes_no_run_past_the_limit():

@@ -166,6 +166,25 @@ class Growing(Value, kw_only=True):
         stages = set(map(stage_of, self.finalists(search)))
         return stages == {UNLEARNED} and self._is_tied(search)
 
+    def notes(self, search: Search) -> list[str]:
+        """Says what the reader of the result should know about the length of the runs.
+
+        Args:
+            search: The study's search.
+
+        Returns:
+            A sentence if the runs stopped growing before the best had learned, and else none.
+        """
+        best = next(iter(self.finalists(search)), None)
+        if best is None or stage_of(best) == LEARNED:
+            return []
+        how = "had not begun to learn" if stage_of(best) == UNLEARNED else "was still improving"
+        advice = "With a larger time, the study goes on with longer runs."
+        advice = (
+            advice if steps_of(best) < self.most_steps else "That is the schedule's most_steps."
+        )
+        return [f"Training runs ended at {steps_of(best):,} steps, where the best {how}. {advice}"]
+
     def _is_tied(self, search: Search) -> bool:
         scores = [one.values[0] for one in self.finalists(search)]
         return len(scores) > 1 and min(scores) == max(scores)
