@@ -76,13 +76,18 @@ def tune_env(
     """
     started, time = monotonic(), None if time is None else as_seconds(time)
     display = Display(quiet=quiet)
-    display.say("Exploring the env.")
-    check_ends(env_factory, workers)
-    study, choices = propose(env_factory, trials=trials, time=time, seed=seed)
-    if earlier := _proposed_before(out, study):
-        trials = trials if time else trials or earlier.trials
-        study = earlier.replace(trials=trials, time=time or (study.time if earlier.grows else None))
-        choices = f"Going on with the study that was proposed before, as its {STUDY_FILE} has it."
+    earlier = _proposed_before(out, env_factory, seed)
+    choices = f"Going on with the study that was proposed before, as its {STUDY_FILE} has it."
+    if earlier and earlier.grows:  # Exploring again would only take from its time.
+        study = earlier.replace(trials=trials, time=time or _DEFAULT_TIME)
+    else:
+        display.say("Exploring the env.")
+        check_ends(env_factory, workers)
+        study, proposed = propose(env_factory, trials=trials, time=time, seed=seed)
+        if out and earlier and changed_inputs(read_setup(Path(out).expanduser()), study):
+            study = earlier.replace(trials=trials if time else trials or earlier.trials, time=time)
+        else:
+            choices = proposed
     display.say(choices)
 
     def write_study(folder: Path) -> None:
@@ -96,18 +101,19 @@ def tune_env(
     )
 
 
-def _proposed_before(out: files.StrPath | None, study: Study) -> Study | None:
-    """The study in `out`, where another release proposed a different one for this env and seed."""
+def _proposed_before(out: files.StrPath | None, env: EnvFactory, seed: int) -> Study | None:
+    """The study that `out` holds for this env and seed, which another release may have proposed."""
     if out is None or not ((folder := Path(out).expanduser()) / SETUP).exists():
         return None
-    setup = read_setup(folder)
-    if not changed_inputs(setup, study):
-        return None
     try:
-        earlier = read_study(folder / STUDY_FILE).replace(env=study.env, seed=study.seed)
+        earlier = read_study(folder / STUDY_FILE).replace(env=_as_env(env), seed=seed)
     except InputError:
         return None
-    return None if changed_inputs(setup, earlier) else earlier
+    return None if changed_inputs(read_setup(folder), earlier) else earlier
+
+
+def _as_env(env_factory: EnvFactory) -> EnvFactory:
+    return Env(env_factory) if isinstance(env_factory, str) else env_factory
 
 
 def propose(
@@ -139,7 +145,7 @@ def propose(
     if grows and not side and any(key in seen.log[-1].info for key in SUCCESS_KEYS):
         objectives.append("success_rate")
     study = Study(
-        env=Env(env_factory) if isinstance(env_factory, str) else env_factory,
+        env=_as_env(env_factory),
         reward=reward,
         learner=learner,
         trials=trials if time else trials or training.trials,

@@ -129,6 +129,21 @@ def test_a_study_goes_on_after_a_release_changes_the_proposal(env, tmp_path, mon
         rk.tune_env(env, seed=1, **options)
 
 
+def test_a_study_whose_runs_grow_goes_on_without_exploring_again(tmp_path, monkeypatch):
+    def interrupted(schedule, search, trials):
+        budgets.append((search.study.time, search.study.trials))
+        raise KeyboardInterrupt
+
+    budgets, options = [], {"workers": 0, "out": tmp_path, "quiet": True}
+    monkeypatch.setattr(learning, "_FIRST_STEPS", 1)
+    monkeypatch.setattr(rk.Growing, "run", interrupted)
+    for budget in ({"time": "1h", "trials": 2}, {"time": "2h"}, {}):
+        with pytest.raises(KeyboardInterrupt):
+            rk.tune_env("CartPole-v1", **budget, **options)
+        monkeypatch.setattr(proposal, "explore", None)
+    assert budgets == [(3600, 2), (7200, None), (600, None)]
+
+
 def test_a_deep_study_grows_its_runs_within_ten_minutes_and_is_a_study_file(tmp_path):
     study, choices = proposal.propose(partial(Room, "box", "box"))
     assert (study.schedule, study.time, study.trials) == (rk.Growing(), 600, None)
