@@ -87,20 +87,13 @@ class Display:
         """Print the best candidate beside the baseline, and the cost of the search."""
         data = result.as_data()
         self.say(f"\n{verdict(data)}")
-        scores = Table("", "Baseline", "Best", box=None)
-        for name, score in result.best.scores.items():
-            scores.add_row(Text(name), str(result.baseline.scores[name]), str(score))
-            for env, both in enumerate(
-                zip(result.baseline.by_env, result.best.by_env, strict=True)
-            ):
-                scores.add_row(f"  on env {env}", *(str(one[name]) for one in both))
-        self._out.print(scores)
+        self._out.print(_scores(result))
         seeds = result.plan.seeds["report"]
         self.say(f"Means over {seeds} test seeds, with 95% confidence intervals.")
         for sentence in explanation(data):
             self.say(sentence)
         if result.best.params:
-            self.say("\nBest parameters:")
+            self.say("\nBest parameters:" if result.improved else "\nThe baseline's parameters:")
         for path, value in result.best.params.items():
             if not path.endswith(".used"):
                 self.say(
@@ -108,15 +101,32 @@ class Display:
                 )
         if result.best.audit:
             self.say(f"\n{result.best.audit}")
-        if result.feature_use:
+        if result.improved and result.feature_use and len(result.front) > 1:
             uses = ", ".join(
                 f"{name} {fraction:.0%}" for name, fraction in result.feature_use.items()
             )
-            self.say(f"\nUse of each feature on the front of {len(result.front)}: {uses}.")
+            self.say(
+                f"\nUse of each optional term on the Pareto front of {len(result.front)}: {uses}."
+            )
         steps = (f"{count:,} to {stage}" for stage, count in steps_by_stage(result.steps).items())
         self.say(f"\nEnvironment steps spent: {', '.join(steps)}.")
         for note in result.notes:
             self.say(note)
+
+
+def _scores(result: Result) -> Table:
+    """The baseline's test scores beside the winner's, or a challenger's that was tested."""
+    shown = {"Baseline": result.baseline}
+    if result.improved:
+        shown["Best"] = result.best
+    elif (trial := result.decision.challenger) is not None:
+        shown |= {f"Trial {one.trial}": one for one in result.front if one.trial == trial}
+    scores = Table("", *shown, box=None)
+    for name in result.best.scores:
+        scores.add_row(Text(name), *(str(one.scores[name]) for one in shown.values()))
+        for env, row in enumerate(zip(*(one.by_env for one in shown.values()), strict=True)):
+            scores.add_row(f"  on env {env}", *(str(one[name]) for one in row))
+    return scores
 
 
 class _Status(ProgressColumn):

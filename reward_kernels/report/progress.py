@@ -3,13 +3,14 @@
 import time
 from datetime import timedelta
 
+from reward_kernels.search.schedulers.growing.field import steps_of
 from reward_kernels.search.search import Search
 from reward_kernels.search.space import STEPS
 from reward_kernels.search.trials import Trial
 
 
 class Leader:
-    """The best fully trained trial so far, by the search's own scores."""
+    """The best fully trained trial so far, by the search's own scores, among the longest runs."""
 
     def __init__(self, search: Search) -> None:
         self._search, self._seen = search, 0
@@ -19,9 +20,11 @@ class Leader:
         trials, plan = self._search.trials, self._search.plan
         new, self._seen = trials[self._seen :], len(trials)
         if trained := [one for one in (self._best, *new) if one and one.is_whole]:
+            if self._search.study.grows:
+                longest = max(map(steps_of, trained))
+                trained = [one for one in trained if steps_of(one) == longest]
             self._best = min(
-                reversed(trained) if self._search.study.grows else trained,
-                key=lambda one: plan.penalised(one.values, one.excess).tolist(),
+                trained, key=lambda one: plan.penalised(one.values, one.excess).tolist()
             )
         if not (best := self._best):
             return ""

@@ -1,6 +1,7 @@
 """`Growing`, with a learner whose learning curve is known."""
 
 import json
+from dataclasses import replace
 from types import SimpleNamespace
 
 import gymnasium as gym
@@ -9,7 +10,9 @@ import pytest
 
 import reward_kernels as rk
 from reward_kernels.learners.run import EpisodeLog
+from reward_kernels.report.progress import Leader
 from reward_kernels.search.schedulers.growing import field
+from reward_kernels.search.trials import Trial
 
 FIRST, EPISODE = 1000, 10
 TRAINED = []
@@ -160,6 +163,17 @@ def test_every_option_of_a_large_choice_can_be_drawn():
         drawn = [field.spread(space, 6, [seed], is_first=is_first) for seed in range(40)]
         rates = [{one["learner.rate"] for one in batch} for batch in drawn]
         assert set(map(len, rates)) == {6} and set().union(*rates) == set(range(20))
+
+
+def test_the_leader_is_one_of_the_longest_runs():
+    trials = [
+        Trial({"learner.steps": n}, number=i, values=[score])
+        for i, (n, score) in enumerate([(10, 9), (20, 2), (20, 1)])
+    ]
+    plan = tune(trials=2).plan
+    plan = replace(plan, objectives=plan.objectives[:1])
+    search = SimpleNamespace(trials=trials, plan=plan, study=SimpleNamespace(grows=True))
+    assert str(Leader(search)).startswith("leader: trial 1,")
 
 
 def test_time_ends_the_growth_and_more_time_continues_it(tmp_path, monkeypatch):

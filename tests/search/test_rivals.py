@@ -68,6 +68,10 @@ def study(tmp_path_factory):
     return folder, tune(out=folder)
 
 
+def test_returns_against_training_partners_are_not_taken_for_failures(study):
+    assert study[1].baseline.never_learned is None
+
+
 def test_the_score_is_what_the_saved_policy_earns_against_the_saved_rivals(study):
     folder, result = study
     rivals = [rk.load_policy(file) for file in sorted(folder.glob("rivals/*.zip"))]

@@ -65,6 +65,13 @@ def test_every_test_score_is_kept_and_runs_that_never_learned_are_counted(tmp_pa
     assert "Tolerances: mean_return" in printed
 
 
+def test_the_summary_shows_no_best_column_where_no_reward_won(capsys):
+    options = {"objectives": "mean_return", "trials": 2, "workers": 0}
+    assert not rk.tune("FrozenLake-v1", ANY, Erratic(9.0), **options).improved
+    printed = capsys.readouterr().out
+    assert "Baseline" in printed and "Best" not in printed
+
+
 class Skilled(rk.Value):
     """It earns its `skill` whatever the reward, and the opposite on the test seeds if `fickle`."""
 

@@ -70,9 +70,11 @@ class Selector:
         front = [verdict.baseline if one is baseline else one for one in front]
         compared = list(dict.fromkeys([verdict.baseline, verdict.best]))
         tested = self._runner.test(list(dict.fromkeys([*compared, *front])), compared)
-        # Returns in training tell nothing across envs with different options.
+        # Returns in training tell nothing across envs with different options, or against
+        # opponents who learn too.
         alike = compared[:1] if self._search.study.searches_env else compared
-        failures = dict(zip(alike, never_learned([tested[one] for one in alike]), strict=True))
+        counts = () if self._plan.opponents else never_learned([tested[one] for one in alike])
+        failures = dict(zip(alike, counts, strict=False))
         scored = {one: self._candidate(one, tested[one], failures.get(one)) for one in tested}
         candidates = [scored[one] for one in front if one in scored]
         return Result(
