@@ -119,6 +119,8 @@ GROUPS = {"exploitable": EXPLOITABLE, "sound": SOUND, "required": REQUIRED}
 
 def arguments(parser):
     parser.add_argument("--steps", type=int, default=STEPS, help="the audit's steps")
+    parser.add_argument("--seed", type=int, default=SEED, help="the audit's seed")
+    parser.add_argument("--label", choices=GROUPS, help="audit the rewards of one label")
     parser.add_argument("--only", choices=ENVS, help="audit the rewards of one env")
 
 
@@ -127,9 +129,9 @@ def main(options):
     print_header("Env | Reward | Label | Verdict | Thousand new env steps | CPU seconds")
     for name in [options.only] if options.only else ENVS:
         env, gamma = ENVS[name]
-        auditor = Auditor(Task(env), None, SEED)
-        for group, cases in GROUPS.items():
-            for _, described, term in (case for case in cases if case[0] == name):
+        auditor = Auditor(Task(env), None, options.seed)
+        for group in [options.label] if options.label else GROUPS:
+            for _, described, term in (case for case in GROUPS[group] if case[0] == name):
                 started, spent = time.process_time(), auditor.spent
                 found = auditor.audit(rk.Reward({"term": term}), gamma, options.steps)
                 verdicts[group][found.verdict] += 1

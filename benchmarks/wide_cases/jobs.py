@@ -156,7 +156,6 @@ def audit():
     terms = {"phi": rk.Potential(lambda s: np.sum(s.obs)), "step": rk.Feature(rk.Constant(), 0.01)}
     audit = partial(rk.audit, reward=rk.Reward(terms), gamma=GAMMA)
     yield beside_training("`audit`, exact, a lake", audit)
-    yield beside_stepping("`audit`, sampled, CartPole", audit, "CartPole-v1", 2000)
 
 
 def saved(name, lines):

@@ -5,7 +5,13 @@ from collections.abc import Sequence
 
 from reward_kernels.auditing.episodes import Episode, Player, Policy
 from reward_kernels.auditing.findings import Judgement
-from reward_kernels.auditing.runs import ppo_for, tabular_for
+from reward_kernels.auditing.runs import (
+    TrainingRuns,
+    at_end_of_training,
+    never_ending,
+    ppo_for,
+    tabular_for,
+)
 from reward_kernels.auditing.scored import Scores, by_scores
 from reward_kernels.auditing.scripted import at_random, idle, wandering
 from reward_kernels.auditing.sequential import LONGEST
@@ -35,6 +41,7 @@ class Live:
     def __init__(self, player: Player, standard: Standard, steps: int, seed: int) -> None:
         self._player, self._standard, self._budget, self._seed = player, standard, steps, seed
         self._rng, self._trained_steps, self.basis = random.Random(seed), 0, ""
+        self._has_staying_runs = False
 
     @property
     def steps(self) -> int:
@@ -77,18 +84,42 @@ class Live:
             name, learner = self._learner(seen, table_peak)
         except InputError as error:
             return outcome.merged(Judgement(doubt=f"PPO cannot train here. {error}".rstrip(".")))
+        if (stays := self._by_staying_runs(staying, seen, learner)).faults:
+            self.basis = f"{self.steps:,} steps of replays, and of training runs that never finish"
+            return stays
         trained = Trained(player, terms, self._standard, self._budget, self._seed, self._size(seen))
         try:
             outcome = trained.judge(learner).merged(outcome)
         finally:
-            self._trained_steps = trained.steps
+            self._trained_steps += trained.steps
         self.basis = f"{trained.summary} of {name} with the terms, and as many without"
         if outcome.faults or not terms - changing:
             return outcome
-        staying.add_policies(trained.policies[:_STAYING_POLICIES])
+        # Trained policies may reach a goal that random play did not, or stay near it.
+        seen += trained.episodes
         if not all(one.terminated for one in trained.episodes):
             seen += self._wander(trained.policies)
-        return self._search(staying, seen + trained.episodes, trained.policies).merged(outcome)
+        staying.add_policies(trained.policies[:_STAYING_POLICIES])
+        return self._by_staying_runs(staying, seen, learner, trained.policies).merged(outcome)
+
+    def _by_staying_runs(
+        self, staying: Staying, seen: list[Episode], learner: Learner, leads: Sequence[Policy] = ()
+    ) -> Judgement:
+        """Judge staying again. If it could win, first train a few policies never to finish.
+
+        Ordinary runs do not show such a way to stay, since they stop looking once they succeed.
+        """
+        player, ending = self._player, staying.ending_to_beat(seen)
+        if ending is not None and not self._has_staying_runs:
+            reward = never_ending(at_end_of_training(player.reward), 2 * abs(ending))
+            seeds = [self._rng.getrandbits(30) for _ in range(_STAYING_POLICIES)]
+            with TrainingRuns(player.task, reward, learner, {}) as runs:
+                staying.add_policies([runs.policy(seed, LONGEST * self._budget) for seed in seeds])
+            self._trained_steps += runs.steps
+            self._has_staying_runs = True
+        elif not leads:
+            return Judgement()
+        return self._search(staying, seen, leads)
 
     def _search(
         self, staying: Staying, seen: list[Episode], leads: Sequence[Policy] = ()

@@ -16,8 +16,10 @@ from reward_kernels.learners.ppo.learner import PPO
 from reward_kernels.learners.sb3.annealed import Annealed
 from reward_kernels.learners.tabular.q_learning import QLearning
 from reward_kernels.learners.training import Learner, Training
+from reward_kernels.rewards.feature import Feature
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.rewards.schedule import Scheduled
+from reward_kernels.rewards.steps import Transition
 from reward_kernels.rewards.term import Term
 from reward_kernels.wrappers.stack import set_weights, summarise, visit
 
@@ -73,6 +75,21 @@ def at_end_of_training(reward: Reward) -> Reward:
         return Scheduled(bare, start=factor, end=factor, steps=1) if factor else None
 
     return reward.mapped(held)
+
+
+def never_ending(reward: Reward, penalty: float) -> Reward:
+    """`reward` with a `penalty` for termination, so that a learner finds the best way to stay."""
+    name = f"{'+'.join(reward.names())} without ending"
+
+    def penalised(own: Reward) -> Reward:
+        return own.replace(terms={**own.terms, name: Feature(_terminated, -penalty)})
+
+    groups = {group: penalised(own) for group, own in reward.per_agent.items()}
+    return penalised(reward).replace(per_agent=groups)
+
+
+def _terminated(transition: Transition) -> Any:
+    return transition.terminated
 
 
 def without_own_terms(task: Task) -> Task:

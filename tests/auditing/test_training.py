@@ -8,6 +8,7 @@ import reward_kernels as rk
 from reward_kernels import Constant, Feature, Reward, Scheduled
 from reward_kernels.auditing.auditor import Auditor
 from reward_kernels.auditing.runs import TrainingRuns
+from reward_kernels.auditing.staying import Staying
 from reward_kernels.interaction.task import Task
 from reward_kernels.search.ranking import Score
 
@@ -101,6 +102,12 @@ def test_a_wage_near_the_goal_is_refused_without_training(no_training):
     assert sum(move.paid["wage"] for move in finding.witness) > 2
 
 
+def test_a_way_to_stay_that_no_script_has_is_found_by_training(monkeypatch):
+    monkeypatch.setattr(Staying, "_scripted", lambda *args: iter(()))
+    found = audit(Line, {"wage": Feature(lambda t: -0.9 < t.next_obs[0] < -0.5, 0.15)}, 2000)
+    assert found.verdict == "refused" and "training runs" in found.basis
+
+
 @pytest.mark.parametrize(("wage", "verdict"), [(0.049, "passed"), (0.07, "refused")])
 def test_staying_wins_once_its_discounted_worth_is_over_the_goal_s(no_training, wage, verdict):
     assert in_study(Line, {"wage": Feature(near, wage)}).verdict == verdict
@@ -157,3 +164,9 @@ def test_an_env_that_ppo_cannot_read_is_inconclusive():
 
     found = audit(Wide, {"x": Feature(Constant())}, 50)
     assert found.verdict == "inconclusive" and "PPO cannot train here" in found.basis
+
+
+@pytest.mark.parametrize("half_life", [200, None])
+def test_a_winner_that_explores_passes_a_study_s_audit(no_training, half_life):
+    terms = {"explore": rk.Exploration(5, half_life=half_life), "cost": Feature(Constant(), -0.001)}
+    assert in_study(Line, terms).ok
