@@ -122,6 +122,8 @@ class Staying:
             finishing = max(ending, discounted(goal.shaped(self._terms)[turn:], self._gamma))
             rewards = stayed.shaped(self._terms)[turn:]
             staying, steady = self._worth(rewards), self._worth(_steady(rewards))
+            # Where costs go on beyond the episode's end, they are taken at their worst.
+            staying = staying if steady >= 0 else min(staying, steady)
             loses = self._worth(stayed.own[turn:]) < discounted(goal.own[turn:], self._gamma)
             # The steady reward must beat the goal's by itself, so that luck counts for nothing.
             if loses and steady > ending and staying > finishing + ROUNDING * abs(finishing):
