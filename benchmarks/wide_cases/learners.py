@@ -15,25 +15,27 @@ from reward_kernels.envs import traffic
 
 
 def ppo():
-    def trained(make, steps, **settings):
+    def trained(make, steps, reward=None, **settings):
         learner = rk.PPO(steps=steps, n_steps=128, n_epochs=4, **settings)
-        return lambda: rk.train(make, None, learner).steps
+        return lambda: rk.train(make, reward, learner).steps
 
     def among(feature, kind, steps, at_once):
-        """A step here is one agent's, so that it compares with that of a single agent."""
+        """The unit is one move of one agent, so that it compares with a single agent."""
 
         def ours(agents):
             job = trained(partial(kind, agents), steps)
             return lambda: job() * (agents if at_once else 1)
 
         alone = "PPO on a no-op Gymnasium env"
-        return Case(feature, 4, "agents", "action", ours, alone, lambda _: trained(IdleEnv, 2048))
+        return Case(feature, 4, "agents", "move", ours, alone, lambda _: trained(IdleEnv, 2048))
 
     def bare(name):
         return lambda _: stepped(gym.make(name))
 
     car, game = "MountainCar-v0", "classic/connect_four_v3"
     yield Case("MountainCar", 1024, "steps", "step", partial(trained, car), BARE, bare(car))
+    exploring = partial(trained, car, reward=rk.Reward({"explore": rk.Exploration()}))
+    yield Case("The same with `Exploration`", 1024, "steps", "step", exploring, BARE, bare(car))
     yield Case(
         "Copies of Acrobot", 4, "copies", "step",
         lambda copies: trained("Acrobot-v1", 128 * copies, copies=copies), BARE, bare("Acrobot-v1"),

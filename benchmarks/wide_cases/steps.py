@@ -113,6 +113,7 @@ def terms():
             rk.Bonus(column, decay=0.5),
             rk.Novelty(column, decay=0.5),
             rk.Scheduled(rk.Potential(column), steps=10**6),
+            rk.Exploration(),
             rk.Once(lambda s: s.obs == 2),
             rk.Stages({"right": lambda s: s.obs == 2, "down": lambda s: s.obs == SIDE + 2}),
         )
@@ -150,6 +151,7 @@ def batches():
         "A `batched` function": partial(shaped, rk.Potential(tilt)),
         'The same, `info="flat"`': partial(shaped, rk.Potential(tilt), info="flat"),
         "A kernel": partial(shaped, rk.Potential(kernels.SquaredExponential(pole, [0, 0]))),
+        "`Exploration`": partial(shaped, rk.Exploration()),
         "`Once`": partial(shaped, rk.Once(rk.batched(lambda s: s.obs[..., 2] > 0.1))),
         "`Feature(ActionRate)`": partial(shaped, rk.Feature(rk.ActionRate())),
     }.items():
