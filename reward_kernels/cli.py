@@ -115,7 +115,9 @@ def audit(
     ] = None,
     reward: SavedReward = None,
     gamma: Annotated[float | None, typer.Option(help="By default, the learner's discount.")] = None,
-    steps: Annotated[int, typer.Option(help="How far to explore an env with no table.")] = 30_000,
+    steps: Annotated[
+        int, typer.Option(help="The effort; a training run takes up to 4 times it.")
+    ] = 30_000,
     seed: Seed = None,
 ) -> None:
     """Check one fixed reward for reward hacking. Exit status: 1 refused, 3 inconclusive."""

@@ -45,7 +45,8 @@ def check_finite(move: Move) -> None:
 
 def changes_in_training(term: Term) -> bool:
     """Whether a term waits for the agent's success, or remembers earlier episodes."""
-    return bool(term.gate or (term.memory and not term.memory.per_episode))
+    remembers = (term.memory and not term.memory.per_episode) or term.counts_over_run
+    return bool(term.gate or remembers)
 
 
 def suspects(reward: Reward, *, recurring: bool = True) -> frozenset[str]:

@@ -161,6 +161,7 @@ class Exploration(Term):
 
     payer = _ExplorationPayer
     batch_computer = _ExplorationBatch
+    counts_over_run = True
     run_counts = None
 
     weight: Tunable = 1.0
@@ -191,10 +192,6 @@ class Exploration(Term):
 
     def replace(self, **changes: Any) -> Self:
         return self._with(super().replace(**changes), self.run_counts)
-
-    def lasting_weight(self, recurring: bool = True) -> float:
-        # With no decay only success fades it, and the bonus itself may keep an agent from that.
-        return float(self.half_life is None or self.decay == 0)
 
     @staticmethod
     def _with(term: Any, counts: _RunCounts | None) -> Any:

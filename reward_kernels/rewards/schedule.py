@@ -91,6 +91,7 @@ class Scheduled(Term):
     memory = _inner("memory")
     is_potential = _inner("is_potential")
     compares = _inner("compares")
+    counts_over_run = _inner("counts_over_run")
     reads_clock = True
 
     term: Any

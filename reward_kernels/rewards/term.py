@@ -150,6 +150,8 @@ class Term(Value):
         memory: What the formula remembers between steps, if anything.
         reads_clock: Whether the formula reads ``inputs.clock``.
         compares: Whether the formula calls ``inputs.compare``.
+        counts_over_run: Whether it keeps counts for all copies in a training run: see `for_run`.
+        batch_computer: With a payer, a class that computes the term for a vector env's copies.
         gate: The success rate that the term's clock waits for before it starts, if any.
         is_potential: Whether the formula gives Φ of a state, so that the reward is γΦ(s') − Φ(s).
 
@@ -172,6 +174,7 @@ class Term(Value):
     memory: ClassVar[Memory | None] = None
     reads_clock: ClassVar[bool] = False
     compares: ClassVar[bool] = False
+    counts_over_run: ClassVar[bool] = False
     gate: ClassVar[Gate | None] = None
     is_potential: ClassVar[bool] = False
 

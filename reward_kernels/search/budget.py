@@ -231,8 +231,10 @@ class Budget:
         return least_selection(self._study, self._plan, self._clock)
 
     def _largest_plan(self, seconds: float) -> Plan:
+        looks = self._study.schedule.looks(self._tuning) if self._study.grows else LOOKS
+
         def fits(plan: Plan) -> bool:
-            return selection_seconds(plan, self._clock, LOOKS, is_tuned=self._is_tuned) <= seconds
+            return selection_seconds(plan, self._clock, looks, is_tuned=self._is_tuned) <= seconds
 
         return next(filter(fits, self._plans), self._plans[-1])
 

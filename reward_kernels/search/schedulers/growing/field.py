@@ -86,7 +86,7 @@ def steps_of(trial: Trial) -> int:
 
 
 def ranked(trials: Sequence[Trial], search: Search) -> list[Trial]:
-    """The trials that did not fail, by the sum of their places in each objective.
+    """The trials that did not fail, by the sum of their objectives, each scaled to its range.
 
     One short evaluation is noisy, so the final return in training counts as well, unless the agents
     have opponents, who differ from one training run to the next. Limits come before all else.
@@ -96,7 +96,8 @@ def ranked(trials: Sequence[Trial], search: Search) -> list[Trial]:
         return []
     counted = slice(0) if plan.opponents else slice(1, None)
     costs = np.array([[*plan.costs(one.values), *one.tie_costs[counted]] for one in scored])
-    places = (costs[:, None] > costs).sum(axis=(1, 2))
+    ranges = np.ptp(costs, axis=0)
+    places = (costs / np.where(ranges, ranges, 1)).sum(axis=1)
     keys = [(plan.violation(one.excess), place) for one, place in zip(scored, places, strict=True)]
     return [scored[index] for index in sorted(range(len(scored)), key=keys.__getitem__)]
 

@@ -33,7 +33,7 @@ _FEW_LOOKS = 2
 # Against one that learns, runs that take under this fraction of the time grow even when they are
 # level, since learning may pause and go on.
 _CHEAP = 1 / 400
-_DEFAULT_TRIALS = 18
+_DEFAULT_TRIALS = 14
 
 
 class Growing(Value, kw_only=True):
@@ -42,7 +42,7 @@ class Growing(Value, kw_only=True):
     A few candidates, spread over the space, train for the learner's `steps`. Their runs then double
     in length, as GOV-REK's rounds do, until the best has learned or the study's `time` allows no
     more. Once one is learning, only the better half trains on. The time that is left goes to
-    mutations of the best, up to `trials` candidates in all (18 by default). The baseline gets the
+    mutations of the best, up to `trials` candidates in all (14 by default). The baseline gets the
     same rounds. The length is the parameter ``learner.steps``, so the best learner has it.
 
     A run is learning if its return in the last quarter exceeds that of its first episodes by more
@@ -165,6 +165,18 @@ class Growing(Value, kw_only=True):
         """
         stages = set(map(stage_of, self.finalists(search)))
         return stages == {UNLEARNED} and self._is_tied(search)
+
+    def looks(self, search: Search) -> int:
+        """Says for how many looks of the decision the choice of finalists must leave time.
+
+        Args:
+            search: The baseline's search.
+
+        Returns:
+            A few if the baseline has learned nothing, and else all.
+        """
+        stages = set(map(stage_of, self.finalists(search)))
+        return _FEW_LOOKS if stages == {UNLEARNED} else LOOKS
 
     def notes(self, search: Search) -> list[str]:
         """Says what the reader of the result should know about the length of the runs.
