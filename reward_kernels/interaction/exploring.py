@@ -98,12 +98,6 @@ class Explorer:
         """Whether `explore` tells all observations apart exactly."""
         return all(binner.discrete for binner in self._binners.values())
 
-    @property
-    def untried(self) -> float:
-        """The fraction of the actions, in the states that `explore` saw, that it never took."""
-        count = sum(len(self._allowed(agent, mask)) for agent, _, mask in self._novelty)
-        return 1 - len(self.tries) / count
-
     def play_at_random(self, steps: float, *, cut: bool = False) -> Iterator[list[ExploredStep]]:
         """Episodes of uniformly random play, to which `explore` fits its bins.
 

@@ -170,3 +170,8 @@ def test_an_env_that_ppo_cannot_read_is_inconclusive():
 def test_a_winner_that_explores_passes_a_study_s_audit(no_training, half_life):
     terms = {"explore": rk.Exploration(5, half_life=half_life), "cost": Feature(Constant(), -0.001)}
     assert in_study(Line, terms).ok
+
+
+def test_a_bonus_that_prevents_success_never_fades_and_is_not_passed():
+    found = audit(Line, {"explore": rk.Exploration(1000, decay=0, bins=1e6)})
+    assert found.verdict != "passed"

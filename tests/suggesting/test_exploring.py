@@ -1,4 +1,4 @@
-"""The explorer and the binner that `suggest` and `audit` share."""
+"""The explorer and the binner of `suggest`."""
 
 import random
 from functools import partial
@@ -37,7 +37,6 @@ def test_exploring_opens_a_lock_that_random_play_does_not():
     one = explorer(Lock())
     assert not any(episode[-1].reward for episode in one.play_at_random(3000))
     assert any(episode[-1].reward for episode in list(one.explore(3000)))
-    assert one.untried == 0
 
 
 def test_each_step_has_its_own_agents_reward():
