@@ -167,6 +167,11 @@ def can_pause(learner: Learner) -> bool:
     return getattr(learner, "can_pause", True)
 
 
+def can_lengthen(learner: Learner) -> bool:
+    """Whether a learner's finished runs have `lengthen`, so that more steps continue them."""
+    return getattr(learner, "can_lengthen", False)
+
+
 def check_suits(learner: Learner, task: Task) -> None:
     """Refuse a vector env for a learner that would train on only one of its copies."""
     if isinstance(task.sample, FirstCopy) and not getattr(learner, "takes_vector_envs", False):

@@ -14,6 +14,8 @@ def verdict(result: Mapping[str, Any]) -> str:
         return "A searched reward beat the baseline, the env's own reward."
     if not result.get("decision", {}).get("feasible", True):
         return "No candidate was shown to meet the limits, not even the env's own reward."
+    if result.get("decision", {}).get("is_open"):
+        return "Time ended before a searched reward was shown to beat the baseline, or not to."
     return "No searched reward beat the baseline, so the best is the env's own reward."
 
 

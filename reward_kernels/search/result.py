@@ -137,6 +137,7 @@ class Decision:
         seeds: How many seeds the test took.
         tolerances: For each objective, the loss that a gain on a later objective may outweigh.
         feasible: Whether the best candidate was shown to meet every limit.
+        is_open: Whether time ended the test while the challenger could still win.
     """
 
     challenger: int | None
@@ -144,6 +145,7 @@ class Decision:
     seeds: int
     tolerances: Mapping[str, float]
     feasible: bool
+    is_open: bool = False
 
 
 @dataclass(frozen=True, repr=False)

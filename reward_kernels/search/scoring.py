@@ -17,7 +17,7 @@ from reward_kernels.interaction.sides import for_scored
 from reward_kernels.interaction.task import Task
 from reward_kernels.learners.evaluation import evaluated
 from reward_kernels.learners.run import Run
-from reward_kernels.learners.training import Learner, Training, can_pause
+from reward_kernels.learners.training import Learner, Training, can_lengthen, can_pause
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.search import crossplay, env_options, rivals, run_curves
 from reward_kernels.search.jobs import AuditRequest, Job, Outcome
@@ -149,7 +149,7 @@ class Scorer:
                 run = scored(run)
                 if job.detailed and job.reported and env == 0:
                     _add_crossplay(run, job, task, played, seed, learner, outcome)
-                may_go_on = job.until < 1 or (job.may_grow and hasattr(training, "lengthen"))
+                may_go_on = job.until < 1 or (job.may_grow and can_lengthen(learner))
                 if job.paused_as is not None and may_go_on and not pruned:
                     self._paused.setdefault(job.paused_as, {})[seed, env] = training
                 else:

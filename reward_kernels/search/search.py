@@ -15,6 +15,7 @@ from typing import Protocol
 import numpy as np
 
 from reward_kernels.core.errors import InputError
+from reward_kernels.learners.training import can_lengthen
 from reward_kernels.search.clock import Clock
 from reward_kernels.search.dispatch import Dispatcher
 from reward_kernels.search.jobs import Job, Outcome
@@ -175,7 +176,8 @@ class Search:
 
     def _scored(self, trial: Trial, outcome: Outcome) -> Trial:
         earlier = sum(one.steps for one in self._by_candidate[trial.candidate])
-        steps = max(outcome.steps - earlier, 0)
+        starts_over = self.study.grows and not can_lengthen(self.study.learner)
+        steps = max(outcome.steps - earlier * (not starts_over), 0)
         own = steps / outcome.steps if outcome.started_over and outcome.steps else 1.0
         trial = replace(trial, steps=steps, seconds=own * outcome.seconds, ended=datetime.now())
         if outcome.error:

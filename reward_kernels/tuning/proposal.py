@@ -142,7 +142,7 @@ def propose(
     time = time or (_DEFAULT_TIME if grows else None)
     side = tuple(seen.first_side) if len(seen.sides) > 1 else None
     objectives = ["eval_return"] if side else [training.objective, "mean_return"]
-    if grows and not side and any(key in seen.log[-1].info for key in SUCCESS_KEYS):
+    if grows and not side and any(step.info.keys() & SUCCESS_KEYS for step in seen.log):
         objectives.append("success_rate")
     study = Study(
         env=_as_env(env_factory),

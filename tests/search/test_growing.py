@@ -21,6 +21,8 @@ TRAINED = []
 class Slow(rk.Value):
     """Succeeds from step `3000 / weight` on, and never without a reward."""
 
+    can_lengthen = True
+
     steps: int = FIRST
     rate: rk.Range | float = 1.0
     gamma: float = 0.9
@@ -99,6 +101,14 @@ def test_runs_double_until_the_best_has_levelled_off_and_are_not_trained_twice()
     assert result.steps["search"] == result.plan.pilot_steps + 2 * searched
     # A plain verdict costs four runs a side.
     assert result.steps["race"] == 2 * 4 * 8000
+    assert sum(TRAINED) == sum(result.steps.values()) - result.steps.get("audit", 0)
+
+
+def test_runs_that_start_over_count_all_their_steps(monkeypatch):
+    monkeypatch.setattr(Slow, "can_lengthen", False)
+    TRAINED.clear()
+    result = tune()
+    assert result.steps["search"] == result.plan.pilot_steps + 2 * sum(lengths(result))
     assert sum(TRAINED) == sum(result.steps.values()) - result.steps.get("audit", 0)
 
 

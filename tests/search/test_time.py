@@ -114,6 +114,7 @@ def test_a_decision_that_time_ends_claims_nothing_and_goes_on_later(clock, tmp_p
     clock.pace = lambda: 10.0 if clock.now < 400 else 40.0
     cut = study(tmp_path, time="45m", **limited)
     assert not cut.improved and "Time ended the decision" in " ".join(cut.notes)
+    assert cut.decision.is_open
     assert study(tmp_path, time="45m", **limited).decision == cut.decision
     later = study(tmp_path, time="4h", **limited)
     assert later.improved and later.decision.seeds == 32

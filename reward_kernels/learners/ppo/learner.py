@@ -93,6 +93,7 @@ class PPO(Value, kw_only=True):
     """
 
     takes_vector_envs: ClassVar[bool] = True
+    can_lengthen: ClassVar[bool] = True
 
     steps: int
     copies: int = 1

@@ -166,9 +166,10 @@ class Selector:
         field = list(first) or self._field(baseline, challenger)
         rivals = [one for one in field if one is not challenger]
         runs: Runs = {}
-        grounds, seeds = None, 0
+        grounds, seeds, is_open = None, 0, False
         for look in test.looks if challenger or self._plan.constraints else ():
             if seeds and not self._time.allows_look(challenger, len(field), seeds, look):
+                is_open = challenger in field
                 break
             more = (not seeds and first) or self._runner.validate("Decide", field, look - seeds)
             if len(more) < len(field):
@@ -195,6 +196,7 @@ class Selector:
             seeds=seeds,
             tolerances=dict(zip(self._plan.directions, tolerances, strict=True)),
             feasible=bool(grounds or feasible),
+            is_open=is_open,
         )
         return _Verdict(challenger if challenger and grounds else baseline, baseline, decision)
 

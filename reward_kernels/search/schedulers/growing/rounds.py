@@ -9,6 +9,7 @@ from typing import Any, cast
 from reward_kernels.core.errors import InputError
 from reward_kernels.core.parameters import check_number
 from reward_kernels.core.values import Value
+from reward_kernels.learners.training import can_lengthen
 from reward_kernels.search.schedulers.growing.field import (
     LEADERS,
     Field,
@@ -163,8 +164,9 @@ class Growing(Value, kw_only=True):
             Whether none of its longest runs is learning, and all tie on the first objective. Runs
             that have learned may tie too, but differ in how soon they did.
         """
-        stages = set(map(stage_of, self.finalists(search)))
-        return stages == {UNLEARNED} and self._is_tied(search)
+        trials = self.finalists(search)
+        is_tied = len(trials) > 1 and len({one.values[0] for one in trials}) == 1
+        return is_tied and set(map(stage_of, trials)) == {UNLEARNED}
 
     def looks(self, search: Search) -> int:
         """Says for how many looks of the decision the choice of finalists must leave time.
@@ -197,10 +199,6 @@ class Growing(Value, kw_only=True):
         )
         return [f"Training runs ended at {steps_of(best):,} steps, where the best {how}. {advice}"]
 
-    def _is_tied(self, search: Search) -> bool:
-        scores = [one.values[0] for one in self.finalists(search)]
-        return len(scores) > 1 and min(scores) == max(scores)
-
     def _first(self, search: Search) -> int:
         return min(self.candidates, self._most(search))
 
@@ -221,7 +219,7 @@ class Growing(Value, kw_only=True):
         # Until most of the task is learned, longer runs matter more than a full decision.
         looks = _FEW_LOOKS if is_plain or ours.stage == STARTING else LOOKS
         looks = 1 if ours.stage == UNLEARNED else looks
-        is_tuned = not self._is_tied(theirs.search)
+        is_tuned = not self.found_nothing(theirs.search)
         least = partial(least_selection, search.study, search.plan, clock, looks, is_tuned)
         step = self._longer(ours, least) if grows else None
         if not (step := step or self._wider(ours, least())):
@@ -256,4 +254,5 @@ def _affordable_growth(search: Search, kept: int, least: Callable[..., float]) -
     """By what factor `kept` runs of each side may grow, leaving time for the `least` selection."""
     clock, fixed = search.clock, least(scale=0)
     training = 2 * clock.seconds(kept * search.plan.seeds["search"])
-    return (clock.left - fixed + training) / (training + least() - fixed)
+    saved = training * can_lengthen(search.study.learner)
+    return (clock.left - fixed + saved) / (training + least() - fixed)
