@@ -21,7 +21,10 @@ def shrunken(study):
     return study.replace(
         learner=learner,
         # So short a training run may find nothing, and objectives that never vary are an error.
-        objectives=[*study.objectives, lambda run: hash(repr(run.reward)) % 1000],
+        objectives=[
+            *(study.objectives or ["eval_return"]),
+            lambda run: hash(repr(run.reward)) % 1000,
+        ],
         trials=2,
         baseline_trials=1,
         finalists=1,

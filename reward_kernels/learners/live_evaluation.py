@@ -5,14 +5,14 @@ import dataclasses
 from array import array
 from collections.abc import Callable, Hashable, Mapping
 from itertools import chain
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from reward_kernels.envs.masks import MaskMethod, with_mask
 from reward_kernels.interaction.playing import Game
 from reward_kernels.interaction.task import Task
-from reward_kernels.interaction.vector import FirstCopy, VectorCopies
+from reward_kernels.interaction.vector import VectorCopies
 from reward_kernels.learners.evaluation_result import (
     EvaluationResult,
     Series,
@@ -94,9 +94,9 @@ def play_copies(
     Args:
         policy: Given the number of copies, returns what acts on their observations and masks.
     """
-    record, lengths, generators = _Record(task), [], GlobalGenerators(noise_seed)
+    record, lengths, generators = _Record(task), list[int](), GlobalGenerators(noise_seed)
     with generators.swapped_in():
-        vector = cast(FirstCopy, task.make()).copies
+        vector = task.make().copies
     with generators.swapped_in(), contextlib.ExitStack() as stack:
         stack.callback(lambda: vector.env.close())
         seeds = seeds.copy()

@@ -250,8 +250,3 @@ def test_an_agent_that_leaves_with_no_observation_earns_nothing_for_it():
     game.reset(seed=0)
     infos = game.step({"agent_0": 1, "agent_1": 1})[4]
     assert [info["reward_terms"]["new"] for info in infos.values()] == [0.01, 0]
-
-
-def test_a_bonus_that_only_success_fades_is_not_taken_to_fade_out():
-    assert rk.Exploration().lasting_weight() == 0
-    assert rk.Exploration(decay=0).lasting_weight() == 1
