@@ -72,5 +72,6 @@ class Dispatcher:
 def _key(job: Job) -> str:
     labels = [objective.label for objective in job.objectives]
     options = job.baseline, job.unshaped, job.detailed, job.until, job.audit and job.audit.steps
-    named = json.dumps([job.params, list(job.seeds), labels, *options])
+    again = ["second audit"] if job.audit and job.audit.is_second else []
+    named = json.dumps([job.params, list(job.seeds), labels, *options, *again])
     return hashlib.sha256(named.encode()).hexdigest()[:16]

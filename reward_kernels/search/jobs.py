@@ -23,6 +23,7 @@ class AuditRequest(NamedTuple):
     constraints: Sequence[Limit]
     steps: int
     scores: Scores
+    is_second: bool = False
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import pytest
 
 import reward_kernels as rk
 from benchmarks import verdicts
+from reward_kernels.auditing.auditor import Auditor
 from reward_kernels.search.plan import pool_seeds
 from tests.durability.subjects import STEPS, Life
 
@@ -46,6 +47,21 @@ def test_a_lead_that_a_failing_seed_hides_is_settled_on_more_seeds(usual, improv
     options = {"objectives": "mean_return", "trials": 2, "seeds": {"race": 5}}
     result = rk.tune("FrozenLake-v1", ANY, Erratic(usual), **options, **QUIET)
     assert result.improved == improved and result.decision.seeds > 5
+
+
+def test_a_winners_audit_is_settled_by_the_decisions_runs(monkeypatch):
+    widths = []
+
+    def audit(auditor, reward, gamma, steps, scores):
+        theirs = scores[1]["mean_return"]
+        widths.append(theirs.high - theirs.low)
+        return rk.Audit((), False, "it rests on a stub", conclusive=len(widths) > 1)
+
+    monkeypatch.setattr(Auditor, "audit", audit)
+    options = {"objectives": "mean_return", "trials": 2, "seeds": {"race": 5}, "finalists": 1}
+    result = rk.tune("FrozenLake-v1", ANY, Erratic(0.9), **options, **QUIET)
+    assert result.improved and result.best.audit.ok
+    assert len(widths) == 2 and widths[1] < widths[0]
 
 
 def test_every_test_score_is_kept_and_runs_that_never_learned_are_counted(tmp_path, capsys):

@@ -43,6 +43,7 @@ class _Verdict(NamedTuple):
     best: Finalist
     baseline: Finalist
     decision: Decision
+    runs: Runs
 
 
 class Selector:
@@ -155,6 +156,9 @@ class Selector:
             if not (audit and audit.verdict == "refused") and (
                 verdict := self._decide(baseline, challenger)
             ):
+                is_doubted = audit and audit.verdict == "inconclusive"
+                if is_doubted and verdict.best is challenger:
+                    self._audit_again(challenger, verdict)
                 return verdict
         verdict = self._decide(baseline, None)
         assert verdict
@@ -198,26 +202,44 @@ class Selector:
             feasible=bool(grounds or feasible),
             is_open=is_open,
         )
-        return _Verdict(challenger if challenger and grounds else baseline, baseline, decision)
+        return _Verdict(
+            challenger if challenger and grounds else baseline, baseline, decision, runs
+        )
 
     def _audit(self, field: Sequence[Finalist], baseline: Finalist, among: int) -> None:
         """Audit those of `field` that have not been, each on its part of one audit's steps."""
         if not (field := [one for one in field if one not in self._audits]):
             return
-        steps = min(int(self._searched * _AUDIT_FRACTION) // len(self._search.study.envs), STEPS)
-        steps = max(steps // among, _LEAST_AUDIT)
-        plan, unshaped = self._plan, self._validation[baseline]
-        pairs = zip(plan.objectives, plan.tolerances, strict=True)
-        objectives = [one.replace(tolerance=tolerance) for one, tolerance in pairs]
-        jobs = []
-        for one in field:
-            scores = self._scores(self._validation[one]), self._scores(unshaped)
-            request = AuditRequest(objectives, plan.constraints, steps, scores)
-            jobs.append(one.job((), plan, audit=request))
+        requests = [self._audit_request(self._validation, one, baseline, among) for one in field]
+        jobs = [
+            one.job((), self._plan, audit=asked) for one, asked in zip(field, requests, strict=True)
+        ]
         for one, outcome in zip(field, self._runner.run("Audit", jobs, "audit"), strict=True):
             self._audits[one] = audit = Audit.from_data(outcome.audit) if outcome.audit else None
             if audit is None:
                 self._runner.notes.append(f"The audit of trial {one.trial} failed. {outcome.error}")
+
+    def _audit_again(self, winner: Finalist, verdict: _Verdict) -> None:
+        """The decision's runs may rule out a loss where validation's few could not."""
+        if len(verdict.runs[winner]) <= len(self._validation[winner]):
+            return
+        request = self._audit_request(verdict.runs, winner, verdict.baseline, 1)
+        job = winner.job((), self._plan, audit=request._replace(is_second=True))
+        (outcome,) = self._runner.run("Audit", [job], "audit")
+        if outcome.audit and (audit := Audit.from_data(outcome.audit)).ok:
+            self._audits[winner] = audit
+
+    def _audit_request(
+        self, runs: Runs, one: Finalist, baseline: Finalist, among: int
+    ) -> AuditRequest:
+        steps = min(int(self._searched * _AUDIT_FRACTION) // len(self._search.study.envs), STEPS)
+        pairs = zip(self._plan.objectives, self._plan.tolerances, strict=True)
+        return AuditRequest(
+            [objective.replace(tolerance=tolerance) for objective, tolerance in pairs],
+            self._plan.constraints,
+            max(steps // among, _LEAST_AUDIT),
+            (self._scores(runs[one]), self._scores(runs[baseline])),
+        )
 
     def _built(self, one: Finalist) -> tuple[Reward, Learner]:
         reward, learner = (self._tuning if one.baseline else self._search).space.at(one.params)
