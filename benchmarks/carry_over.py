@@ -30,7 +30,9 @@ def with_sb3(env_id, reward, learner, seed, episodes):
     from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 
     def build():
-        return gym.wrappers.FlattenObservation(ImgObsWrapper(gym.make(env_id)))
+        view = gym.wrappers.FlattenObservation(ImgObsWrapper(gym.make(env_id)))
+        # SB3 stores observations in their space's type, which must hold normalised values.
+        return gym.wrappers.DtypeObservation(view, np.float32)
 
     envs = rk.shape(make_vec_env(build, learner.copies, seed), reward, gamma=learner.gamma)
     envs = VecNormalize(VecFrameStack(envs, learner.frames), gamma=learner.gamma)
