@@ -1,6 +1,7 @@
 """Building an SB3 model from a learner's hyperparameters."""
 
 import copy
+import math
 import inspect
 import sys
 import warnings
@@ -84,12 +85,21 @@ def _normalized(env: Any, gamma: float) -> VecNormalize:
     def is_scaled(part: spaces.Space[Any]) -> bool:
         return isinstance(part, spaces.Box) and not is_large_image(part)
 
+    def as_stored(part: Any) -> Any:
+        """SB3's buffers have the space's type, and would round normalised whole numbers."""
+        is_whole = is_scaled(part) and part.dtype.kind != "f"
+        return spaces.Box(-math.inf, math.inf, part.shape) if is_whole else part
+
     # VecNormalize changes the images of a Dict space in place.
     env.observation_space = space = copy.deepcopy(env.observation_space)
     if not isinstance(space, spaces.Dict):
-        return VecNormalize(env, norm_obs=is_scaled(space), gamma=gamma)
+        normalized = VecNormalize(env, norm_obs=is_scaled(space), gamma=gamma)
+        normalized.observation_space = as_stored(normalized.observation_space)
+        return normalized
     keys = [key for key, part in space.items() if is_scaled(part)]
-    return VecNormalize(env, norm_obs=bool(keys), norm_obs_keys=keys, gamma=gamma)
+    normalized = VecNormalize(env, norm_obs=bool(keys), norm_obs_keys=keys, gamma=gamma)
+    space.spaces.update({key: as_stored(space[key]) for key in keys})
+    return normalized
 
 
 def _fuse_adam(model: Any) -> None:

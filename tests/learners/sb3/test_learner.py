@@ -3,6 +3,7 @@ import random
 import tomllib
 from functools import partial
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import stable_baselines3
@@ -182,3 +183,21 @@ def test_an_annealed_rate_is_searched_saved_and_reaches_the_optimiser():
         for until in (0.25, 0.5, 1)
     ]
     assert rates == pytest.approx([0.03, 0.01, 0.01])
+
+
+@pytest.mark.parametrize("in_dict", [False, True])
+def test_normalised_whole_numbers_are_stored_as_they_were_acted_on(in_dict):
+    box = gym.spaces.Box(0, 9, (2,), np.int64)
+
+    def build():
+        def shown(state):
+            cell = np.array(divmod(state, 4))
+            return {"cell": cell} if in_dict else cell
+
+        space = gym.spaces.Dict(cell=box) if in_dict else box
+        return gym.wrappers.TransformObservation(gym.make("FrozenLake-v1"), shown, space)
+
+    learner = rk.SB3("PPO", steps=64, n_steps=64, normalize=True)
+    policy = rk.train(build, None, learner, evaluation=rk.Evaluation(1)).policy
+    space = policy.model.observation_space
+    assert (space["cell"] if in_dict else space).dtype == np.float32
