@@ -1,8 +1,8 @@
 """Building an SB3 model from a learner's hyperparameters."""
 
 import copy
-import math
 import inspect
+import math
 import sys
 import warnings
 from collections.abc import Mapping
