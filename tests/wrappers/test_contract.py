@@ -1,5 +1,6 @@
 """What holds on all five interfaces."""
 
+import gc
 import pickle
 import subprocess
 import sys
@@ -140,9 +141,11 @@ def test_memory_stays_flat(make):
     tracemalloc.start()
     try:
         play(env, 50)
+        gc.collect()  # Only what is kept counts, whenever the collector last happened to run.
         before = tracemalloc.get_traced_memory()[0]
         for _ in range(6):
             play(env, 50)
+        gc.collect()
         assert tracemalloc.get_traced_memory()[0] - before < 30_000
     finally:
         tracemalloc.stop()
