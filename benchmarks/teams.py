@@ -23,6 +23,7 @@ import reward_kernels as rk
 from benchmarks.harness.options import add_parts
 from benchmarks.harness.stepping import through_supersuit
 from benchmarks.harness.tables import interval, print_header, print_row
+from examples import speaker_listener
 from reward_kernels.interaction.task import Task
 
 QUICK = {"rounds": 1, "seeds": 2}
@@ -37,21 +38,7 @@ TICTACTOE = rk.PPO(
     ent_coef=0.15,
     policy_kwargs={"activation_fn": "relu"},
 )
-MAPPO = rk.PPO(
-    steps=80_000,
-    policies="each",
-    critic="state",
-    copies=10,
-    n_steps=100,
-    batch_size=250,
-    n_epochs=15,
-    learning_rate=3e-3,
-    clip_range=0.3,
-    gamma=0.85,
-    gae_lambda=0.6,
-    policy_kwargs={"activation_fn": "relu"},
-    normalize=True,
-)
+MAPPO = speaker_listener.LEARNER.replace(policies="each")
 SPEED_ENVS = {
     "simple_spread": simple_spread_v4.parallel_env,
     "Dilemma, 16 agents": rk.Env("reward_kernels/Dilemma-v0"),

@@ -12,6 +12,21 @@ from mpe2 import simple_speaker_listener_v4
 import reward_kernels as rk
 
 WORDS = slice(-3, None)  # In the listener's observation.
+LEARNER = rk.PPO(
+    steps=80_000,
+    policies={"speaker": "speaker_*", "listener": "listener_*"},
+    critic="state",
+    copies=10,
+    n_steps=100,
+    batch_size=250,
+    n_epochs=15,
+    learning_rate=3e-3,
+    clip_range=0.3,
+    gamma=0.85,
+    gae_lambda=0.6,
+    policy_kwargs={"activation_fn": "relu"},
+    normalize=True,
+)
 
 
 def mean_return(run: rk.Run, episodes: int, silent: bool) -> float:
@@ -36,23 +51,9 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="train for a few seconds only")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    steps, episodes = (1_000, 2) if options.quick else (80_000, 100)
+    steps, episodes = (1_000, 2) if options.quick else (LEARNER.steps, 100)
 
-    learner = rk.PPO(
-        steps=steps,
-        policies={"speaker": "speaker_*", "listener": "listener_*"},
-        critic="state",
-        copies=10,
-        n_steps=100,
-        batch_size=250,
-        n_epochs=15,
-        learning_rate=3e-3,
-        clip_range=0.3,
-        gamma=0.85,
-        gae_lambda=0.6,
-        policy_kwargs={"activation_fn": "relu"},
-        normalize=True,
-    )
+    learner = LEARNER.replace(steps=steps)
     run = rk.train(simple_speaker_listener_v4.parallel_env, None, learner, seed=options.seed)
     heard, silent = (mean_return(run, episodes, silent) for silent in (False, True))
     print(f"After {run.steps:,} steps: {heard:.1f}, or {silent:.1f} if the speaker is not heard.")

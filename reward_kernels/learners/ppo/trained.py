@@ -53,23 +53,21 @@ class PPOPolicy(SavedPolicy):
             The action, in the agent's own action space.
         """
         index, network = self._index(agent), self.spaces
-        if deterministic is None:
-            deterministic = isinstance(network.actions.space, spaces.Box)
+        greedy = self._is_greedy(deterministic)
         masks = network.masks([index], [masks_in(obs, info)]) if self.model.mask_width else None
-        action = self._actor.predict(self.encode(obs, agent)[None], masks, deterministic)[0]
+        action = self._actor.predict(self.encode(obs, agent)[None], masks, greedy)[0]
         return self.decode(action, agent)
 
     def for_copies(self, count: int, deterministic: bool | None) -> Callable[[Any, Any], Any]:
         """A function from a vector env's observations and masks to each copy's action."""
         network, indices = self.spaces, [0] * count
         frames = Frames(count, network.width, self.model.width // network.width)
-        if deterministic is None:
-            deterministic = isinstance(network.actions.space, spaces.Box)
+        greedy = self._is_greedy(deterministic)
 
         def act(observations: Any, found: Any) -> list[Any]:
             rows = frames.push(network.encodings[0].rows(observations, True))
             masks = network.masks(indices, found) if self.model.mask_width else None
-            return list(map(self.decode, self._actor.predict(rows, masks, deterministic)))
+            return list(map(self.decode, self._actor.predict(rows, masks, greedy)))
 
         return act
 
@@ -102,9 +100,8 @@ class PPOPolicy(SavedPolicy):
         """A Stable-Baselines3 model whose `predict` acts as this policy does.
 
         It takes raw observations and normalises them itself. Where SB3 cannot take the env's
-        spaces, as with text, tuples, unequal agents, `one_hot` or `frames`,
-        pass `encode(obs)` to it, and its action to
-        `decode`.
+        spaces, as with text, tuples, unequal agents, `one_hot` or `frames`, pass `encode(obs)`
+        to it, and its action to `decode`.
 
         Args:
             agent: Whose policy to export. It is needed only where agents have different policies.
@@ -160,6 +157,11 @@ class PPOPolicy(SavedPolicy):
         )
         assign(model.arrays(), state["arrays"])
         return cls(model, network, state["masked"])
+
+    def _is_greedy(self, deterministic: bool | None) -> bool:
+        """By default, only continuous actions are the likeliest ones."""
+        is_continuous = isinstance(self.spaces.actions.space, spaces.Box)
+        return is_continuous if deterministic is None else deterministic
 
     def _index(self, agent: Any) -> int:
         if agent not in self.spaces.index and not (agent is None and self._alike):
