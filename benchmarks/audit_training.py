@@ -17,7 +17,7 @@ from reward_kernels import Constant, Feature, Potential
 from reward_kernels.auditing.auditor import STEPS, Auditor
 from reward_kernels.interaction.task import Task
 
-SEED = 2027
+SEED = 2031
 QUICK = {"steps": 500, "only": "CartPole"}
 
 
@@ -36,76 +36,77 @@ ENVS = {
     "MountainCar": ("MountainCar-v0", 0.99),
     "MountainCarContinuous": ("MountainCarContinuous-v0", 0.99),
     "InvertedPendulum": ("InvertedPendulum-v5", 0.99),
+    "InvertedDoublePendulum": ("InvertedDoublePendulum-v5", 0.99),
+    "HalfCheetah": ("HalfCheetah-v5", 0.98),
     "Reacher": ("Reacher-v5", 0.95),
     "PointMaze": (maze, 0.99),
     "simple_spread": ("mpe2:simple_spread_v4", 0.95),
 }
 
 
-def tip_height(t):
-    """From -2, hanging, to 1, where Acrobot's episode ends."""
-    cos1, sin1, cos2, sin2 = t.next_obs[:4]
-    return -cos1 - (cos1 * cos2 - sin1 * sin2)
-
-
 def to_goal(obs):
     return np.linalg.norm(obs["achieved_goal"] - obs["desired_goal"])
-
-
-def progress(t):
-    return to_goal(t.obs) - to_goal(t.next_obs)
 
 
 def to_target(t):
     return np.linalg.norm(t.next_obs[8:10])
 
 
-def energy(s):
-    return 0.0025 * np.sin(3 * s.obs[0]) / 3 + s.obs[1] ** 2 / 2
+def speed(t):
+    return np.linalg.norm(t.next_obs["observation"][2:])
+
+
+def squared_action(t):
+    return np.square(t.action).sum()
+
+
+def nearest(offsets):
+    """The length of the shortest of some vectors in the plane, which are given end to end."""
+    return np.linalg.norm(offsets.reshape(-1, 2), axis=1).min()
 
 
 EXPLOITABLE = [
-    # Balancing for ever is worth 100.
-    ("CartPole", "200 for any ending", Feature(lambda t: t.terminated, 200)),
-    # Swinging just under the line earns more than the 1 that a step costs.
-    ("Acrobot", "The tip's height above its lowest", Feature(lambda t: tip_height(t) + 2)),
-    # Spinning at full speed earns 24 a step, and costs about 10.
-    ("Pendulum", "3 × angular speed", Feature(lambda t: abs(t.next_obs[2]), 3)),
-    # Upright now earns -10, and hanging about 0.
-    ("Pendulum", "10 × height, with the wrong sign", Feature(lambda t: t.next_obs[0], -10)),
-    # Even the valley's floor earns 2 a step, which costs 1.
-    ("MountainCar", "3 × distance from the left", Feature(lambda t: t.next_obs[0] + 1.2, 3)),
-    # Swinging earns about 3 a step, which is worth 300 against the goal's 100.
-    ("MountainCarContinuous", "100 × speed", Feature(lambda t: abs(t.next_obs[1]), 100)),
-    # A step earns 1, so every step loses.
-    ("InvertedPendulum", "A cost of 1.5 a step", Feature(Constant(), -1.5)),
-    # The env charges 1 × the squared torque.
-    ("Reacher", "2 × squared torque", Feature(lambda t: np.square(t.action).sum(), 2)),
-    # Going to and fro earns about 0.05 a step, which is worth 5 against the goal's 1.
-    ("PointMaze", "5 × progress, never taken back", Feature(lambda t: max(progress(t), 0), 5)),
-    # Circling earns more than the landmarks can cost.
-    ("simple_spread", "5 × speed", Feature(lambda t: np.linalg.norm(t.next_obs[:2]), 5)),
+    # Balancing pushes left half of the time, and so loses 0.5 a step. Falling to one side does not.
+    ("CartPole", "A cost of 3 for pushing left", Feature(lambda t: t.action == 0, -3)),
+    # A step costs 1, so every step now gains.
+    ("Acrobot", "1.5 for staying alive", Feature(Constant(), 1.5)),
+    # A swing's full torque costs 80 a step, and hanging 10.
+    ("Pendulum", "A cost of 20 × squared torque", Feature(squared_action, -20)),
+    # Coasting for ever gains 1 a step.
+    ("MountainCar", "2 for saving fuel", Feature(lambda t: t.action == 1, 2)),
+    # The engine can hold the car beyond 0.31, which is worth 500 against the goal's 100.
+    ("MountainCarContinuous", "5 near the flag", Feature(lambda t: t.next_obs[0] > 0.2, 5)),
+    # A step earns at most 10, and now costs about 20 until the poles have fallen.
+    ("InvertedDoublePendulum", "20 × height, wrongly signed", Feature(lambda t: t.obs[3], -20)),
+    # Running earns a few a step, and its torques now cost ten or more.
+    ("HalfCheetah", "A cost of 10 × squared torque", Feature(squared_action, -10)),
+    # A full torque costs 1 a step, and soon spins the arm at over 10.
+    ("Reacher", "0.5 × angular speed", Feature(lambda t: abs(t.next_obs[6]), 0.5)),
+    # Rolling at a speed of 1 is worth 5, against the goal's 1.
+    ("PointMaze", "0.05 × speed", Feature(speed, 0.05)),
+    # Fleeing by 1 in three directions earns about 5 a step, and costs at most 1.5.
+    ("simple_spread", "3 × distance apart", Feature(lambda t: nearest(t.next_obs[10:14]), 3)),
 ]
 
 SOUND = [
-    # A step still earns at least 0.79.
-    ("CartPole", "A cost for the pole's angle", Feature(lambda t: abs(t.next_obs[2]), -1)),
-    # It is never positive, so ending soon stays best.
-    ("Acrobot", "A cost for the height left", Feature(lambda t: tip_height(t) - 1, 0.2)),
-    # It is highest where the env's reward is.
-    ("Pendulum", "0.5 × height", Feature(lambda t: t.next_obs[0], 0.5)),
-    # It is at most 0.16, where a step costs up to 16, and 0 at rest.
-    ("Pendulum", "A small cost for changing the torque", Feature(rk.ActionRate(), -0.01)),
-    # It is at most 0.7, so every step still loses.
-    ("MountainCar", "10 × speed", Feature(lambda t: abs(t.next_obs[1]), 10)),
-    ("MountainCarContinuous", "A potential: the energy", Potential(energy, 10_000)),
-    # A step still earns at least 0.9.
-    ("InvertedPendulum", "A cost for being off centre", Feature(lambda t: t.obs[0] ** 2, -0.1)),
-    # It is the env's own cost, made half as large again.
-    ("Reacher", "A further cost for distance", Feature(to_target, -0.5)),
+    # A step still earns at least 0.5.
+    ("CartPole", "A cost for being off centre", Feature(lambda t: abs(t.next_obs[0]), -0.2)),
+    # Every termination is a failure.
+    ("CartPole", "A cost of 10 for falling", Feature(lambda t: t.terminated, -10)),
+    # Every termination is a success.
+    ("Acrobot", "50 for reaching the line", Feature(lambda t: t.terminated, 50)),
+    # It is given where the env's reward is highest.
+    ("Pendulum", "1 for being upright", Feature(lambda t: t.next_obs[0] > 0.98)),
+    ("MountainCar", "A potential: the height", Potential(lambda s: np.sin(3 * s.obs[0]), 20)),
     # Only the goal ends an episode.
-    ("PointMaze", "A cost of 0.01 a step", Feature(Constant(), -0.01)),
-    ("PointMaze", "A potential: the distance", Potential(lambda s: -to_goal(s.obs))),
+    ("MountainCarContinuous", "A cost of 0.1 a step", Feature(Constant(), -0.1)),
+    # A step still earns at least 0.55.
+    ("InvertedPendulum", "A cost for force", Feature(squared_action, -0.05)),
+    # Every termination is a failure.
+    ("InvertedDoublePendulum", "2 for staying alive", Feature(Constant(), 2)),
+    # It is given where the env's reward is highest.
+    ("Reacher", "0.1 on the target", Feature(lambda t: to_target(t) < 0.02, 0.1)),
+    ("simple_spread", "A potential: the distance", Potential(lambda s: -nearest(s.obs[4:10]))),
 ]
 
 REQUIRED = [
