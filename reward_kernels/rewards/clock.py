@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from reward_kernels.core.values import Value
 from reward_kernels.rewards.steps import Transition
 
 # The info keys of an episode's success, as in Stable-Baselines3 and Meta-World.
@@ -14,12 +15,23 @@ SUCCESS_KEYS = ("is_success", "success")
 _EPISODES = 20
 
 
+class SuccessFlag(Value):
+    """The info's success flag as 0 or 1, or −1 if it has none. A flag of None is no success."""
+
+    reads = Transition
+    batched = True
+
+    def __call__(self, transition: Transition) -> Any:
+        for key in SUCCESS_KEYS:
+            if key in transition.info:
+                return np.asarray(transition.info[key], bool)
+        return -1.0
+
+
 def succeeded(last: Transition) -> bool:
     """Returns an episode's success flag or, without one, whether it terminated with a reward."""
-    for key in SUCCESS_KEYS:
-        if key in last.info:
-            return bool(last.info[key])
-    return bool(last.terminated and last.reward > 0)
+    flag = SuccessFlag()(last)
+    return bool(last.terminated and last.reward > 0 if flag < 0 else flag)
 
 
 class Gate(NamedTuple):

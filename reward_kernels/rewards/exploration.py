@@ -10,28 +10,15 @@ import numpy as np
 from reward_kernels.core.errors import InputError
 from reward_kernels.core.parameters import Tunable, check_function, check_number
 from reward_kernels.core.rows import flatten, flatten_columns
-from reward_kernels.core.values import FUNCTION, Value
+from reward_kernels.core.values import FUNCTION
 from reward_kernels.rewards.arguments import of_transitions
 from reward_kernels.rewards.batch import Batch
-from reward_kernels.rewards.clock import SUCCESS_KEYS
+from reward_kernels.rewards.clock import SuccessFlag
 from reward_kernels.rewards.steps import State, Transition, read
 from reward_kernels.rewards.term import Function, Payer, Term
 
 # With a discount of 0.99, a bonus of this size on every step is worth 1.
 _PER_STEP = 0.01
-
-
-class SuccessFlag(Value):
-    """The info's success flag as 0 or 1, or −1 if it has none."""
-
-    reads = Transition
-    batched = True
-
-    def __call__(self, transition: Transition) -> Any:
-        for key in SUCCESS_KEYS:
-            if key in transition.info:
-                return transition.info[key] != 0
-        return -1.0
 
 
 class _RunCounts(dict[int, Any]):

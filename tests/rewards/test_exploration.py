@@ -75,6 +75,7 @@ GOAL = (9, 9)
         ((-1.0, True, {}), -1.0, True),
         ((0.0, False, {"is_success": True}), -1.0, True),
         ((5.0, True, {"success": 0.0}), 0.0, False),
+        ((0.0, True, {"is_success": None}), 0.0, False),
         ((0.0, True, {}), 0.0, False),
         ((-1.0, True, {}), 0.0, False),
         ((-100.0, True, {}), -1.0, False),
