@@ -25,6 +25,7 @@ from reward_kernels.wrappers.info_keys import (
 from reward_kernels.wrappers.inside import expose_own_reward
 from reward_kernels.wrappers.layering import layers
 from reward_kernels.wrappers.outside import WatchedStep, check_keeps_potential, resetting
+from reward_kernels.wrappers.time_limit import unlimited
 
 T = TypeVar("T")
 
@@ -114,8 +115,9 @@ class Shaped:
     ) -> RewardComputer:
         """The computer under `key`, which lasts from one episode to the next."""
         if key not in self._computers:
+            # A learner's `max_length` must not hide the user's env from the terms.
             self._computers[key] = RewardComputer(
-                self.shaping, self.shaping_gamma, agent, env, given
+                self.shaping, self.shaping_gamma, agent, unlimited(env), given
             )
             self._computers[key].stacked = self._stacked
         return self._computers[key]

@@ -12,8 +12,17 @@ from reward_kernels.wrappers.computer import ByAgent, InfoDict
 def limited(env: Any, steps: int) -> Any:
     """`env`, truncated after `steps` steps: in an AEC env, that many turns for each agent."""
     if isinstance(env, gym.Env):
-        return gym.wrappers.TimeLimit(env, steps)
+        return _LimitedSteps(env, steps)
     return _LimitedTurns(env, steps) if isinstance(env, AECEnv) else _LimitedParallel(env, steps)
+
+
+def unlimited(env: Any) -> Any:
+    """The env that `limited` was given, if `env` is its result, and else `env`."""
+    return env.env if isinstance(env, _LimitedSteps | _LimitedParallel | _LimitedTurns) else env
+
+
+class _LimitedSteps(gym.wrappers.TimeLimit):
+    """Gymnasium's own, told apart from one that a user's factory adds."""
 
 
 class _LimitedParallel(BaseParallelWrapper):

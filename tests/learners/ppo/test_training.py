@@ -209,6 +209,12 @@ def test_max_length_cuts_episodes():
     assert set(run.lengths) == {4} and not run.terminated.any()
 
 
+def test_max_length_does_not_hide_the_env_from_a_term():
+    reward = rk.Reward({"left": rk.Feature(lambda t: t.env.left)})
+    run = rk.train(lambda: Cue(ending=None), reward, rk.PPO(steps=64, max_length=2, **QUICK))
+    assert set(run.terms["left"]) == {2 + 1}
+
+
 @pytest.mark.parametrize(
     ("env", "settings", "message"),
     [
