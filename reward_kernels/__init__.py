@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from reward_kernels.auditing.auditor import audit
     from reward_kernels.auditing.findings import Audit
     from reward_kernels.search.result import Candidate, Result
-    from reward_kernels.search.schedulers.growing.rounds import Growing
+    from reward_kernels.search.schedulers.growing.schedule import Growing
     from reward_kernels.search.schedulers.hyperband.rounds import Hyperband
     from reward_kernels.suggesting.candidates import suggest
     from reward_kernels.suggesting.progress import fit_potential
@@ -50,7 +50,7 @@ if TYPE_CHECKING:
 _LAZY = {
     "Audit": "auditing.findings",
     "Candidate": "search.result",
-    "Growing": "search.schedulers.growing.rounds",
+    "Growing": "search.schedulers.growing.schedule",
     "Hyperband": "search.schedulers.hyperband.rounds",
     "Result": "search.result",
     "ShapingCallback": "learners.sb3.callback",

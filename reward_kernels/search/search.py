@@ -59,7 +59,6 @@ class Search:
         candidates: How many candidates those trials are of.
         may_draw: Tells whether there is time for a number of new candidates.
         is_out_of_time: Whether there was not.
-        tuning: For the study's own search, the baseline's.
     """
 
     def __init__(
@@ -81,7 +80,6 @@ class Search:
         self.dispatcher = Dispatcher(workers, journal, plan, study.trial_timeout, self.clock)
         self.trials: list[Trial] = []
         self.candidates, self.is_out_of_time = 0, False
-        self.tuning: Search | None = None
         self.may_draw: Callable[[int], bool] = lambda count: True
         self.on_progress: Callable[[int], None] = lambda count: None
         self._by_candidate: dict[int | None, list[Trial]] = defaultdict(list)

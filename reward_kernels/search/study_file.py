@@ -9,7 +9,7 @@ from reward_kernels.core import files, serialization
 from reward_kernels.core.errors import InputError
 
 # The schedules are imported so that a file can name them.
-from reward_kernels.search.schedulers.growing.rounds import Growing  # noqa: F401
+from reward_kernels.search.schedulers.growing.schedule import Growing  # noqa: F401
 from reward_kernels.search.schedulers.hyperband.rounds import Hyperband  # noqa: F401
 from reward_kernels.search.study import Study
 

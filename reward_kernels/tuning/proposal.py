@@ -17,7 +17,7 @@ from reward_kernels.rewards.clock import SUCCESS_KEYS
 from reward_kernels.search.durations import as_seconds, as_text
 from reward_kernels.search.opening import check_ends
 from reward_kernels.search.result import Result
-from reward_kernels.search.schedulers.growing.rounds import Growing
+from reward_kernels.search.schedulers.growing.schedule import Growing
 from reward_kernels.search.storage.fingerprint import changed_inputs
 from reward_kernels.search.storage.folder import SETUP, read_setup
 from reward_kernels.search.study import Study

@@ -16,7 +16,10 @@ from reward_kernels.learners.evaluation import Evaluation
 from reward_kernels.learners.training import Learner
 from reward_kernels.report.console import Display
 from reward_kernels.rewards.reward import Reward
-from reward_kernels.search.budget import Budget
+from reward_kernels.search.budgets.budget import Budget
+from reward_kernels.search.budgets.growing import GrowingBudget
+from reward_kernels.search.budgets.planned import PlannedBudget
+from reward_kernels.search.budgets.sampled import SampledBudget
 from reward_kernels.search.clock import Clock
 from reward_kernels.search.handing_back import hand_back
 from reward_kernels.search.opening import opened
@@ -29,6 +32,7 @@ from reward_kernels.search.rival_training import (
     train_pool,
     unfair_scores,
 )
+from reward_kernels.search.schedulers.growing.schedule import Growing
 from reward_kernels.search.schedulers.halving import Halving
 from reward_kernels.search.schedulers.samplers import check_sampler
 from reward_kernels.search.schedulers.sampling import Sampling
@@ -37,7 +41,6 @@ from reward_kernels.search.selection.selector import Selector
 from reward_kernels.search.storage import folder as storage
 from reward_kernels.search.storage.journal import optuna_quiet
 from reward_kernels.search.study import Study
-from reward_kernels.search.trials import check_hope
 
 
 def tune(
@@ -55,7 +58,7 @@ def tune(
     out: StrPath | None = None,
     agents: Iterable[Hashable] | None = None,
     sampler: Any = None,
-    schedule: Scheduler | None = None,
+    schedule: Scheduler | Growing | None = None,
     batch: int | None = None,
     seeds: Mapping[str, int] | None = None,
     finalists: int | None = None,
@@ -94,7 +97,7 @@ def tune(
         sampler: "cma-es", "nsga-ii", "tpe", "random", an Optuna sampler, or a class or function
             that makes one from a `seed`. By default CMA-ES for compiled tabular training, else TPE,
             which for a costly learner trains only the promising candidates to the end.
-        schedule: Another way to spend the trials, such as `Hyperband`.
+        schedule: Another way to spend the trials, such as `Hyperband` or `Growing`.
         batch: How many trials are drawn at once.
         seeds: The number of training runs per trial ("search"), per stage of the decision, which
             has up to four ("race"), and for testing ("report").
@@ -175,10 +178,9 @@ def run_study(
         )
         if not clock.run_seconds and (study.time or not (quiet or folder.plan)):
             clock.add_run(time_a_run(study, plan, pool, pilot_seconds))
-        scheduler = study.schedule or (Halving() if plan.halving else Sampling())
-        budget = Budget(search, tuning, scheduler)
-        sizes = budget.settle()
-        folder.claim(study, plan, sizes)
+        budget = _budget_for(search, tuning)
+        budget.settle()
+        folder.claim(study, plan, budget.sizes())
         store_pool(study, plan, folder)
         if folder.path and on_claim:
             on_claim(folder.path)
@@ -191,17 +193,11 @@ def run_study(
                 f"Batches of {plan.batch} keep only {plan.batch} of {count} workers busy in the "
                 f"search. To use all, give a new study batch = {count}."
             )
-        for name, one in (("search", search), ("baseline", tuning)):
-            if sizes[name] and not (study.grows and one.baseline):
-                size = None if study.grows else budget.expected_size(one)
-                parts = getattr(scheduler, "trials_per_candidate", 1)
-                with display.stage(name.title(), size, parts) as one.on_progress:
-                    budget.spend(one)
-            check_hope(one.journal.trials)
+        budget.spend(display.stage)
         if study.time:
             folder.claim(study, plan, budget.sizes())
         search.plan = tuning.plan = budget.selection_plan()
-        result = Selector(search, tuning, task, display.stage).result()
+        result = Selector(search, tuning, task, display.stage).result(*budget.finalists())
         result.notes[:0] = [*budget.notes, *unfair_scores(task, plan)]
         result = hand_back(result, search, task, folder, display.stage)
     display.summary(result)
@@ -210,6 +206,12 @@ def run_study(
         report = Path(out or "") / storage.REPORT
         display.say(f"Saved in {out}." + f" The report is {report}" * report.expanduser().exists())
     return result
+
+
+def _budget_for(search: Search, tuning: Search) -> Budget:
+    if (schedule := search.study.schedule) is None:
+        return SampledBudget(search, tuning, Halving() if search.plan.halving else Sampling())
+    return (GrowingBudget if search.study.grows else PlannedBudget)(search, tuning, schedule)
 
 
 def _check_searchable(study: Study) -> None:

@@ -131,7 +131,7 @@ def test_an_edit_that_can_change_a_result_is_refused_and_any_other_resumes(study
 def test_a_study_that_was_stopped_has_the_episodes_of_its_trained_policies(study, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(
-            "reward_kernels.search.selection.selector.Selector.result", lambda _: sys.exit()
+            "reward_kernels.search.selection.selector.Selector.result", lambda *_: sys.exit()
         )
         with pytest.raises(SystemExit):
             study(workers=1)

@@ -47,7 +47,11 @@ class Finalist:
 
 def finalists(search: Search) -> list[Finalist]:
     """The most promising distinct trials."""
-    best = search.study.schedule.finalists(search) if search.study.grows else _promising(search)
+    return as_finalists(search, _promising(search))
+
+
+def as_finalists(search: Search, best: Sequence[Trial]) -> list[Finalist]:
+    """As many of the `best` trials as the plan validates."""
     return [
         Finalist(t.params, None if search.baseline else t.number, search.baseline)
         for t in best[: search.plan.finalists]

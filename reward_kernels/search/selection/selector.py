@@ -25,7 +25,7 @@ from reward_kernels.search.result import Candidate, Decision, Result
 from reward_kernels.search.search import Search
 from reward_kernels.search.selection.cost import Timekeeper, leader_count, validation_seeds
 from reward_kernels.search.selection.decision import SequentialTest
-from reward_kernels.search.selection.finalists import Finalist, FinalistRunner, Stage, finalists
+from reward_kernels.search.selection.finalists import Finalist, FinalistRunner, Stage
 from reward_kernels.search.selection.summaries import (
     curves,
     never_learned,
@@ -61,9 +61,9 @@ class Selector:
         self._validation: Runs = {}
         self._first_look: Runs = {}
 
-    def result(self) -> Result:
+    def result(self, baselines: list[Finalist], challengers: list[Finalist]) -> Result:
         """Validate, audit, decide and test."""
-        baseline, ranked = self._validate()
+        baseline, ranked = self._validate([baselines or [Finalist({}, None, True)], challengers])
         front = self._front([baseline, *ranked])
         verdict = self._choose(baseline, ranked)
         front = self._time.front(front, kept=(baseline, verdict.best))
@@ -92,14 +92,9 @@ class Selector:
             packages=tested[verdict.baseline].versions | tested[verdict.best].versions,
         )
 
-    def _validate(self) -> tuple[Finalist, list[Finalist]]:
+    def _validate(self, sides: list[list[Finalist]]) -> tuple[Finalist, list[Finalist]]:
         """The best baseline, and the shaped finalists in the order in which they may challenge."""
         count = validation_seeds(self._plan)
-        sides = [finalists(self._tuning) or [Finalist({}, None, True)], finalists(self._search)]
-        study = self._search.study
-        if sides[1] and study.grows and study.schedule.found_nothing(self._tuning):
-            # The challenger's hyperparameters are then as good as any, and save a rival's runs.
-            sides[0] = [Finalist(sides[1][0].params, None)]
         if len(sides[0]) == len(sides[1]) == 1:
             # With nothing to choose, these seeds can be the decision's first.
             field, count = self._field(*sides[0], *sides[1]), self._test.looks[0]

@@ -1,0 +1,1 @@
+"""How a study divides its trials and its time, for each kind of search."""
