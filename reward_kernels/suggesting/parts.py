@@ -15,7 +15,7 @@ from reward_kernels.rewards.social import TeamReward
 from reward_kernels.suggesting.candidate_term import CandidateTerm, rounded, sizes, span
 from reward_kernels.suggesting.profile import RewardProfile, correlation
 from reward_kernels.suggesting.progress import FEWEST_SUCCESSES, HELD, nearness
-from reward_kernels.suggesting.readers import Distance, GridCell, Hops, Risk
+from reward_kernels.suggesting.readers import Distance, GoalDistance, GridCell, Hops, Risk
 
 # What a step is worth, as a fraction of the reward scale.
 _STEP = 0.01
@@ -30,12 +30,23 @@ _FEW_ENTRIES, _HILL_AXES, _HILL_CELLS = 12, 2, 32
 
 def candidate_terms(seen: RewardProfile, *, tabular: bool) -> Iterator[CandidateTerm]:
     """The terms for tabular Q or for a deep learner, from the most promising."""
+    yield from _to_goal(seen)
     yield from _steps_to_reward(seen) if seen.survey.recurring else _nearness(seen)
     yield from _outwards(seen)
     yield from _for_tables(seen) if tabular else _exploration(seen)
     yield from _risks(seen) if tabular else ()
     yield from _team(seen)
     yield from _hill(seen)
+
+
+def _to_goal(seen: RewardProfile) -> Iterator[CandidateTerm]:
+    """A goal env's own distance. Its Φ lies below 0, which would reward an episode for failing."""
+    if all(len(own) > 1 for own in seen.goal_distances) and not (seen.graded or seen.failed.any()):
+        distance = GoalDistance(rounded(max(map(max, seen.goal_distances))))
+        low, high = (-rounded(factor * seen.goal_value) for factor in (3, 0.3))
+        term = Potential(distance, Range(low, high, log=True), optional=True)
+        why = "A potential based on the distance between the achieved and the desired goal."
+        yield CandidateTerm("to_goal", term, why)
 
 
 def _steps_to_reward(seen: RewardProfile) -> Iterator[CandidateTerm]:

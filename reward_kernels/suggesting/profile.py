@@ -24,6 +24,7 @@ class RewardProfile:
 
     Attributes:
         x: The kept entries of the observation before the step; `columns` tells which they are.
+        goal_distances: Those of the `Survey`, for each of these agents.
         random: Whether the step was one of uniformly random play.
         usual: The median reward of a step that ends nothing.
         dense: Whether rewards vary from step to step, with none that is usual.
@@ -47,6 +48,7 @@ class RewardProfile:
             for name in ("obs", "next_obs", "reward", "terminated", "length", "clock")
         )
         self.x = np.array([seen.rows[number] for number in self.before])
+        self.goal_distances = [seen.goal_distances[agent] for agent in agents]
         self._judge_rewards()
 
     def _judge_rewards(self) -> None:

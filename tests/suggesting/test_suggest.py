@@ -53,6 +53,35 @@ def test_a_network_learns_the_gap_between_agent_and_target():
     assert np.mean(values, where=gaps < 0.1) > 3 * np.mean(values, where=gaps > 0.5)
 
 
+def goal_chase(names=("achieved_goal", "desired_goal")):
+    """`Chase` as a goal env, whose goals are points on the line y = 0.75 x."""
+    point = spaces.Box(-np.inf, np.inf, (2,), float)
+
+    def shown(obs):
+        return {name: x * np.array([4.0, 3.0]) for name, x in zip(names, obs[1:], strict=True)}
+
+    return gym.wrappers.TransformObservation(
+        Chase(), shown, spaces.Dict(dict.fromkeys(names, point))
+    )
+
+
+def test_a_goal_env_gets_a_potential_that_falls_with_the_distance_to_its_goal():
+    value = phi(suggest(goal_chase), "to_goal")
+    goals = (1, 1), (4, 5), (1, -9)
+    there, near, far = (value({"achieved_goal": (1, 1), "desired_goal": one}) for one in goals)
+    assert there == 0 > near == pytest.approx(far / 2)
+    assert "to_goal" not in suggest(partial(goal_chase, ("here", "there")), steps=500).terms
+
+
+def test_the_distance_to_the_goal_is_read_for_each_copy_of_a_vector_env():
+    reward = rk.Reward({"far": rk.Bonus(suggesting.GoalDistance(2))})
+    envs = rk.shape(gym.vector.SyncVectorEnv([goal_chase] * 3), reward)
+    envs.reset(seed=0)
+    obs, *_, infos = envs.step(envs.action_space.sample())
+    gaps = np.abs(obs["achieved_goal"] - obs["desired_goal"])[:, 0] / 4
+    assert infos["reward_terms"]["far"] == pytest.approx(5 * gaps / 2)
+
+
 def test_rewards_that_nothing_predicts_get_no_potential():
     class Lottery(Chase):
         def step(self, action):
