@@ -10,6 +10,7 @@ from reward_kernels.core.errors import require_sb3
 from reward_kernels.core.parameters import Choice, Range
 from reward_kernels.envs.population import PopulationEnv
 from reward_kernels.interaction.encoding import SMALLEST_CNN_INPUT, is_image
+from reward_kernels.interaction.padding import option_counts
 from reward_kernels.interaction.slots import takes_turns
 from reward_kernels.interaction.spaces import is_numeric, leaves, width
 from reward_kernels.interaction.task import Task
@@ -19,6 +20,7 @@ from reward_kernels.learners.ppo.policy_options import MAX_WIDTH
 from reward_kernels.learners.sb3.learner import SB3
 from reward_kernels.learners.tabular.q_learning import QLearning
 from reward_kernels.mdp.model import Model
+from reward_kernels.mdp.views import MAX_ACTIONS
 from reward_kernels.rewards.term import NeedsLiveEnv
 from reward_kernels.suggesting.candidate_term import span
 from reward_kernels.suggesting.profile import RewardProfile
@@ -72,14 +74,16 @@ class LearnerChoice(NamedTuple):
 
 def training_for(task: Task, seen: RewardProfile) -> LearnerChoice:
     """Tabular Q where the states are few, and else PPO."""
-    actions = [leaf for space in spaces_of(task, "action") for leaf in leaves(space)]
+    actions = [leaves(space) for space in spaces_of(task, "action")]
     count = f"{len(seen.survey.names):,} distinct observations"
-    if any(isinstance(leaf, spaces.Box) for leaf in actions):
+    if any(isinstance(leaf, spaces.Box) for own in actions for leaf in own):
         return _deep(task, seen, "the actions are continuous")
     if not seen.survey.whole:
         return _deep(task, seen, "the observations are continuous")
     if isinstance(task.sample, FirstCopy):
         return _deep(task, seen, "the env is a vector env")
+    if any(_action_count(own) > MAX_ACTIONS for own in actions):
+        return _deep(task, seen, "the actions are too many for a table")
     if is_wrapped(task.sample, PopulationEnv):
         return _live(task, seen, "the env is a population", _POPULATION_COST)
     # Views of ever new layouts would fill a table for minutes, and tabular Q could not learn them.
@@ -98,6 +102,11 @@ def training_for(task: Task, seen: RewardProfile) -> LearnerChoice:
 def step_cost(task: Task) -> float:
     """What an agent's step costs to train on, where one with a small observation costs 1."""
     return 1 + width(spaces_of(task, "observation")[0]) / _WIDE
+
+
+def _action_count(parts: list[Any]) -> int:
+    """How many actions these discrete spaces make together."""
+    return math.prod(int(count) for part in parts for count in option_counts(part))
 
 
 def _table_rows(task: Task) -> int:

@@ -24,6 +24,8 @@ _STEP = 0.01
 _HORIZON, _EXPLAINED = 40, 0.5
 # Cells of more real entries than this are hardly ever met twice.
 _FEW_REAL_ENTRIES = 4
+# An entry that lies this many times its spread from 0 is measured from its first value.
+_FAR_FROM_ZERO = 100
 # Beyond this many entries, it is too unlikely that a kernel over two of them helps.
 _FEW_ENTRIES, _HILL_AXES, _HILL_CELLS = 12, 2, 32
 
@@ -88,12 +90,16 @@ def _outwards(seen: RewardProfile) -> Iterator[CandidateTerm]:
     if seen.survey.whole or seen.graded or not 0 < len(seen.varied) <= _FEW_ENTRIES:
         return
     x = seen.x[:, seen.varied]
+    # Summing in float32 and rounding the centre would both lose a small spread around a large mean.
+    origin = np.where(np.abs(x[0]) > _FAR_FROM_ZERO * np.ptp(x, axis=0), x[0], 0)
+    x = x - origin
     centre, scale = x[seen.random].mean(axis=0), x[seen.random].std(axis=0)
     distances = np.sqrt(np.mean(((x - centre) / scale) ** 2, axis=1))
     far = np.median(distances[seen.rewarded]) if seen.rewarded.any() else distances.max()
     if far > np.quantile(distances[seen.random], 0.9) and not seen.failed.any():
         entries = tuple(seen.columns[axis] for axis in seen.varied)
-        reader = Distance(entries, tuple(map(rounded, centre)), tuple(map(rounded, scale)))
+        centre = origin + np.array([rounded(one) for one in centre])
+        reader = Distance(entries, tuple(centre.tolist()), tuple(map(rounded, scale)))
         kernel = Linear(Position(reader, rounded(distances.max())))
         # Φ falls to 0 when an episode ends, so it lies below 0 where ending is the aim.
         is_below = seen.usual < 0 or seen.ended.any()

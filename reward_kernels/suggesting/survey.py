@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import closing
 from functools import cached_property, partial
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,12 @@ from reward_kernels.interaction.exploring import ExploredStep, Explorer
 from reward_kernels.interaction.sides import sides_of
 from reward_kernels.interaction.spaces import is_numeric, is_text, leaves
 from reward_kernels.interaction.task import Task
+from reward_kernels.learners.evaluation_result import numbers_in
 from reward_kernels.mdp.actions import finite_actions
+from reward_kernels.rewards.clock import SUCCESS_KEYS
 from reward_kernels.rewards.reward import Reward
 from reward_kernels.rewards.steps import State
 from reward_kernels.suggesting.readers import GOAL_KEYS, GoalDistance, name_of
-from reward_kernels.wrappers.info_keys import is_ours
 from reward_kernels.wrappers.shaping import shape
 from reward_kernels.wrappers.views import by_agent
 
@@ -70,8 +72,8 @@ class Survey:
     """What was seen of `env`. It begins with `random_steps` of uniformly random play.
 
     Attributes:
-        log: Every step. Its observations are indices into `names` and `rows`, and its info keeps
-            only flags, numbers and texts. The first `at_random` steps are of random play.
+        log: Every step. Its observations are indices into `names` and `rows`, and its info is
+            dropped. The first `at_random` steps are of random play.
         lengths: The length of each episode of random play that the env ended.
         endless: Whether an episode of random play was still going after `MAX_LENGTH` steps.
         names, rows: The name and the kept entries of each distinct observation.
@@ -80,6 +82,7 @@ class Survey:
         steps: The env steps taken.
         whole: Whether all observations were whole numbers.
         masked: Whether the env showed an action mask.
+        reports_no_success: Whether a step that did not terminate had a success flag that was false.
         sides: The agents by side, as `sides_of` gives them.
     """
 
@@ -92,6 +95,7 @@ class Survey:
         self.goal_distances: dict[Any, set[float]] = defaultdict(set)
         self.sides: list[list[Any]] = []
         self.whole, self.masked, self.endless = True, False, False
+        self.reports_no_success = False
         self._indices: dict[tuple[int, str], int] = {}
         self._transitions: set[tuple[int, int]] = set()
         env = by_agent(shape(env, Reward()))
@@ -152,8 +156,9 @@ class Survey:
             self.masked |= step.state[2] is not None
             before = self._index(step.agent, step.obs)
             after = before if step.next_obs is None else self._index(step.agent, step.next_obs)
-            info = {key: item for key, item in step.info.items() if _is_plain(key, item)}
-            self.log.append(step._replace(obs=before, next_obs=after, info=info))
+            flags = numbers_in({key: step.info.get(key) for key in SUCCESS_KEYS})
+            self.reports_no_success |= not step.terminated and not all(flags.values())
+            self.log.append(step._replace(obs=before, next_obs=after, info={}))
             if (before, after) not in self._transitions:
                 self._transitions.add((before, after))
                 self._last_news = len(self.log)
@@ -226,12 +231,9 @@ def _check_seeding(env: Any, task: Task) -> int:
 
 
 def _has_goal(obs: Any) -> bool:
-    """Whether an observation has an achieved and a desired goal, of one size."""
+    """Whether an observation has an achieved and a desired goal: points of one size, not labels."""
     if not isinstance(obs, Mapping) or not all(key in obs for key in GOAL_KEYS):
         return False
+    if any(isinstance(obs[key], str | Integral) for key in GOAL_KEYS):
+        return False
     return len({len(flatten(obs[key])) for key in GOAL_KEYS}) == 1
-
-
-def _is_plain(key: Any, item: Any) -> bool:
-    plain = isinstance(item, str | int | float | np.number | np.bool_)
-    return plain and isinstance(key, str) and not is_ours(key)

@@ -5,6 +5,7 @@ from time import monotonic
 from typing import Any
 
 import tomlkit
+from tomlkit.exceptions import ConvertError
 
 from reward_kernels.core import files, serialization
 from reward_kernels.core.errors import InputError
@@ -142,7 +143,9 @@ def propose(
     time = time or (_DEFAULT_TIME if grows else None)
     side = tuple(seen.first_side) if len(seen.sides) > 1 else None
     objectives = ["eval_return"] if side else [training.objective, "mean_return"]
-    if grows and not side and any(step.info.keys() & SUCCESS_KEYS for step in seen.log):
+    # A flag that is set only on success, or on termination, is missing from a poor policy's play.
+    has_flag = seen.reports_no_success or any(key in task.metrics for key in SUCCESS_KEYS)
+    if grows and not side and has_flag:
         objectives.append("success_rate")
     study = Study(
         env=_as_env(env_factory),
@@ -182,13 +185,20 @@ def propose(
 
 def study_text(study: Study, comment: str = "") -> str:
     """A proposed study as a study file."""
-    env = study.env
-    if isinstance(env, Env):
-        env = {"id": env.id, **env.options} if env.options else env.id
-    else:
-        env = serialization.import_path(env) or "module:function that builds the env"
+    env = _env_entry(study.env) or "module:function that builds the env"
     top = {"format": FORMAT, **study.given(), "env": env}
     learner, reward = top.pop("learner"), top.pop("reward")
     document = table(top, comment)
     document["learner"] = table(fields(learner))
     return f"{tomlkit.dumps(document.value)}\n{reward}\n"
+
+
+def _env_entry(env: Any) -> str | dict[str, Any] | None:
+    """How a study file names the env, if it can."""
+    if not isinstance(env, Env):
+        return serialization.import_path(env)
+    try:
+        table(env.options)
+    except ConvertError:  # TOML has no None.
+        return None
+    return {"id": env.id, **env.options} if env.options else env.id

@@ -23,11 +23,16 @@ def short_exploration(monkeypatch):
     monkeypatch.setattr(proposal, "STEPS", 2000)
 
 
+class ManySwitches(Idle):
+    action_space = gym.spaces.MultiBinary(70)
+
+
 ENVS = {
     "multi-discrete": (partial(Room, "multi", "multi"), rk.QLearning),
     "tuples": (partial(Room, "tuple", "tuple"), rk.QLearning),
     "image": (partial(Room, "image"), rk.QLearning),
     "masked": (partial(MaskedRoom, acted="multi"), rk.QLearning),
+    "many actions": (ManySwitches, rk.PPO),
     "idle": (Idle, rk.QLearning),
     "unlike agents": (partial(Game, DILEMMA, (1, 3)), rk.QLearning),
     "one round": (partial(Game, DILEMMA, rounds=1), rk.QLearning),
@@ -72,6 +77,35 @@ def test_a_zero_sum_game_is_scored_on_one_side():
 def test_a_vector_env_keeps_its_own_copies():
     learner = proposal.propose(lambda: gym.make_vec("FrozenLake-v1", 3))[0].learner
     assert (type(learner), learner.copies, learner.max_length) == (rk.PPO, 3, None)
+
+
+@pytest.mark.parametrize(
+    ("info", "metrics", "is_objective"),
+    [
+        (lambda won, cut: {"success": won}, [], True),
+        (lambda won, cut: {"is_success": won} if won or cut else {}, [], True),
+        (lambda won, cut: {"is_success": True} if won else {}, [], False),
+        (lambda won, cut: {"is_success": True} if won else {}, ["is_success"], True),
+        (lambda won, cut: {"success": "yes" if won else "no"}, [], False),
+    ],
+)
+def test_success_is_an_objective_only_if_a_failing_policy_has_a_rate(info, metrics, is_objective):
+    class Flagged(Chase):
+        def step(self, action):
+            obs, _, won, cut, _ = super().step(action)
+            return obs, 0.0, won, cut, info(won, cut)
+
+    Flagged.metadata = {"metrics": metrics}
+    names = [objective.name for objective in proposal.propose(Flagged)[0].objectives]
+    assert ("success_rate" in names) == is_objective
+
+
+def test_an_env_whose_options_toml_cannot_hold_is_left_for_the_user_to_name(tmp_path):
+    study, _ = proposal.propose(rk.Env("FrozenLake-v1", {"render_mode": None}))
+    (tmp_path / "study.toml").write_text(proposal.study_text(study), "utf-8")
+    read = read_study(tmp_path / "study.toml")
+    assert read.env.id == "module:function that builds the env"
+    assert read.replace(env=study.env) == study
 
 
 class Declared(Room):

@@ -14,6 +14,7 @@ from reward_kernels.core.values import centre
 from reward_kernels.interaction.task import Task
 from reward_kernels.search.study_file import read_study
 from reward_kernels.suggesting.profile import RewardProfile
+from reward_kernels.suggesting.readers import GOAL_KEYS
 from reward_kernels.suggesting.survey import explore
 from tests.learners.test_opponents import Seen
 from tests.suggesting.subjects import (
@@ -71,6 +72,31 @@ def test_a_goal_env_gets_a_potential_that_falls_with_the_distance_to_its_goal():
     there, near, far = (value({"achieved_goal": (1, 1), "desired_goal": one}) for one in goals)
     assert there == 0 > near == pytest.approx(far / 2)
     assert "to_goal" not in suggest(partial(goal_chase, ("here", "there")), steps=500).terms
+
+
+def test_goals_that_are_labels_have_no_distance():
+    def labelled():
+        room = Room()
+        space = spaces.Dict(dict.fromkeys(GOAL_KEYS, room.observation_space))
+        return gym.wrappers.TransformObservation(
+            room, lambda cell: {"achieved_goal": cell, "desired_goal": 18}, space
+        )
+
+    assert "to_goal" not in suggest(labelled, steps=500).terms
+
+
+def test_the_way_outwards_does_not_depend_on_where_the_entries_have_their_zero():
+    def potentials(shift):
+        def env():
+            car = gym.make("MountainCar-v0")
+            return gym.wrappers.TransformObservation(
+                car, lambda obs: obs + np.array([shift, 0]), None
+            )
+
+        value = phi(suggest(env, steps=1000), "outwards")
+        return [value(np.array([at + shift, 0])) for at in (-0.7, -0.5, -0.3)]
+
+    assert potentials(1234) == pytest.approx(potentials(0), rel=0.02)
 
 
 def test_the_distance_to_the_goal_is_read_for_each_copy_of_a_vector_env():
