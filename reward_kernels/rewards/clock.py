@@ -1,11 +1,13 @@
 """An agent's progress through training, for the terms that follow a schedule."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from reward_kernels.core.errors import InputError
 from reward_kernels.core.values import Value
 from reward_kernels.rewards.steps import Transition
 
@@ -24,7 +26,15 @@ class SuccessFlag(Value):
     def __call__(self, transition: Transition) -> Any:
         for key in SUCCESS_KEYS:
             if key in transition.info:
-                return np.asarray(transition.info[key], bool)
+                flags, axes = np.asarray(transition.info[key], bool), int(transition.is_batch)
+                if flags.ndim <= axes:
+                    return flags
+                if (count := math.prod(flags.shape[axes:])) != 1:
+                    raise InputError(
+                        f"the info's {key!r} has {count} entries, where a success flag has one. "
+                        "Give succeeded, a function of a Transition that tells a success."
+                    )
+                return flags.reshape(flags.shape[:axes])
         return -1.0
 
 

@@ -76,6 +76,8 @@ GOAL = (9, 9)
         ((0.0, False, {"is_success": True}), -1.0, True),
         ((5.0, True, {"success": 0.0}), 0.0, False),
         ((0.0, True, {"is_success": None}), 0.0, False),
+        ((0.0, True, {"success": np.array([True])}), 0.0, True),
+        ((5.0, True, {"success": np.array([False])}), 0.0, False),
         ((0.0, True, {}), 0.0, False),
         ((-1.0, True, {}), 0.0, False),
         ((-100.0, True, {}), -1.0, False),
@@ -86,6 +88,20 @@ def test_it_fades_with_success_and_not_with_failure(outcome, usual, fades):
     first, *_, last = bonuses(env, *[[(1, 0), GOAL]] * 200)
     assert first[0] == 1
     assert last[0] < 1e-4 if fades else last[0] == 1
+
+
+def test_a_batch_reads_flags_in_arrays_of_one_entry():
+    outcomes = {GOAL: (0.0, False, {"success": np.array([True])})}
+    envs = gym.vector.SyncVectorEnv([lambda: Script(outcomes)] * 2)
+    envs = shaped(envs, weight=100, decay=0, half_life=0.02)
+    envs.reset()
+    assert envs.step(np.array([GOAL] * 2))[1] == pytest.approx([1, 0.5])
+
+
+def test_a_flag_of_several_entries_is_named():
+    env = shaped(Script({GOAL: (0.0, True, {"success": [True, False]})}))
+    with pytest.raises(rk.TermError, match=r"'success' has 2 entries.*Give succeeded"):
+        bonuses(env, [GOAL])
 
 
 def test_rare_successes_fade_it_far_less_than_as_many_in_a_row():
