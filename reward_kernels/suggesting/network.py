@@ -69,7 +69,14 @@ class Network(Value, stored_as="suggesting.Network"):
 
     def __call__(self, state: State) -> Any:
         rows = (flatten_columns if state.is_batch else flatten)(state.obs, float)
-        output = _activations(self._matrices, rows.take(self._entries, axis=-1))[-1]
+        try:
+            inputs = rows.take(self._entries, axis=-1)
+        except IndexError:
+            raise InputError(
+                f"its network reads entry {max(self.entries)} of the observation, which has only "
+                f"{rows.shape[-1]} entries. Fit it to the observations of the env that is shaped."
+            ) from None
+        output = _activations(self._matrices, inputs)[-1]
         return output[:, 0].clip(0, 1) if state.is_batch else min(max(output.item(), 0.0), 1.0)
 
     def __repr__(self) -> str:

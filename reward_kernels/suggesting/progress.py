@@ -1,12 +1,12 @@
 """A potential that is learned from successful episodes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from reward_kernels.core.errors import InputError
-from reward_kernels.core.parameters import Tunable, check_count, check_number
+from reward_kernels.core.parameters import Parameter, Tunable, check_count, check_number
 from reward_kernels.core.rows import flatten_batch
 from reward_kernels.rewards.potential import Potential
 from reward_kernels.suggesting.network import Network, fitted
@@ -45,8 +45,8 @@ def fit_potential(
         A `Potential`.
 
     Raises:
-        InputError: If there are too few episodes, or their observations differ in size or are not
-            finite numbers.
+        InputError: If there are too few episodes, or their observations differ in size, never
+            change, or are not finite numbers.
 
     Examples:
         >>> from reward_kernels import State
@@ -63,11 +63,17 @@ def fit_potential(
         raise InputError(f"All observations must have the same size, got sizes {sorted(widths)}.")
     horizon = float(np.median([len(rows) for rows in good])) if horizon is None else horizon
     check_number("horizon", horizon, above=0)
+    if isinstance(horizon, Parameter):
+        raise InputError(f"horizon is never searched: give a number, not {horizon!r}.")
     left = [np.arange(len(rows))[::-1] for rows in good] + [np.full(len(x), np.inf) for x in bad]
     held = [np.full(len(x), i % HELD == 1) for one in (good, bad) for i, x in enumerate(one)]
     x, steps_left = np.concatenate(good + bad), np.concatenate(left)
-    if not np.ptp(x, axis=0).any():
-        raise InputError("The observations never change, so nothing tells how near success is.")
+    moves = [np.ptp(rows, axis=0).any() for rows in good if len(rows) > 1]
+    if not any(moves or np.ptp(x, axis=0)):
+        raise InputError(
+            "The observations never change within a successful episode, so nothing tells how near "
+            "success is. If the env reuses its observation array, record a copy at each step."
+        )
     network, _ = nearness(range(x.shape[1]), x, steps_left, np.concatenate(held), horizon, seed)
     return Potential(network, weight, offset)
 
@@ -89,7 +95,7 @@ def nearness(
 def _rows(name: str, episodes: Iterable[Sequence[Any]]) -> list[np.ndarray]:
     """Each episode's flattened observations."""
     try:
-        rows = [flatten_batch(list(episode)) for episode in episodes]
+        rows = [flatten_batch(_observations(episode)) for episode in episodes]
     except (IndexError, KeyError, TypeError, ValueError) as error:
         raise InputError(
             f"{name} must list episodes, each a list of one or more observations of one space. "
@@ -98,3 +104,10 @@ def _rows(name: str, episodes: Iterable[Sequence[Any]]) -> list[np.ndarray]:
     if not all(np.isfinite(one).all() for one in rows):
         raise InputError(f"An observation in {name} has a NaN or infinite entry.")
     return rows
+
+
+def _observations(episode: Sequence[Any]) -> list[Any]:
+    """An episode as a list. Iterating over a dict or a text would give its keys or its letters."""
+    if isinstance(episode, Mapping | str):
+        raise TypeError(f"an episode is a {type(episode).__name__}")
+    return list(episode)

@@ -79,9 +79,26 @@ def test_the_gradients_are_the_errors_slopes():
         ([[[0], [1]]] * 4 + [[[0, 1]]], "same size"),
         ([[[0], [np.nan]]] * 4, "NaN"),
         ([[[1], [1]]] * 4, "never change"),
+        ([[[start]] * 9 for start in range(4)], "reuses its observation array"),
         ([1, 2, 3, 4], "must list episodes"),
+        ([{"at": np.eye(3), "goal": np.eye(3)}] * 4, "an episode is a dict"),
     ],
 )
 def test_bad_demonstrations_are_named(successes, message):
     with pytest.raises(rk.InputError, match=message):
         rk.fit_potential(successes)
+
+
+def test_the_horizon_cannot_be_searched():
+    with pytest.raises(rk.InputError, match="horizon is never searched"):
+        rk.fit_potential([[[0], [1]]] * 4, horizon=rk.Range(1, 3))
+
+
+def test_goal_states_alone_may_stand_for_the_successes():
+    near = rk.fit_potential([[[9]]] * 4, [[[x] for x in range(5)]] * 4).fn
+    assert near(rk.State([2], {})) < 0.1 and near(rk.State([9], {})) > 0.9
+
+
+def test_an_observation_that_is_too_short_is_named():
+    with pytest.raises(rk.InputError, match="entry 2 of the observation, which has only 2"):
+        network.Network([2], ["1 0"])(rk.State([0, 0], {}))
