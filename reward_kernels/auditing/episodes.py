@@ -93,6 +93,7 @@ class Player:
         recurring: Whether the observations are discrete, so that they are met again and again.
         peaks: The largest absolute reward so far of each term, and of the env.
         steps: The steps taken so far, summed over agents.
+        has_cut: Whether it has cut an episode at `MAX_LENGTH`, for want of a time limit.
     """
 
     def __init__(
@@ -100,12 +101,12 @@ class Player:
     ) -> None:
         bare = reward.mapped(lambda _, term: term.unscheduled(), env_weight=1.0)
         self.task, self.reward, self.gamma = task, reward, gamma
-        self.env = by_agent(shape(task.make(), bare, gamma=gamma))
+        self.env = by_agent(shape(task.make(), bare.for_run(), gamma=gamma))
         self.horizon = task.time_limit or MAX_LENGTH
         parts = [part for one in task.agents for part in leaves(self.env.observation_space(one))]
         self.recurring = not any(np.issubdtype(part.dtype, np.floating) for part in parts)
         self.peaks: dict[str, float] = {ENV: 0.0}
-        self.steps = 0
+        self.steps, self.has_cut = 0, False
         self._readings = {*readings, SUCCESS}
         # The readings that have been seen, and count as 0 in an episode that lacks them.
         self._zeroed: set[Reading] = set()
@@ -150,6 +151,7 @@ class Player:
                 if not (acting := [turn for turn in turns if not turn.over]):
                     continue
                 if (time := max(counts[turn.agent] for turn in acting)) >= length:
+                    self.has_cut |= time >= self.horizon and not self.task.time_limit
                     break
                 given = opening[len(played)].actions if len(played) < len(opening) else {}
                 played.append(now := Round(time, {}, {}, {}))

@@ -87,7 +87,7 @@ def ways_to_stay(env: Any, seed: int, latest: Mapping[Hashable, Any]) -> Iterato
 def _scripts(space: Any, latest: Any) -> list[tuple[list[Any], list[Any]]]:
     """For each way to stay, the actions that begin it and those that are then repeated."""
     if isinstance(space, spaces.Box):
-        still, back = _clipped(space, 0), _clipped(space, -np.asarray(latest))
+        still, back = _clipped(space, 0), _clipped(space, -np.asarray(latest, float))
         braking = [([back] * steps, [still]) for steps in (0, 4, 16)]
         return braking + [([], [back] * steps + [latest] * steps) for steps in (1, 8)]
     others = []

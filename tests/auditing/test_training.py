@@ -8,9 +8,11 @@ import reward_kernels as rk
 from reward_kernels import Constant, Feature, Reward, Scheduled
 from reward_kernels.auditing.auditor import Auditor
 from reward_kernels.auditing.runs import TrainingRuns
+from reward_kernels.auditing.scripted import ways_to_stay
 from reward_kernels.auditing.staying import Staying
 from reward_kernels.interaction.task import Task
 from reward_kernels.search.ranking import Score
+from reward_kernels.wrappers.views import by_agent
 
 
 class Line(gym.Env):
@@ -175,3 +177,30 @@ def test_a_winner_that_explores_passes_a_study_s_audit(no_training, half_life):
 def test_a_bonus_that_prevents_success_never_fades_and_is_not_passed():
     found = audit(Line, {"explore": rk.Exploration(1000, decay=0, bins=1e6)})
     assert found.verdict != "passed"
+
+
+def test_an_audit_leaves_the_counts_of_the_user_s_run_alone(no_training):
+    shared = rk.Exploration().for_run(is_shared=True)
+    assert audit(Line, {"explore": Scheduled(shared, steps=10)}, 50).ok
+    assert not shared.run_counts
+
+
+def test_the_basis_says_that_episodes_were_cut(no_training):
+    class Long(Line):
+        def step(self, action):
+            return self.at, 0.0, False, False, {}
+
+    def says_so(env):
+        found = audit(env, {"x": rk.Potential(lambda s: s.obs[0])}, 50)
+        return "cut episodes at 500 steps" in found.basis
+
+    assert says_so(Long)
+    assert not says_so(Line) and not says_so(lambda: gym.wrappers.TimeLimit(Long(), 600))
+
+
+def test_with_boolean_actions_staying_still_is_all_false():
+    class Switches(Line):
+        action_space = gym.spaces.Box(0, 1, (2,), bool)
+
+    still, *_ = ways_to_stay(by_agent(Switches()), 0, {None: np.array([True, False])})
+    assert still(np.zeros(1), {}, None).tolist() == [False, False]
