@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Hashable, Iterable
 from typing import Any
 
-from reward_kernels.auditing.episodes import MAX_LENGTH, Player
+from reward_kernels.auditing.episodes import Player
 from reward_kernels.auditing.findings import Audit, Finding, Judgement
 from reward_kernels.auditing.hacking import find_hacking
 from reward_kernels.auditing.live import Live
@@ -204,8 +204,8 @@ class Auditor:
             finally:
                 self.spent += live.steps
         found = warnings(reward, player.peaks, "in any step played")
-        cut = f" (it found no time limit, and cut episodes at {MAX_LENGTH} steps)" * player.has_cut
-        return outcome._replace(warnings=tuple(found)), live.basis + cut
+        cut = f" (it found no time limit, and cut episodes at {player.horizon:,} steps)"
+        return outcome._replace(warnings=tuple(found)), live.basis + cut * player.has_cut
 
     def _of_population(
         self, reward: Reward, gamma: float, steps: int, scores: Scores | None

@@ -18,6 +18,7 @@ from reward_kernels.interaction.random_policy import RandomPolicy
 from reward_kernels.interaction.sides import opposed_to
 from reward_kernels.interaction.spaces import leaves
 from reward_kernels.interaction.task import Task
+from reward_kernels.interaction.time_limits import random_length
 from reward_kernels.learners.generators import GlobalGenerators
 from reward_kernels.rewards.reward import ENV, Reward
 from reward_kernels.rewards.steps import as_key, snapshot
@@ -25,8 +26,8 @@ from reward_kernels.wrappers.layering import layers
 from reward_kernels.wrappers.shaping import shape
 from reward_kernels.wrappers.views import by_agent
 
-# Where an episode is cut in an env that has no time limit.
-MAX_LENGTH = 500
+# Where an episode is cut in an env that has no time limit, unless random play shows a later end.
+_MAX_LENGTH = 500
 
 # Given an observation, an info and an agent, that agent's action.
 Policy = Callable[[Any, Any, Any], Any]
@@ -93,7 +94,7 @@ class Player:
         recurring: Whether the observations are discrete, so that they are met again and again.
         peaks: The largest absolute reward so far of each term, and of the env.
         steps: The steps taken so far, summed over agents.
-        has_cut: Whether it has cut an episode at `MAX_LENGTH`, for want of a time limit.
+        has_cut: Whether it has cut an episode at the `horizon`, for want of a time limit.
     """
 
     def __init__(
@@ -102,7 +103,7 @@ class Player:
         bare = reward.mapped(lambda _, term: term.unscheduled(), env_weight=1.0)
         self.task, self.reward, self.gamma = task, reward, gamma
         self.env = by_agent(shape(task.make(), bare.for_run(), gamma=gamma))
-        self.horizon = task.time_limit or MAX_LENGTH
+        self.horizon = task.time_limit or max(random_length(task.make) or 0, _MAX_LENGTH)
         parts = [part for one in task.agents for part in leaves(self.env.observation_space(one))]
         self.recurring = not any(np.issubdtype(part.dtype, np.floating) for part in parts)
         self.peaks: dict[str, float] = {ENV: 0.0}

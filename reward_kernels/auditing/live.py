@@ -135,10 +135,11 @@ class Live:
     def _learner(self, seen: list[Episode], table_peak: float | None) -> tuple[str, Learner]:
         player, steps = self._player, round(LONGEST * self._budget)
         if table_peak is not None:
-            return "tabular Q", tabular_for(player.task, player.gamma, steps, table_peak)
+            return "tabular Q", tabular_for(player.gamma, steps, player.horizon, table_peak)
         policy_spaces(None, player.task, player.reward, scale_images=False)
         is_endless = not player.task.time_limit and any(len(e.own) == player.horizon for e in seen)
-        return "PPO", ppo_for(player.task, player.gamma, steps, is_endless=is_endless)
+        max_length = player.horizon if is_endless else None
+        return "PPO", ppo_for(player.task, player.gamma, steps, max_length)
 
     def _wander(self, leads: Sequence[Policy] = ()) -> list[Episode]:
         """Episodes that look for the goal at random, from wherever one of `leads` has got to."""

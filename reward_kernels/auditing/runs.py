@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from reward_kernels.auditing.episodes import MAX_LENGTH, Policy
+from reward_kernels.auditing.episodes import Policy
 from reward_kernels.auditing.terms import watching
 from reward_kernels.envs.making import EnvFactory, make
 from reward_kernels.interaction.task import Task
@@ -28,11 +28,11 @@ _ROLLOUT, _SLOTS = 1024, 8
 _FEWEST_UPDATES = 64
 
 
-def ppo_for(task: Task, gamma: float, steps: int, *, is_endless: bool) -> PPO:
+def ppo_for(task: Task, gamma: float, steps: int, max_length: int | None) -> PPO:
     """PPO, set to learn quickly on most small tasks, for runs of `steps` summed over agents.
 
     Args:
-        is_endless: Whether the learner must cut episodes, since they may not end by themselves.
+        max_length: Where the learner must cut episodes, if they may not end by themselves.
     """
     agents, is_vector = len(task.agents), isinstance(task.sample, FirstCopy)
     copies = task.sample.copies.count if is_vector else math.ceil(_SLOTS / agents)
@@ -40,7 +40,7 @@ def ppo_for(task: Task, gamma: float, steps: int, *, is_endless: bool) -> PPO:
     return PPO(
         steps=math.ceil(steps / agents),
         copies=copies,
-        max_length=MAX_LENGTH if is_endless and not is_vector else None,
+        max_length=None if is_vector else max_length,
         normalize=True,
         learning_rate=Annealed(0.0025),
         n_steps=max(rollout // (copies * agents), 8),
@@ -52,7 +52,7 @@ def ppo_for(task: Task, gamma: float, steps: int, *, is_endless: bool) -> PPO:
     )
 
 
-def tabular_for(task: Task, gamma: float, steps: int, peak: float) -> QLearning:
+def tabular_for(gamma: float, steps: int, max_length: int, peak: float) -> QLearning:
     """Tabular Q for runs of `steps`. It explores by expecting the `peak` reward everywhere."""
     return QLearning(
         alpha=0.5,
@@ -61,7 +61,7 @@ def tabular_for(task: Task, gamma: float, steps: int, peak: float) -> QLearning:
         epsilon_decay=1.0,
         initial_q=peak,
         episodes=steps,
-        max_length=task.time_limit or MAX_LENGTH,
+        max_length=max_length,
     )
 
 

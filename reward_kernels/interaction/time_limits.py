@@ -48,6 +48,12 @@ def time_limit_of(env: Any, make: Callable[[], Any]) -> int | None:
     return min(known + claimed, default=None)
 
 
+def random_length(make: Callable[[], Any]) -> int | None:
+    """The steps of the longest of a few random episodes; None if one outlasts 2,000."""
+    longest, _ = _longest_episode(make, _STEPS + 1)
+    return longest if longest <= _STEPS else None
+
+
 def _enforces(layer: Any, name: str) -> bool:
     if name == "time_limit":
         source = getattr(layer, "population", layer)

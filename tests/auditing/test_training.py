@@ -1,5 +1,7 @@
 """The audit by training, and its check of staying near the goal, on continuous envs."""
 
+from contextlib import closing
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ import pytest
 import reward_kernels as rk
 from reward_kernels import Constant, Feature, Reward, Scheduled
 from reward_kernels.auditing.auditor import Auditor
+from reward_kernels.auditing.episodes import Player
 from reward_kernels.auditing.runs import TrainingRuns
 from reward_kernels.auditing.scripted import ways_to_stay
 from reward_kernels.auditing.staying import Staying
@@ -196,6 +199,19 @@ def test_the_basis_says_that_episodes_were_cut(no_training):
 
     assert says_so(Long)
     assert not says_so(Line) and not says_so(lambda: gym.wrappers.TimeLimit(Long(), 600))
+
+
+def test_a_reward_at_the_end_of_a_long_episode_is_seen():
+    class Late(Line):
+        """It ends itself at step 510, and only then gives a reward."""
+
+        def step(self, action):
+            self.left -= 1
+            return self.at, float(self.left == -450), self.left == -450, False, {}
+
+    with closing(Player(Task(Late), Reward(), 0.99, ())) as player:
+        episode = player.play(0, lambda *_: np.zeros(1))
+    assert (len(episode.own), episode.own.sum(), player.has_cut) == (510, 1, False)
 
 
 def test_with_boolean_actions_staying_still_is_all_false():
