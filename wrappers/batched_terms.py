@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from gymnasium import Space
+from gymnasium import Space, spaces
 
 from reward_kernels.core.errors import term_failed
 from reward_kernels.rewards.arguments import functions_in, inherits_batch_form, is_built_in
@@ -58,7 +58,7 @@ class BatchedTerms:
             Column(name, term, gamma, np.array([one is own for one in owners]))
             for own in {id(own): own for own in owners}.values()
             for name, term in own.in_summing_order()
-            if _is_batched(term, size)
+            if _is_batched(term, size) and not _is_ragged(observation_space)
         ]
         self.is_whole = not reward.per_agent and len(self.columns) == len(reward.terms)
         self._reads_transitions = any(one.reads_transitions for one in self.columns)
@@ -230,6 +230,13 @@ class _SparsePlaces:
     def forget(self, who: Any) -> None:
         for table in self._tables[who]:
             table.clear()
+
+
+def _is_ragged(space: Space[Any]) -> bool:
+    """Returns whether the values of a space differ in shape, so that they make no arrays."""
+    if isinstance(space, spaces.Tuple | spaces.Dict):
+        return any(map(_is_ragged, space.values() if isinstance(space, spaces.Dict) else space))
+    return isinstance(space, spaces.Sequence | spaces.Graph | spaces.OneOf)
 
 
 def _is_batched(term: Term, copies: int) -> bool:

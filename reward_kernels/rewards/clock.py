@@ -18,7 +18,7 @@ _EPISODES = 20
 
 
 class SuccessFlag(Value):
-    """The info's success flag as 0 or 1, or −1 if it has none. A flag of None is no success."""
+    """The info's success flag as 0 or 1, or −1 if it has none. None and NaN are no success."""
 
     reads = Transition
     batched = True
@@ -26,7 +26,8 @@ class SuccessFlag(Value):
     def __call__(self, transition: Transition) -> Any:
         for key in SUCCESS_KEYS:
             if key in transition.info:
-                flags, axes = np.asarray(transition.info[key], bool), int(transition.is_batch)
+                given, axes = np.asarray(transition.info[key]), int(transition.is_batch)
+                flags = given.astype(bool) & (given == given)  # NaN does not equal itself.
                 if flags.ndim <= axes:
                     return flags
                 if (count := math.prod(flags.shape[axes:])) != 1:

@@ -76,6 +76,7 @@ GOAL = (9, 9)
         ((0.0, False, {"is_success": True}), -1.0, True),
         ((5.0, True, {"success": 0.0}), 0.0, False),
         ((0.0, True, {"is_success": None}), 0.0, False),
+        ((0.0, True, {"is_success": np.nan}), 0.0, False),
         ((0.0, True, {"success": np.array([True])}), 0.0, True),
         ((5.0, True, {"success": np.array([False])}), 0.0, False),
         ((0.0, True, {}), 0.0, False),
@@ -178,6 +179,31 @@ def test_a_dict_with_a_text_counts_alike_in_a_batch_and_alone():
         envs.reset(seed=0)
         played.append([envs.step(row)[1] for row in actions])
     assert np.array_equal(*played) and np.count_nonzero(played[0]) > 20
+
+
+def test_sequences_count_alike_in_a_batch_and_alone():
+    def build():
+        space = gym.spaces.Sequence(gym.spaces.Discrete(16))
+        return gym.wrappers.TransformObservation(gym.make("FrozenLake-v1"), as_pair, space)
+
+    def as_pair(cell):
+        return cell // 4, cell % 4
+
+    reward = rk.Reward({"new": rk.Exploration(decay=0, half_life=None)})
+    batch = rk.shape(gym.vector.SyncVectorEnv([build] * 2), reward)
+    alone = gym.vector.SyncVectorEnv([lambda: rk.shape(build(), reward)] * 2)
+    actions, played = np.random.default_rng(0).integers(4, size=(60, 2)), []
+    for envs in (batch, alone):
+        envs.reset(seed=0)
+        played.append([envs.step(row)[1] for row in actions])
+    assert np.array_equal(*played) and np.count_nonzero(played[0]) > 20
+
+
+def test_each_run_of_tabular_q_has_counts_of_its_own():
+    reward = rk.Reward({"new": rk.Exploration(50)}).for_run()
+    first, again = rk.evaluate("FrozenLake-v1", reward, rk.QLearning(episodes=20), [0, 0])
+    assert first.lengths.tolist() == again.lengths.tolist()
+    assert not reward.terms["new"].run_counts
 
 
 def test_it_works_on_an_sb3_vec_env_and_under_a_schedule():

@@ -91,7 +91,7 @@ class QLearning(Value, kw_only=True):
         from reward_kernels.learners.tabular.compiled.training import CompiledTraining
         from reward_kernels.learners.tabular.live import LiveTraining
 
-        reward = reward.over_training(episodes=self.episodes)
+        reward = reward.over_training(episodes=self.episodes).for_run()
         limits = [limit for limit in (self.max_length, task.time_limit) if limit]
         settings = Settings(
             alpha=float(self.alpha),
