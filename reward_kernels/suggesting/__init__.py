@@ -1,8 +1,7 @@
 """Proposing a reward from an env alone. These are the values that a suggested reward holds."""
 
-from reward_kernels.suggesting.goals import GoalDistance
 from reward_kernels.suggesting.network import Network
-from reward_kernels.suggesting.readers import Distance, GridCell, Hops, Risk
+from reward_kernels.suggesting.readers import Distance, GoalDistance, GridCell, Hops, Risk
 from reward_kernels.suggesting.stored_readers import (
     Agreed,
     Entry,

@@ -13,10 +13,9 @@ from reward_kernels.rewards.potential import Potential
 from reward_kernels.rewards.readers import Constant
 from reward_kernels.rewards.social import TeamReward
 from reward_kernels.suggesting.candidate_term import CandidateTerm, rounded, sizes, span
-from reward_kernels.suggesting.goals import mapped_distance
 from reward_kernels.suggesting.profile import RewardProfile, correlation
 from reward_kernels.suggesting.progress import FEWEST_SUCCESSES, HELD, nearness
-from reward_kernels.suggesting.readers import Distance, GridCell, Hops, Risk
+from reward_kernels.suggesting.readers import Distance, GoalDistance, GridCell, Hops, Risk
 
 # What a step is worth, as a fraction of the reward scale.
 _STEP = 0.01
@@ -44,13 +43,11 @@ def candidate_terms(seen: RewardProfile, *, tabular: bool) -> Iterator[Candidate
 
 def _to_goal(seen: RewardProfile) -> Iterator[CandidateTerm]:
     """A goal env's own distance. Its Φ lies below 0, which would reward an episode for failing."""
-    if seen.graded or seen.failed.any() or seen.goals is None:
-        return
-    if distance := mapped_distance(*seen.goals):
+    if all(len(own) > 1 for own in seen.goal_distances) and not (seen.graded or seen.failed.any()):
+        distance = GoalDistance(rounded(max(map(max, seen.goal_distances))))
         low, high = (-rounded(factor * seen.goal_value) for factor in (3, 0.3))
         term = Potential(distance, Range(low, high, log=True), optional=True)
-        why = "A potential based on the distance between the achieved and the desired goal"
-        why += ", around the obstacles that exploring met." if distance.links else "."
+        why = "A potential based on the distance between the achieved and the desired goal."
         yield CandidateTerm("to_goal", term, why)
 
 

@@ -24,6 +24,7 @@ class RewardProfile:
 
     Attributes:
         x: The kept entries of the observation before the step; `columns` tells which they are.
+        goal_distances: Those of the `Survey`, for each of these agents.
         random: Whether the step was one of uniformly random play.
         usual: The median reward of a step that ends nothing.
         dense: Whether rewards vary from step to step, with none that is usual.
@@ -47,6 +48,7 @@ class RewardProfile:
             for name in ("obs", "next_obs", "reward", "terminated", "length", "clock")
         )
         self.x = np.array([seen.rows[number] for number in self.before])
+        self.goal_distances = [seen.goal_distances[agent] for agent in agents]
         self._judge_rewards()
 
     def _judge_rewards(self) -> None:
@@ -104,14 +106,6 @@ class RewardProfile:
         going = sample(np.flatnonzero(~self.terminated & ~self.rewarded))
         after = np.reshape([self.survey.rows[i] for i in self.after[going]], self.x[going].shape)
         return after - self.x[going]
-
-    @cached_property
-    def goals(self) -> np.ndarray | None:
-        """The goals before each step and those after it, if all observations have like ones."""
-        goals = [self.survey.goals[number] for number in (*self.before, *self.after)]
-        if any(one is None for one in goals) or len(set(map(np.shape, goals))) > 1:
-            return None
-        return np.array(np.split(np.array(goals), 2))
 
     @cached_property
     def team_reward(self) -> np.ndarray:

@@ -13,6 +13,9 @@ from reward_kernels.core.rows import flatten, flatten_columns
 from reward_kernels.core.values import Value
 from reward_kernels.rewards.steps import State, Transition
 
+# The keys of a goal env's observation, as in Gymnasium-Robotics and SB3's hindsight replay.
+GOAL_KEYS = ("achieved_goal", "desired_goal")
+
 
 def name_of(item: Any) -> str:
     """A short name for an observation or an action: its one number, or else a checksum."""
@@ -63,6 +66,35 @@ class Distance(Scaled, stored_as="suggesting.Distance"):
 
     def __call__(self, state: State) -> float:
         return round(math.hypot(*self._offsets(state)) / math.sqrt(len(self.scale)), 2)
+
+
+class GoalDistance(Value, stored_as="suggesting.GoalDistance"):
+    """A function of a goal env's state: how far its `achieved_goal` is from its `desired_goal`.
+
+    Args:
+        scale: What the Euclidean distance is divided by.
+
+    Raises:
+        InputError: If `scale` is not positive.
+
+    Examples:
+        >>> state = State({"achieved_goal": (1, 1), "desired_goal": (4, 5)}, {})
+        >>> float(GoalDistance(10)(state))
+        0.5
+    """
+
+    reads = State
+    batched = True
+
+    scale: float = 1.0
+
+    def check(self) -> None:
+        check_number("scale", self.scale, above=0)
+
+    def __call__(self, state: State) -> Any:
+        rows = flatten_columns if state.is_batch else flatten
+        achieved, desired = (rows(state.obs[key], float) for key in GOAL_KEYS)
+        return np.sqrt(np.square(achieved - desired).sum(axis=-1)) / self.scale
 
 
 class GridCell(Value, stored_as="suggesting.GridCell"):

@@ -2,10 +2,11 @@
 
 import math
 import random
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
 from contextlib import closing
 from functools import cached_property, partial
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -20,8 +21,8 @@ from reward_kernels.learners.evaluation_result import numbers_in
 from reward_kernels.mdp.actions import finite_actions
 from reward_kernels.rewards.clock import SUCCESS_KEYS
 from reward_kernels.rewards.reward import Reward
-from reward_kernels.suggesting.goals import goals_in
-from reward_kernels.suggesting.readers import name_of
+from reward_kernels.rewards.steps import State
+from reward_kernels.suggesting.readers import GOAL_KEYS, GoalDistance, name_of
 from reward_kernels.wrappers.shaping import shape
 from reward_kernels.wrappers.views import by_agent
 
@@ -77,7 +78,7 @@ class Survey:
         endless: Whether an episode of random play was still going after `MAX_LENGTH` steps.
         names, rows: The name and the kept entries of each distinct observation.
         columns: For each agent, which of its observation's entries are kept.
-        goals: What `goals_in` reads in each distinct observation.
+        goal_distances: For each agent, the distances to its goal, if its observations name one.
         steps: The env steps taken.
         whole: Whether all observations were whole numbers.
         masked: Whether the env showed an action mask.
@@ -91,7 +92,7 @@ class Survey:
         self.names: list[str] = []
         self.rows: list[np.ndarray] = []
         self.columns: dict[Any, np.ndarray] = {}
-        self.goals: list[Any] = []
+        self.goal_distances: dict[Any, set[float]] = defaultdict(set)
         self.sides: list[list[Any]] = []
         self.whole, self.masked, self.endless = True, False, False
         self.reports_no_success = False
@@ -167,6 +168,8 @@ class Survey:
         if agent not in self.columns:
             kept = np.linspace(0, len(row) - 1, min(len(row), MAX_ENTRIES))
             self.columns[agent] = kept.round().astype(int)
+        if _has_goal(obs):
+            self.goal_distances[agent].add(GoalDistance()(State(obs, {})))
         name = name_of(row)
         index = self._indices.setdefault((len(row), name), len(self.names))
         if index == len(self.names):
@@ -177,7 +180,6 @@ class Survey:
                 )
             self.whole = self.whole and bool((row == row.round()).all())
             self.names.append(name)
-            self.goals.append(goals_in(obs))
             self.rows.append(row[self.columns[agent]].astype(np.float32))
         return index
 
@@ -226,3 +228,12 @@ def _check_seeding(env: Any, task: Task) -> int:
         "observations or rewards. Draw all its randomness from a generator that reset seeds (in "
         "Gymnasium, call super().reset(seed=seed) and use self.np_random)."
     )
+
+
+def _has_goal(obs: Any) -> bool:
+    """Whether an observation has an achieved and a desired goal: points of one size, not labels."""
+    if not isinstance(obs, Mapping) or not all(key in obs for key in GOAL_KEYS):
+        return False
+    if any(isinstance(obs[key], str | Integral) for key in GOAL_KEYS):
+        return False
+    return len({len(flatten(obs[key])) for key in GOAL_KEYS}) == 1

@@ -13,8 +13,8 @@ from reward_kernels import suggesting
 from reward_kernels.core.values import centre
 from reward_kernels.interaction.task import Task
 from reward_kernels.search.study_file import read_study
-from reward_kernels.suggesting.goals import GOAL_KEYS
 from reward_kernels.suggesting.profile import RewardProfile
+from reward_kernels.suggesting.readers import GOAL_KEYS
 from reward_kernels.suggesting.survey import explore
 from tests.learners.test_opponents import Seen
 from tests.suggesting.subjects import (
@@ -97,67 +97,6 @@ def test_the_way_outwards_does_not_depend_on_where_the_entries_have_their_zero()
         return [value(np.array([at + shift, 0])) for at in (-0.7, -0.5, -0.3)]
 
     assert potentials(1234) == pytest.approx(potentials(0), rel=0.02)
-
-
-class Horseshoe(gym.Env):
-    """A point that moves along three sides of the unit square, and its goal somewhere on them."""
-
-    action_space = spaces.Box(-1, 1, (1,))
-    observation_space = spaces.Dict(dict.fromkeys(GOAL_KEYS, spaces.Box(0, 1, (2,), float)))
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        self.along, self.left = self.np_random.uniform(0, 3, 2), 40
-        return self.shown(*self.along), {}
-
-    def step(self, action):
-        self.along[0], self.left = np.clip(self.along[0] + 0.05 * action[0], 0, 3), self.left - 1
-        return self.shown(*self.along), float(np.ptp(self.along) < 0.05), False, not self.left, {}
-
-    @staticmethod
-    def shown(*along):
-        x, y = (np.interp(along, range(4), corners) for corners in ([0, 1, 1, 0], [0, 0, 1, 1]))
-        return dict(zip(GOAL_KEYS, np.transpose([x, y]), strict=True))
-
-
-def test_the_distance_to_the_goal_goes_around_what_was_never_crossed(tmp_path):
-    found = suggest(Horseshoe, steps=4000).terms["to_goal"].fn
-    rk.Reward({"far": rk.Potential(found)}).save(tmp_path / "far.json")
-    distance = rk.Reward.load(tmp_path / "far.json").terms["far"].fn
-    pairs = np.random.default_rng(0).uniform(0, 3, (50, 2))
-    shown = [Horseshoe.shown(*pair) for pair in pairs]
-    straight = np.array([np.linalg.norm(np.subtract(*one.values())) for one in shown])
-    expected = np.maximum(np.ptp(pairs, axis=1) - 0.2 * straight, straight)
-    distances = [distance.scale * distance(rk.State(one, {})) for one in shown]
-    assert distances == pytest.approx(expected, abs=0.15)
-    assert max(expected - straight) > 1
-    assert not suggest(goal_chase, steps=4000).terms["to_goal"].fn.landmarks
-
-
-@pytest.mark.parametrize(
-    ("landmarks", "links"),
-    [
-        ([(0, 0), (1, 1)], []),
-        ([(0, 0), (1, 1)], [(0, 2)]),
-        ([(0, 0), (1, 1)], [(0, -1)]),
-        ([(0, 0), (0, 0)], [(0, 1)]),
-        ([(0, 0), (1,)], [(0, 1)]),
-        ([], [(0, 1)]),
-    ],
-)
-def test_a_map_that_does_not_fit_together_is_refused(landmarks, links):
-    with pytest.raises(rk.InputError, match="two distinct landmarks"):
-        suggesting.GoalDistance(1, landmarks, links)
-
-
-def test_a_map_is_read_alike_in_a_batch_and_alone():
-    corners = [(0, 0), (1, 0), (1, 1), (0, 1)]
-    far = suggesting.GoalDistance(1, corners, [(0, 1), (1, 2), (2, 3)])
-    envs = rk.shape(gym.vector.SyncVectorEnv([Horseshoe] * 8), rk.Reward({"far": rk.Bonus(far)}))
-    envs.reset(seed=0)
-    obs, *_, infos = envs.step(np.zeros((8, 1)))
-    alone = [far(rk.State({key: obs[key][copy] for key in obs}, {})) for copy in range(8)]
-    assert infos["reward_terms"]["far"] == pytest.approx(alone)
 
 
 def test_the_distance_to_the_goal_is_read_for_each_copy_of_a_vector_env():
