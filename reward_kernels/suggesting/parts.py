@@ -33,7 +33,7 @@ _FEW_ENTRIES, _HILL_AXES, _HILL_CELLS = 12, 2, 32
 def candidate_terms(seen: RewardProfile, *, tabular: bool) -> Iterator[CandidateTerm]:
     """The terms for tabular Q or for a deep learner, from the most promising."""
     yield from _to_goal(seen)
-    yield from _steps_to_reward(seen) if seen.survey.recurring else _nearness(seen)
+    yield from _steps_to_reward(seen, tabular=tabular) if seen.survey.recurring else _nearness(seen)
     yield from _outwards(seen)
     yield from _for_tables(seen) if tabular else _exploration(seen)
     yield from _risks(seen) if tabular else ()
@@ -51,8 +51,11 @@ def _to_goal(seen: RewardProfile) -> Iterator[CandidateTerm]:
         yield CandidateTerm("to_goal", term, why)
 
 
-def _steps_to_reward(seen: RewardProfile) -> Iterator[CandidateTerm]:
-    """Where observations recur, the moves that were seen give the distance to a reward."""
+def _steps_to_reward(seen: RewardProfile, *, tabular: bool) -> Iterator[CandidateTerm]:
+    """Where observations recur, the moves that were seen give the distance to a reward.
+
+    A deep learner may do without it, since a partial view can recur in places that are far apart.
+    """
     names = seen.survey.names
     hops = Hops(tuple(" ".join(names[number] for number in ring) for ring in seen.rings()))
     if (far := len(hops.rings)) > 1:
@@ -63,9 +66,8 @@ def _steps_to_reward(seen: RewardProfile) -> Iterator[CandidateTerm]:
         # In a stochastic env, the nearest way may not be the best, and a gentle hint does better.
         weight = sizes(seen.reward_scale, *((0.03, 3) if seen.stochastic else (0.1, 10)))
         why = "A potential based on the steps to rewarded states seen during exploration."
-        yield CandidateTerm(
-            "near_reward", Potential(kernel + -1 if is_below else kernel, weight), why
-        )
+        term = Potential(kernel + -1 if is_below else kernel, weight, optional=not tabular)
+        yield CandidateTerm("near_reward", term, why)
 
 
 def _nearness(seen: RewardProfile) -> Iterator[CandidateTerm]:
