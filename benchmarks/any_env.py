@@ -42,7 +42,7 @@ TARGETS = {
 SETS = {
     "small": ("FrozenLake8x8-v1", "Taxi-v4", "CliffWalking-v1"),
     "hard": tuple(TARGETS),
-    # No part of the proposal may be developed on these.
+    # These were run once on a frozen design. A later design needs a new set.
     "held-out": (
         "envpool:MiniGrid-LavaCrossingS9N3-v0",
         "envpool:MiniGrid-RedBlueDoors-8x8-v0",

@@ -79,6 +79,14 @@ def test_a_vector_env_keeps_its_own_copies():
     assert (type(learner), learner.copies, learner.max_length) == (rk.PPO, 3, None)
 
 
+def test_only_a_deep_learner_may_do_without_the_potential_over_seen_steps():
+    def is_optional(env):
+        return proposal.propose(env)[0].reward.terms["near_reward"].optional
+
+    assert is_optional(lambda: gym.make_vec("FrozenLake-v1", 3))
+    assert not is_optional("FrozenLake-v1")
+
+
 @pytest.mark.parametrize(
     ("info", "metrics", "is_objective"),
     [
