@@ -241,7 +241,10 @@ def test_shaping_with_it_does_not_load_numba():
 
 
 class Corridor(gym.Env):
-    """The reward lies 30 steps to the right. Four of five actions lead left."""
+    """The reward lies 30 steps to the right. Four of five actions lead left.
+
+    The way changes at step 15, so that a policy which drifts to one action does not get there.
+    """
 
     observation_space, action_space = spaces.Box(0, 30, (1,)), spaces.Discrete(5)
 
@@ -250,17 +253,20 @@ class Corridor(gym.Env):
         return np.zeros(1, np.float32), {}
 
     def step(self, action):
-        self.at, self.steps = max(self.at + (1 if action == 3 else -1), 0), self.steps + 1
+        right = 3 if self.at < 15 else 1
+        self.at, self.steps = max(self.at + (1 if action == right else -1), 0), self.steps + 1
         return np.float32([self.at]), float(self.at == 30), self.at == 30, self.steps == 50, {}
 
 
 def test_ppo_finds_a_reward_with_it_that_it_misses_without():
-    learner = rk.PPO(steps=8000, copies=4, n_steps=64, learning_rate=3e-3, normalize=True)
+    learner = rk.PPO(steps=16_000, copies=4, n_steps=64, learning_rate=3e-3, normalize=True)
     reward = rk.Reward({"new": rk.Exploration(half_life=10)})
-    run, again = (rk.train(Corridor, reward, learner) for _ in range(2))
-    assert run.returns[-20:].mean() > 0.9 and run.terms["new"][-1] < 1e-3
-    assert np.array_equal(run.terms["new"], again.terms["new"])
-    assert rk.train(Corridor, None, learner).returns[-20:].mean() < 0.1
+    # About one run in ten goes the other way, and which one depends on the processor's rounding.
+    shaped, unshaped = (rk.evaluate(Corridor, one, learner, range(7)) for one in (reward, None))
+    assert np.median([run.returns[-20:].mean() for run in shaped]) > 0.9
+    assert np.median([run.returns[-20:].mean() for run in unshaped]) < 0.1
+    assert np.median([run.terms["new"][-1] for run in shaped]) < 1e-3
+    assert np.array_equal(rk.train(Corridor, reward, learner).terms["new"], shaped[0].terms["new"])
 
 
 @pytest.mark.parametrize(
