@@ -12,6 +12,7 @@ import reward_kernels as rk
 from reward_kernels.core.values import centre
 from reward_kernels.learners.sb3.standardise import Standardise
 from reward_kernels.search.evidence.settings import settings
+from reward_kernels.search.schedulers.growing.field import Field
 from reward_kernels.search.study_file import read_study
 from reward_kernels.suggesting import learning
 from reward_kernels.tuning import proposal
@@ -172,13 +173,13 @@ def test_a_study_goes_on_after_a_release_changes_the_proposal(env, tmp_path, mon
 
 
 def test_a_study_whose_runs_grow_goes_on_without_exploring_again(tmp_path, monkeypatch):
-    def interrupted(schedule, search, trials):
-        budgets.append((search.study.time, search.study.trials))
+    def interrupted(field, number, step):
+        budgets.append((field.search.study.time, field.search.study.trials))
         raise KeyboardInterrupt
 
     budgets, options = [], {"workers": 0, "out": tmp_path, "quiet": True}
     monkeypatch.setattr(learning, "_FIRST_STEPS", 1)
-    monkeypatch.setattr(rk.Growing, "run", interrupted)
+    monkeypatch.setattr(Field, "train", interrupted)
     for budget in ({"time": "1h", "trials": 2}, {"time": "2h"}, {}):
         with pytest.raises(KeyboardInterrupt):
             rk.tune_env("CartPole-v1", **budget, **options)
