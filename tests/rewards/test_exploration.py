@@ -167,32 +167,25 @@ def test_agents_share_counts_and_have_episodes_of_their_own():
     assert [info["reward_terms"]["new"] for info in infos.values()] == [0.01, 0.005]
 
 
-def test_a_dict_with_a_text_counts_alike_in_a_batch_and_alone():
-    def build():
-        return gym.make("minigrid:MiniGrid-Fetch-5x5-N2-v0")
+def dict_with_a_text():
+    return gym.make("minigrid:MiniGrid-Fetch-5x5-N2-v0")
 
-    reward = rk.Reward({"new": rk.Exploration(window=3, decay=0, half_life=None)})
+
+def sequence():
+    space = gym.spaces.Sequence(gym.spaces.Discrete(16))
+    return gym.wrappers.TransformObservation(
+        gym.make("FrozenLake-v1"), lambda cell: (cell // 4, cell % 4), space
+    )
+
+
+@pytest.mark.parametrize(
+    ("build", "window", "steps"), [(dict_with_a_text, 3, 150), (sequence, None, 60)]
+)
+def test_observations_count_alike_in_a_batch_and_alone(build, window, steps):
+    reward = rk.Reward({"new": rk.Exploration(window=window, decay=0, half_life=None)})
     batch = rk.shape(gym.vector.SyncVectorEnv([build] * 2), reward)
     alone = gym.vector.SyncVectorEnv([lambda: rk.shape(build(), reward)] * 2)
-    actions, played = np.random.default_rng(0).integers(4, size=(150, 2)), []
-    for envs in (batch, alone):
-        envs.reset(seed=0)
-        played.append([envs.step(row)[1] for row in actions])
-    assert np.array_equal(*played) and np.count_nonzero(played[0]) > 20
-
-
-def test_sequences_count_alike_in_a_batch_and_alone():
-    def build():
-        space = gym.spaces.Sequence(gym.spaces.Discrete(16))
-        return gym.wrappers.TransformObservation(gym.make("FrozenLake-v1"), as_pair, space)
-
-    def as_pair(cell):
-        return cell // 4, cell % 4
-
-    reward = rk.Reward({"new": rk.Exploration(decay=0, half_life=None)})
-    batch = rk.shape(gym.vector.SyncVectorEnv([build] * 2), reward)
-    alone = gym.vector.SyncVectorEnv([lambda: rk.shape(build(), reward)] * 2)
-    actions, played = np.random.default_rng(0).integers(4, size=(60, 2)), []
+    actions, played = np.random.default_rng(0).integers(4, size=(steps, 2)), []
     for envs in (batch, alone):
         envs.reset(seed=0)
         played.append([envs.step(row)[1] for row in actions])
