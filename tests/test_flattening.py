@@ -3,7 +3,7 @@ import pytest
 from gymnasium import spaces
 
 from reward_kernels.core.rows import flatten, flatten_batch
-from reward_kernels.interaction.spaces import is_numeric, width
+from reward_kernels.core.spaces import is_numeric, width
 
 NESTED = spaces.Dict(
     [

@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from reward_kernels.core.errors import term_failed
+from reward_kernels.core.spaces import leaves
 from reward_kernels.rewards.arguments import functions_in, inherits_batch_form, is_built_in
 from reward_kernels.rewards.batch import BatchComputer
 from reward_kernels.rewards.clock import ScheduleClock
@@ -25,6 +26,8 @@ from reward_kernels.wrappers.batches import (
 
 # With fewer copies, the built-in functions are faster one copy at a time.
 _ENOUGH_COPIES = 8
+# The values of these spaces differ in shape, so they make no arrays.
+_RAGGED = spaces.Sequence, spaces.Graph, spaces.OneOf
 _CHECKED_STEPS = frozenset(8**power for power in range(6))
 
 
@@ -54,11 +57,12 @@ class BatchedTerms:
         size, owners = len(agents), [reward.for_agent(agent) for agent in agents]
         self._spaces = observation_space, action_space
         self._agents = np.fromiter(agents, object, size)
+        is_ragged = any(isinstance(leaf, _RAGGED) for leaf in leaves(observation_space))
         self.columns = [
             Column(name, term, gamma, np.array([one is own for one in owners]))
             for own in {id(own): own for own in owners}.values()
             for name, term in own.in_summing_order()
-            if _is_batched(term, size) and not _is_ragged(observation_space)
+            if not is_ragged and _is_batched(term, size)
         ]
         self.is_whole = not reward.per_agent and len(self.columns) == len(reward.terms)
         self._reads_transitions = any(one.reads_transitions for one in self.columns)
@@ -230,13 +234,6 @@ class _SparsePlaces:
     def forget(self, who: Any) -> None:
         for table in self._tables[who]:
             table.clear()
-
-
-def _is_ragged(space: Space[Any]) -> bool:
-    """Returns whether the values of a space differ in shape, so that they make no arrays."""
-    if isinstance(space, spaces.Tuple | spaces.Dict):
-        return any(map(_is_ragged, space.values() if isinstance(space, spaces.Dict) else space))
-    return isinstance(space, spaces.Sequence | spaces.Graph | spaces.OneOf)
 
 
 def _is_batched(term: Term, copies: int) -> bool:

@@ -12,11 +12,11 @@ from reward_kernels.auditing.comparison import Play, Walk
 from reward_kernels.auditing.findings import Move
 from reward_kernels.auditing.standards import ENDED, LENGTH, RETURN, SUCCESS, Measure, Reading
 from reward_kernels.auditing.terms import check_finite, watching
+from reward_kernels.core.spaces import leaves
 from reward_kernels.envs.masks import MaskMethod, with_mask
 from reward_kernels.interaction.playing import rounds
 from reward_kernels.interaction.random_policy import RandomPolicy
 from reward_kernels.interaction.sides import opposed_to
-from reward_kernels.interaction.spaces import leaves
 from reward_kernels.interaction.task import Task
 from reward_kernels.interaction.time_limits import random_length
 from reward_kernels.learners.generators import GlobalGenerators

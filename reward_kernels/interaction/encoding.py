@@ -12,7 +12,7 @@ import numpy as np
 from gymnasium import spaces
 
 from reward_kernels.core.errors import InputError, describe
-from reward_kernels.interaction.spaces import has_fixed_size, is_text
+from reward_kernels.core.spaces import has_fixed_size, is_text
 
 TEXT_WIDTH = 128
 SMALLEST_CNN_INPUT = 36  # The shortest side of an image that SB3's convolutions take.

@@ -7,10 +7,10 @@ import numpy as np
 from gymnasium import spaces
 
 from reward_kernels.core.errors import InputError
+from reward_kernels.core.spaces import leaves
 from reward_kernels.envs.masks import is_by_part
 from reward_kernels.interaction.encoding import Encoding
 from reward_kernels.interaction.padding import Actions, option_counts
-from reward_kernels.interaction.spaces import leaves
 
 
 class NetworkSpaces:

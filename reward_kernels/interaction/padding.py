@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from reward_kernels.core.errors import InputError
-from reward_kernels.interaction.spaces import has_fixed_size, leaves
+from reward_kernels.core.spaces import has_fixed_size, leaves
 
 _DISCRETE = spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
 

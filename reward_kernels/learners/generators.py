@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from reward_kernels.interaction.spaces import leaves
+from reward_kernels.core.spaces import leaves
 from reward_kernels.wrappers.views import by_agent
 
 

@@ -13,7 +13,7 @@ from gymnasium import spaces
 
 from reward_kernels.core.errors import InputError, MissingExtraError, describe, require_sb3
 from reward_kernels.core.files import StrPath, check_format, write_bytes
-from reward_kernels.interaction.spaces import is_text
+from reward_kernels.core.spaces import is_text
 
 FORMAT = 1
 POLICY_FILE = "policy.zip"  # In a folder.

@@ -8,11 +8,11 @@ from gymnasium import spaces
 
 from reward_kernels.core.errors import require_sb3
 from reward_kernels.core.parameters import Choice, Range
+from reward_kernels.core.spaces import is_numeric, leaves, width
 from reward_kernels.envs.population import PopulationEnv
 from reward_kernels.interaction.encoding import SMALLEST_CNN_INPUT, is_image
 from reward_kernels.interaction.padding import option_counts
 from reward_kernels.interaction.slots import takes_turns
-from reward_kernels.interaction.spaces import is_numeric, leaves, width
 from reward_kernels.interaction.task import Task
 from reward_kernels.interaction.vector import FirstCopy
 from reward_kernels.learners.ppo.learner import PPO

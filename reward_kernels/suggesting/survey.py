@@ -13,9 +13,9 @@ import numpy as np
 
 from reward_kernels.core.errors import InputError, describe
 from reward_kernels.core.rows import flatten
+from reward_kernels.core.spaces import is_numeric, is_text, leaves
 from reward_kernels.interaction.exploring import ExploredStep, Explorer
 from reward_kernels.interaction.sides import sides_of
-from reward_kernels.interaction.spaces import is_numeric, is_text, leaves
 from reward_kernels.interaction.task import Task
 from reward_kernels.learners.evaluation_result import numbers_in
 from reward_kernels.mdp.actions import finite_actions
